@@ -1,0 +1,114 @@
+# `make` builds build/kiln and the libraries beside it.
+
+# A variant builds into build/VARIANT: asan (with UBSan), tsan, avx512 (through SIMDe) or arm64.
+VARIANT ?=
+BUILD := build$(if $(VARIANT),/$(VARIANT))
+
+CFLAGS ?= -O2 -g
+CXXFLAGS ?= $(CFLAGS)
+WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wno-missing-field-initializers -Werror
+COMMON = -Iinclude -Isrc -I$(BUILD)/gen -D_GNU_SOURCE -fPIC -fvisibility=hidden -pthread \
+  -ffp-contract=off -fno-math-errno -MMD -MP $(WARNINGS) $(VARIANT_FLAGS)
+ALL_CFLAGS = -std=c11 $(COMMON) -Wstrict-prototypes -Wmissing-prototypes $(CFLAGS)
+ALL_CXXFLAGS = -std=c++17 $(COMMON) $(CXXFLAGS)
+ALL_LDFLAGS = -pthread $(VARIANT_FLAGS) $(LDFLAGS)
+
+ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c
+ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
+
+ifeq ($(VARIANT),asan)
+  VARIANT_FLAGS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+  CFLAGS := -O1 -g1
+else ifeq ($(VARIANT),tsan)
+  VARIANT_FLAGS := -fsanitize=thread
+  CFLAGS := -O1 -g1
+else ifeq ($(VARIANT),avx512)
+  VARIANT_FLAGS := -DKILN_EMULATE_AVX512 -Wno-psabi
+  ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2)
+  CFLAGS := -O1 -g1
+else ifeq ($(VARIANT),arm64)
+  CC := aarch64-linux-gnu-gcc
+endif
+
+MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+ISAS_x86_64 := avx512 avx2
+ISAS_aarch64 := neon
+ISAS := $(ISAS_$(MACHINE)) portable
+
+sources = $(shell find $(wildcard $(1)) /dev/null -name '*.c' -o -name '*.cc' -o -name '*.proto' | sort)
+objects = $(patsubst %,$(BUILD)/obj/%.o,$(call sources,$(1)))
+
+ISA_SOURCES := $(wildcard src/kernels/isa/*.c)
+ENGINE_OBJECTS := \
+  $(filter-out $(BUILD)/obj/src/kernels/isa/%, \
+    $(call objects,$(addprefix src/,base graph kernels ops passes runtime))) \
+  $(foreach isa,$(ISAS),$(ISA_SOURCES:%=$(BUILD)/obj/$(isa)/%.o))
+IMPORT_OBJECTS := $(call objects,src/import)
+PROGRAM_OBJECTS := $(call objects,$(addprefix src/,formats serve net protocol tools cli))
+PROTO_HEADERS := $(patsubst src/%.proto,$(BUILD)/gen/%.pb-c.h,$(filter %.proto,$(call sources,src)))
+
+IMPORT_LIBS := -lprotobuf-c -lm
+PROGRAM_LIBS := -lmicrohttpd -luv -lsimdjson -lz -lstdc++ $(IMPORT_LIBS)
+
+.PHONY: all clean
+.SECONDARY:
+.DELETE_ON_ERROR:
+
+all: $(BUILD)/kiln $(BUILD)/libkiln.so $(BUILD)/libkiln.a
+
+$(BUILD)/kiln: $(PROGRAM_OBJECTS) $(BUILD)/libkiln.a
+	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(PROGRAM_LIBS)
+
+$(BUILD)/libkiln.so: $(ENGINE_OBJECTS) $(IMPORT_OBJECTS)
+	$(CC) $(ALL_LDFLAGS) -shared -o $@ $^ $(IMPORT_LIBS)
+
+$(BUILD)/libkiln.a: $(ENGINE_OBJECTS) $(IMPORT_OBJECTS)
+$(BUILD)/obj/engine.a: $(ENGINE_OBJECTS)
+$(BUILD)/obj/program.a: $(PROGRAM_OBJECTS)
+%.a:
+	@rm -f $@
+	@$(AR) qcs $@ $^
+
+$(BUILD)/obj/%.c.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) -c -o $@ $<
+
+$(BUILD)/obj/%.cc.o: %.cc
+	@mkdir -p $(@D)
+	$(CXX) $(ALL_CXXFLAGS) -c -o $@ $<
+
+define isa_rule
+$(BUILD)/obj/$(1)/%.c.o: %.c
+	@mkdir -p $$(@D)
+	$$(CC) $$(ALL_CFLAGS) -DKILN_ISA_$(shell echo $(1) | tr a-z A-Z) $$(ISA_FLAGS_$(1)) -c -o $$@ $$<
+endef
+$(foreach isa,$(ISAS),$(eval $(call isa_rule,$(isa))))
+
+$(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: src/%.proto
+	@mkdir -p $(BUILD)/gen
+	protoc-c -Isrc --c_out=$(BUILD)/gen $<
+
+$(BUILD)/obj/src/%.proto.o: $(BUILD)/gen/%.pb-c.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) -c -o $@ $<
+
+$(IMPORT_OBJECTS) $(PROGRAM_OBJECTS): | $(PROTO_HEADERS)
+
+# Each tests/engine/test_*.c and tests/program/test_*.c is a cmocka program. The first kind links
+# only the engine, so it also runs under emulators.
+$(BUILD)/obj/tests/%: ALL_CFLAGS += -Itests
+$(BUILD)/obj/support.a: $(call objects,tests/support)
+
+$(BUILD)/tests/engine/%: $(BUILD)/obj/tests/engine/%.c.o $(BUILD)/obj/support.a $(BUILD)/obj/engine.a
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) -o $@ $^ -lcmocka -lm
+
+$(BUILD)/tests/program/%: $(BUILD)/obj/tests/program/%.c.o $(BUILD)/obj/support.a \
+    $(BUILD)/obj/program.a $(BUILD)/libkiln.a
+	@mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) -o $@ $^ -lcmocka $(PROGRAM_LIBS)
+
+clean:
+	rm -rf build
+
+-include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -1,0 +1,265 @@
+/* Kiln's public C API: load a model, run it, and see what ran.
+ *
+ * Errors.  A function that can fail returns a kiln_status: NULL on success, otherwise an error
+ *          that the caller frees. Out-parameters are NULL after a failure.
+ * Threads. Any function may be called from any thread, and one model serves any number of runs at
+ *          once. An object must not be used once its release or destroy call has begun.
+ * Options. Structs that start with `struct_size` can grow without breaking callers. Zero the
+ *          struct and set struct_size to its sizeof: zero is the default of every other field.
+ */
+#ifndef KILN_KILN_H
+#define KILN_KILN_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define KILN_API __attribute__((visibility("default")))
+#else
+#define KILN_API
+#endif
+
+#define KILN_VERSION "0.1.0"
+
+/* The version of the library that is linked, which may differ from KILN_VERSION. */
+KILN_API const char *kiln_version(void);
+
+/* ---- Errors ---- */
+
+typedef struct kiln_status kiln_status;
+
+/* Numbered as gRPC numbers them. */
+typedef enum kiln_code {
+  KILN_OK = 0,
+  KILN_CANCELLED = 1,
+  KILN_INVALID_ARGUMENT = 3,
+  KILN_DEADLINE_EXCEEDED = 4,
+  KILN_NOT_FOUND = 5,
+  KILN_PERMISSION_DENIED = 7,
+  KILN_RESOURCE_EXHAUSTED = 8,
+  KILN_FAILED_PRECONDITION = 9,
+  KILN_UNIMPLEMENTED = 12,
+  KILN_INTERNAL = 13,
+  KILN_UNAVAILABLE = 14,
+} kiln_code;
+
+/* All three accept NULL. The message lives as long as the status. */
+KILN_API kiln_code kiln_status_code(const kiln_status *status);
+KILN_API const char *kiln_status_message(const kiln_status *status);
+KILN_API void kiln_status_free(kiln_status *status);
+
+/* ---- Tensors ---- */
+
+#define KILN_MAX_RANK 8
+
+/* Numbered as ONNX numbers them. */
+typedef enum kiln_type {
+  KILN_UNDEFINED = 0,
+  KILN_FLOAT32 = 1,
+  KILN_UINT8 = 2,
+  KILN_INT8 = 3,
+  KILN_UINT16 = 4,
+  KILN_INT16 = 5,
+  KILN_INT32 = 6,
+  KILN_INT64 = 7,
+  KILN_STRING = 8, /* elements are kiln_string */
+  KILN_BOOL = 9,   /* one byte, 0 or 1 */
+  KILN_FLOAT16 = 10,
+  KILN_FLOAT64 = 11,
+  KILN_UINT32 = 12,
+  KILN_UINT64 = 13,
+  KILN_BFLOAT16 = 16,
+} kiln_type;
+
+/* NumPy's name for the type, such as "float32". */
+KILN_API const char *kiln_type_name(kiln_type type);
+/* Bytes per element; 0 if `type` is not one of the above. */
+KILN_API size_t kiln_type_size(kiln_type type);
+
+/* Any bytes, not terminated. */
+typedef struct kiln_string {
+  const char *data;
+  size_t size;
+} kiln_string;
+
+/* A dense, row-major tensor. It borrows `name` and `data`; `data` is aligned for its type. */
+typedef struct kiln_tensor {
+  const char *name;
+  kiln_type type;
+  int rank;
+  int64_t shape[KILN_MAX_RANK];
+  void *data;
+  size_t bytes;
+} kiln_tensor;
+
+/* ---- Contexts: the worker threads, allocator and log that models share ---- */
+
+typedef struct kiln_context kiln_context;
+
+/* Called from several threads at once. `allocate` returns NULL when it cannot. */
+typedef struct kiln_allocator {
+  void *(*allocate)(void *user, size_t bytes, size_t alignment);
+  void (*release)(void *user, void *memory, size_t bytes);
+  void *user;
+} kiln_allocator;
+
+typedef enum kiln_log_level {
+  KILN_LOG_DEBUG,
+  KILN_LOG_INFO,
+  KILN_LOG_WARNING,
+  KILN_LOG_ERROR,
+} kiln_log_level;
+
+/* Called from several threads at once, with one line and no line break. */
+typedef struct kiln_log_sink {
+  void (*write)(void *user, kiln_log_level level, const char *line);
+  void *user;
+} kiln_log_sink;
+
+typedef struct kiln_context_options {
+  size_t struct_size;
+  int threads;         /* most threads that compute at once; 0: what affinity and quota allow */
+  const char *max_isa; /* "portable", "avx2", "avx512" or "neon"; NULL: $KILN_MAX_ISA, or all */
+  kiln_allocator allocator; /* zero: the system's */
+  kiln_log_sink log;        /* zero: nothing is logged */
+} kiln_context_options;
+
+/* `options` may be NULL. */
+KILN_API kiln_status *kiln_context_create(const kiln_context_options *options, kiln_context **out);
+/* Joins the workers. Release the context's runs and models first. Accepts NULL. */
+KILN_API void kiln_context_destroy(kiln_context *context);
+KILN_API int kiln_context_threads(const kiln_context *context);
+/* The instruction set whose kernels are in use, spelled as for `max_isa`. */
+KILN_API const char *kiln_context_isa(const kiln_context *context);
+
+/* ---- Models ---- */
+
+typedef struct kiln_model kiln_model;
+
+typedef struct kiln_model_options {
+  size_t struct_size;
+  const char *engine;    /* "kiln" */
+  const char *precision; /* "f32", or "auto", which today also means float32 */
+  const char *device;    /* "cpu" */
+  size_t max_run_bytes;  /* a run that needs more memory is refused; 0: the machine's memory */
+} kiln_model_options;
+
+/* The model keeps no hold on the file or on `data`. `options` may be NULL. */
+KILN_API kiln_status *kiln_model_load(kiln_context *context, const char *path,
+                                      const kiln_model_options *options, kiln_model **out);
+KILN_API kiln_status *kiln_model_load_memory(kiln_context *context, const void *data, size_t bytes,
+                                             const kiln_model_options *options, kiln_model **out);
+/* The model's memory is returned once its runs are released too. Accepts NULL. */
+KILN_API void kiln_model_release(kiln_model *model);
+
+/* What a model declares about one input or output. */
+typedef struct kiln_tensor_info {
+  const char *name;
+  kiln_type type;
+  int rank;                             /* -1 if any rank will do */
+  int64_t shape[KILN_MAX_RANK];         /* -1 where the size is free */
+  const char *dim_names[KILN_MAX_RANK]; /* of free sizes, or NULL; equal names are equal sizes */
+  bool optional;                        /* an input that a request may leave out */
+} kiln_tensor_info;
+
+/* One way to call a model. An ONNX model has one, named "serving_default". */
+typedef struct kiln_signature {
+  const char *name;
+  const kiln_tensor_info *inputs;
+  size_t input_count;
+  const kiln_tensor_info *outputs;
+  size_t output_count;
+} kiln_signature;
+
+/* Signature 0 is the default; past the last one this returns NULL. It lives with the model. */
+KILN_API const kiln_signature *kiln_model_signature(const kiln_model *model, size_t index);
+/* The format that the model was read from, such as "onnx". */
+KILN_API const char *kiln_model_format(const kiln_model *model);
+
+typedef struct kiln_memory {
+  size_t struct_size;
+  size_t weight_bytes;     /* constants as the model file gave them */
+  size_t packed_bytes;     /* constants rearranged for kernels */
+  size_t plan_bytes;       /* cached plans */
+  size_t activation_bytes; /* blocks in use by runs, or kept for the next */
+} kiln_memory;
+
+/* Fills as much of `*memory` as its struct_size covers. */
+KILN_API void kiln_model_memory(kiln_model *model, kiln_memory *memory);
+
+/* ---- Runs ---- */
+
+/* One inference: in flight at first, and then the holder of its outputs. */
+typedef struct kiln_run kiln_run;
+
+/* The request and its arrays are copied. The tensors' `data` is borrowed until the run ends. */
+typedef struct kiln_request {
+  size_t struct_size;
+  const char *signature; /* NULL: the default */
+  /* Matched by name; a tensor whose name is NULL goes to the input at its own position. */
+  const kiln_tensor *inputs;
+  size_t input_count;
+  /* The outputs wanted, or none for all. Only `name`, `data` and `bytes` are read: with `data`
+   * set, the output is written there, and the run fails if it needs more than `bytes`. */
+  const kiln_tensor *outputs;
+  size_t output_count;
+  int priority; /* higher goes first; among equals, the earlier deadline and then the older */
+  uint64_t timeout_ns; /* from the call that starts the run; 0: none */
+  bool profile;        /* record each kiln_layer */
+} kiln_request;
+
+/* Runs to the end, computing on the calling thread too. */
+KILN_API kiln_status *kiln_model_run(kiln_model *model, const kiln_request *request,
+                                     kiln_run **out);
+
+/* Called once, on a worker, when a run has ended. It must not block; it may wait on, read and
+ * release this run, and start others. */
+typedef void kiln_run_callback(void *user, kiln_run *run);
+
+/* Checks the request and returns at once. `*out` is set before `done`, which may be NULL, can be
+ * called. If this call fails, `done` is never called. */
+KILN_API kiln_status *kiln_model_start(kiln_model *model, const kiln_request *request,
+                                       kiln_run_callback *done, void *user, kiln_run **out);
+
+/* Blocks until the run has ended, and returns how it ended. May be called again. */
+KILN_API kiln_status *kiln_run_wait(kiln_run *run);
+/* Asks the run to stop at its next tile. It then ends with KILN_CANCELLED, unless it was done. */
+KILN_API void kiln_run_cancel(kiln_run *run);
+/* Frees the outputs. A run in flight is first cancelled and waited for. Accepts NULL. */
+KILN_API void kiln_run_release(kiln_run *run);
+
+/* The outputs of a run that succeeded, in the order asked for. They live with the run. */
+KILN_API const kiln_tensor *kiln_run_outputs(const kiln_run *run, size_t *count);
+
+/* One step of a run: what ran, where, and for how long. */
+typedef struct kiln_layer {
+  const char *name;
+  const char *op;
+  const char *const *sources; /* the nodes of the model file that became this layer */
+  size_t source_count;
+  const char *provider;  /* "kiln" */
+  const char *kernel;    /* such as "winograd_f4", "view" or "reference" */
+  const char *isa;       /* as kiln_context_isa */
+  const char *precision; /* such as "f32" */
+  const char *reason;    /* why no faster kernel was used, or NULL */
+  int rank;              /* of the first output, as laid out in memory */
+  int64_t shape[KILN_MAX_RANK];
+  uint64_t multiply_adds; /* of the direct algorithm */
+  uint64_t bytes;         /* inputs, weights and outputs */
+  uint64_t start_ns;      /* since the run began */
+  uint64_t duration_ns;
+} kiln_layer;
+
+/* Layer `index` of a profiled run that succeeded, or NULL past the last. It lives with the run. */
+KILN_API const kiln_layer *kiln_run_layer(const kiln_run *run, size_t index);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,24 @@
+/* What this process may use of the processor. Thread-safe. */
+#ifndef KILN_BASE_CPU_H
+#define KILN_BASE_CPU_H
+
+#include "base/common.h"
+
+enum {
+  KILN_CPU_AVX2 = 1 << 0,   /* with FMA and F16C */
+  KILN_CPU_AVX512 = 1 << 1, /* F, BW, DQ and VL */
+  KILN_CPU_NEON = 1 << 2,
+};
+
+typedef struct kiln_cpu {
+  char name[64];
+  uint64_t features;         /* those that both the CPU and the OS allow */
+  size_t l1_bytes, l2_bytes; /* data caches of one core */
+} kiln_cpu;
+
+const kiln_cpu *kiln_cpu_info(void);
+
+/* Cores that the affinity mask and the cgroup quota allow; at least 1. */
+int kiln_cpu_count(void);
+
+#endif

@@ -1,0 +1,31 @@
+/* Operators built on the GEMM driver, and the forms that passes give them.
+ *
+ * The epilogue, on Conv and MatMul: y = activation(product + bias + residual). `residual` has the
+ * shape of y. The activation is stored as ops/activation.h describes.
+ *
+ * Conv(X, W, bias?, residual?, input_scale?, input_shift?)
+ *   W is [M, C/group, kernel...] whatever `channels_last` says; `residual` is laid out as y is.
+ *   With input_scale and input_shift, both [C], the convolution reads X * scale + shift, after a
+ *   ReLU if `input_relu` is 1. Padding is still zero.
+ * MatMul(A, B, bias?, residual?)
+ *   `bias` is [N]. With `transB`, the last two axes of B are swapped. Importers lower Gemm to this.
+ * ConvTranspose(X, W, bias?)
+ *   Takes `channels_last`, but no epilogue.
+ * Attention(Q, K, V, mask?)
+ *   Q is [batch, queries, heads * d], K is [batch, keys, heads * d], V is [batch, keys, heads * e]
+ *   and y is [batch, queries, heads * e]. Per head, y = softmax(`scale` * Q K' + mask) V, where the
+ *   float `mask` broadcasts to [batch, `heads`, queries, keys]. With `nan_to_zero`, probabilities
+ *   that are NaN count as 0, which is how PyTorch treats a row that is masked whole. */
+#ifndef KILN_OPS_LINEAR_LIST_H
+#define KILN_OPS_LINEAR_LIST_H
+
+#define KILN_LINEAR_OPS(X) X(attention) X(conv) X(conv_transpose) X(matmul)
+
+enum {
+  KILN_BIAS_INPUT = 2,
+  KILN_RESIDUAL_INPUT = 3,
+  KILN_SCALE_INPUT = 4,
+  KILN_SHIFT_INPUT = 5,
+};
+
+#endif

@@ -1,0 +1,6 @@
+#ifndef KILN_OPS_SPATIAL_LIST_H
+#define KILN_OPS_SPATIAL_LIST_H
+
+#define KILN_SPATIAL_OPS(X)
+
+#endif

@@ -1,0 +1,6 @@
+#ifndef KILN_OPS_TENSOR_LIST_H
+#define KILN_OPS_TENSOR_LIST_H
+
+#define KILN_TENSOR_OPS(X)
+
+#endif

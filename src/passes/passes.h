@@ -1,0 +1,14 @@
+/* Graph to graph rewrites. Call them under a guard of the graph's arena, with every node inferred;
+ * they leave it so. None changes a result beyond rounding. */
+#ifndef KILN_PASSES_PASSES_H
+#define KILN_PASSES_PASSES_H
+
+#include "graph/graph.h"
+
+/* Folds, canonicalises and fuses, whichever device will run the graph. */
+kiln_status *kiln_optimize(kiln_graph *graph);
+
+/* Lays an optimised graph out for the CPU: channels last, with conversions only at its edges. */
+kiln_status *kiln_lay_out_for_cpu(kiln_graph *graph);
+
+#endif
