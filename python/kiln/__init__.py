@@ -1,0 +1,191 @@
+"""Kiln from Python: a thin binding over kiln.h.
+
+    model = kiln.Model("model.onnx")
+    logits = model.run({"pixel_values": pixels})["logits"]
+
+KILN_LIBRARY names the libkiln.so to use. Any number of threads may run one model at once.
+"""
+
+import ctypes
+import os
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native, _tensors
+from ._native import KilnError, decode, encode, library
+
+__all__ = ["Context", "KilnError", "Layer", "Model", "Signature", "TensorInfo", "version"]
+
+Arrays = dict[str, NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """A free size in `shape` is its name, or None. `shape` is None if any rank will do."""
+
+    name: str
+    type: str
+    shape: tuple[int | str | None, ...] | None
+    optional: bool
+
+
+@dataclass(frozen=True)
+class Signature:
+    name: str
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One step of a run. kiln_layer in kiln.h describes the fields."""
+
+    name: str
+    op: str
+    provider: str
+    kernel: str
+    isa: str
+    precision: str
+    sources: tuple[str, ...]
+    reason: str | None
+    shape: tuple[int, ...]
+    multiply_adds: int
+    bytes: int
+    start_ns: int
+    duration_ns: int
+
+
+def version() -> str:
+    return decode(library().kiln_version())
+
+
+class Context:
+    """The worker threads that models share. `threads=0` takes all that the process may use."""
+
+    def __init__(self, threads: int = 0, max_isa: str | None = None) -> None:
+        options = _native.ContextOptions(threads=threads, max_isa=max_isa and encode(max_isa))
+        self._handle = _native.create(library().kiln_context_create, options)
+        _release_when_collected(self, library().kiln_context_destroy, self._handle)
+        self.threads: int = library().kiln_context_threads(self._handle)
+        self.isa = decode(library().kiln_context_isa(self._handle))
+
+
+class Model:
+    """A model read from a path, or from the bytes of a file. Without `context` it makes its own."""
+
+    def __init__(
+        self,
+        source: str | os.PathLike[str] | bytes,
+        context: Context | None = None,
+        *,
+        engine: str = "kiln",
+        precision: str = "f32",
+        device: str = "cpu",
+        max_run_bytes: int = 0,
+    ) -> None:
+        self.context = context or Context()
+        options = _native.ModelOptions(
+            engine=encode(engine),
+            precision=encode(precision),
+            device=encode(device),
+            max_run_bytes=max_run_bytes,
+        )
+        if isinstance(source, bytes):
+            load, arguments = library().kiln_model_load_memory, [source, len(source)]
+        else:
+            load, arguments = library().kiln_model_load, [os.fsencode(source)]
+        self._handle = _native.create(load, self.context._handle, *arguments, options)
+        _release_when_collected(self, library().kiln_model_release, self._handle, self.context)
+        self.signature = _signature(library().kiln_model_signature(self._handle, 0).contents)
+
+    def run(
+        self,
+        inputs: Mapping[str, ArrayLike],
+        outputs: Sequence[str] = (),
+        *,
+        priority: int = 0,
+        timeout: float = 0,
+    ) -> Arrays:
+        """Returns the named outputs, or all of them. `timeout` is in seconds; 0 is none."""
+        return self._run(inputs, outputs, priority=priority, timeout_ns=round(timeout * 1e9))[0]
+
+    def profile(
+        self, inputs: Mapping[str, ArrayLike], outputs: Sequence[str] = ()
+    ) -> tuple[Arrays, list[Layer]]:
+        """Runs the model, and also returns what ran."""
+        return self._run(inputs, outputs, profile=True)
+
+    def memory(self) -> dict[str, int]:
+        """The fields of kiln_memory, by name."""
+        memory = _native.Memory()
+        library().kiln_model_memory(self._handle, memory)
+        return {field[0]: getattr(memory, field[0]) for field in memory._fields_[1:]}
+
+    def _run(
+        self, inputs: Mapping[str, ArrayLike], outputs: Sequence[str], **options: int
+    ) -> tuple[Arrays, list[Layer]]:
+        borrowed: list[object] = []
+        given = [_tensors.to_tensor(name, value, borrowed) for name, value in inputs.items()]
+        wanted = [_native.Tensor(encode(name)) for name in outputs]
+        request = _native.Request(
+            inputs=(_native.Tensor * len(given))(*given),
+            input_count=len(given),
+            outputs=(_native.Tensor * len(wanted))(*wanted),
+            output_count=len(wanted),
+            **options,
+        )
+        run = _native.create(library().kiln_model_run, self._handle, request)
+        try:
+            count = ctypes.c_size_t()
+            tensors = library().kiln_run_outputs(run, count)
+            arrays = {decode(t.name): _tensors.to_array(t) for t in tensors[: count.value]}
+            layers: list[Layer] = []
+            while request.profile and (layer := library().kiln_run_layer(run, len(layers))):
+                layers.append(_layer(layer.contents))
+            return arrays, layers
+        finally:
+            library().kiln_run_release(run)
+
+
+def _release_when_collected(
+    owner: object, release: Any, handle: ctypes.c_void_p, parent: object = None
+) -> None:
+    """Keeps `parent` alive until then. Skipped at exit, when daemon threads may still be running."""
+    weakref.finalize(owner, lambda _: release(handle), parent).atexit = False
+
+
+def _tensor_info(info: _native.TensorInfo) -> TensorInfo:
+    sizes = zip(info.shape[: max(info.rank, 0)], info.dim_names, strict=False)
+    shape = tuple(size if size >= 0 else name and decode(name) for size, name in sizes)
+    type_name = _tensors.type_name(info.type)
+    return TensorInfo(decode(info.name), type_name, None if info.rank < 0 else shape, info.optional)
+
+
+def _signature(signature: _native.Signature) -> Signature:
+    return Signature(
+        decode(signature.name),
+        tuple(map(_tensor_info, signature.inputs[: signature.input_count])),
+        tuple(map(_tensor_info, signature.outputs[: signature.output_count])),
+    )
+
+
+def _layer(layer: _native.Layer) -> Layer:
+    return Layer(
+        name=decode(layer.name),
+        op=decode(layer.op),
+        provider=decode(layer.provider),
+        kernel=decode(layer.kernel),
+        isa=decode(layer.isa),
+        precision=decode(layer.precision),
+        sources=tuple(map(decode, layer.sources[: layer.source_count])),
+        reason=layer.reason and decode(layer.reason),
+        shape=tuple(layer.shape[: layer.rank]),
+        multiply_adds=layer.multiply_adds,
+        bytes=layer.bytes,
+        start_ns=layer.start_ns,
+        duration_ns=layer.duration_ns,
+    )

@@ -1,0 +1,66 @@
+"""NumPy arrays to and from kiln_tensor."""
+
+import ctypes
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+
+_STRING = 8
+_LAST_TYPE = 16
+
+
+def type_name(code: int) -> str:
+    return _native.decode(_native.library().kiln_type_name(code))
+
+
+@functools.cache
+def _type_codes() -> dict[str, int]:
+    return {type_name(code): code for code in range(1, _LAST_TYPE + 1)}
+
+
+def _as_bytes(name: str, item: object) -> bytes:
+    if not isinstance(item, str | bytes):
+        raise TypeError(f"input {name!r} holds a {type(item).__name__}; expected str or bytes")
+    return item.encode() if isinstance(item, str) else bytes(item)
+
+
+def to_tensor(name: str, value: ArrayLike, keep: list[object]) -> _native.Tensor:
+    """The tensor borrows memory that this appends to `keep`."""
+    array = np.asarray(value)
+    if array.ndim > _native.MAX_RANK:
+        raise ValueError(f"input {name!r} has rank {array.ndim}; the most is {_native.MAX_RANK}")
+    shape = array.shape
+    if array.dtype.kind in "OSTU":
+        code = _STRING
+        items = [_as_bytes(name, item) for item in array.flat]
+        keep.append(items)
+        pairs = [(ctypes.cast(ctypes.c_char_p(s), ctypes.c_void_p).value, len(s)) for s in items]
+        array = np.array(pairs, np.uintp)
+    elif array.dtype.name in _type_codes():
+        code = _type_codes()[array.dtype.name]
+        array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
+    else:
+        raise TypeError(f"input {name!r} has type {array.dtype}, which Kiln does not support")
+    keep.append(array)
+    return _native.Tensor(
+        _native.encode(name), code, len(shape), shape, array.ctypes.data, array.nbytes
+    )
+
+
+def to_array(tensor: _native.Tensor) -> NDArray[Any]:
+    """A copy. Strings become bytes objects; bfloat16 needs ml_dtypes to have been imported."""
+    shape = tensor.shape[: tensor.rank]
+    if tensor.type == _STRING:
+        array = np.empty(shape, object)
+        strings = ctypes.cast(tensor.data, ctypes.POINTER(_native.String))
+        for index in range(array.size):
+            array.flat[index] = ctypes.string_at(strings[index].data, strings[index].size)
+        return array
+    array = np.empty(shape, type_name(tensor.type))
+    if array.size:
+        ctypes.memmove(array.ctypes.data, tensor.data, array.nbytes)
+    return array

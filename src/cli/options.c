@@ -1,0 +1,139 @@
+/* Parses a command line by a command's tables. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/cli.h"
+
+const kiln_option kiln_common_options[] = {
+    {"threads", "N", "most threads that compute at once (default: the cores this process may use)",
+     KILN_OPTION_INT, offsetof(kiln_invocation, context_options.threads), 1, 1024},
+    {"precision", "NAME", "f32 (default), or auto, which also means float32", KILN_OPTION_TEXT,
+     offsetof(kiln_invocation, model_options.precision)},
+    {"engine", "NAME", "kiln (default)", KILN_OPTION_TEXT,
+     offsetof(kiln_invocation, model_options.engine)},
+    {"device", "NAME", "cpu (default)", KILN_OPTION_TEXT,
+     offsetof(kiln_invocation, model_options.device)},
+    {0},
+};
+
+typedef struct binding {
+  const kiln_option *option;
+  void *field;
+  bool given;
+} binding;
+
+typedef struct parser {
+  kiln_arena *arena;
+  binding *bindings;
+  size_t binding_count;
+  char *const *next, *const *end;
+} parser;
+
+static void bind_table(parser *p, const kiln_option *options, void *fields) {
+  for (const kiln_option *option = options; option && option->name; option++) {
+    const binding entry = {option, (char *)fields + option->offset};
+    KILN_APPEND(p->arena, p->bindings, p->binding_count, entry);
+  }
+}
+
+static kiln_status *parse_number(const kiln_option *option, const char *text, void *field) {
+  const bool whole = option->kind == KILN_OPTION_INT;
+  char *end;
+  const double value = whole ? (double)strtoll(text, &end, 10) : strtod(text, &end);
+  if (end == text || *end || !(value >= option->min && value <= option->max))
+    return kiln_invalid("--%s takes a %s from %.10g to %.10g, not '%s'", option->name,
+                        whole ? "whole number" : "number", option->min, option->max, text);
+  if (whole)
+    *(int *)field = (int)value;
+  else
+    *(double *)field = value;
+  return NULL;
+}
+
+static kiln_status *store(parser *p, const binding *target, const char *text) {
+  const kiln_option *option = target->option;
+  switch (option->kind) {
+    case KILN_OPTION_SWITCH: {
+      const bool on = !strcmp(text, "true") || !strcmp(text, "1");
+      if (!on && strcmp(text, "false") != 0 && strcmp(text, "0") != 0)
+        return kiln_invalid("--%s takes true, false or no value, not '%s'", option->name, text);
+      *(bool *)target->field = on;
+      break;
+    }
+    case KILN_OPTION_INT:
+    case KILN_OPTION_NUMBER:
+      return parse_number(option, text, target->field);
+    case KILN_OPTION_TEXT:
+      *(const char **)target->field = text;
+      break;
+    case KILN_OPTION_LIST: {
+      kiln_arguments *list = target->field;
+      KILN_APPEND(p->arena, list->items, list->count, text);
+      break;
+    }
+  }
+  return NULL;
+}
+
+/* `flag` is an argument up to its '=', with its dashes. */
+static kiln_status *find_option(parser *p, const char *flag, binding **out) {
+  const size_t dashes = strspn(flag, "-");
+  kiln_suggestion suggestion = {.typed = flag + dashes};
+  for (size_t i = 0; i < p->binding_count; i++) {
+    *out = &p->bindings[i];
+    if (dashes == 2 && !strcmp(flag + dashes, (*out)->option->name)) return NULL;
+    kiln_suggestion_offer(&suggestion, (*out)->option->name);
+  }
+  if (!suggestion.best) return kiln_invalid("unknown option '%s'", flag);
+  return kiln_invalid("unknown option '%s'; did you mean --%s?", flag, suggestion.best);
+}
+
+static kiln_status *parse_option(parser *p, const char *argument) {
+  const int flag_size = (int)strcspn(argument, "=");
+  binding *target;
+  KILN_TRY(find_option(p, kiln_arena_printf(p->arena, "%.*s", flag_size, argument), &target));
+  const kiln_option *option = target->option;
+  if (target->given && option->kind != KILN_OPTION_LIST)
+    return kiln_invalid("--%s is given more than once", option->name);
+  target->given = true;
+
+  const char *value = "";
+  if (argument[flag_size] == '=')
+    value = argument + flag_size + 1;
+  else if (option->kind == KILN_OPTION_SWITCH)
+    value = "true";
+  else if (p->next != p->end && strncmp(*p->next, "--", 2) != 0)
+    value = *p->next++;
+  if (!*value && option->value)
+    return kiln_invalid("--%s needs a value: --%s %s", option->name, option->name, option->value);
+  return store(p, target, value);
+}
+
+kiln_status *kiln_cli_parse(const kiln_command *command, int argc, char *const *argv,
+                            kiln_invocation *invocation) {
+  parser p = {.arena = invocation->arena, .next = argv, .end = argv + argc};
+  invocation->context_options.struct_size = sizeof(invocation->context_options);
+  invocation->model_options.struct_size = sizeof(invocation->model_options);
+  invocation->settings = kiln_arena_alloc(p.arena, 1, command->settings_size);
+  if (command->defaults) memcpy(invocation->settings, command->defaults, command->settings_size);
+  bind_table(&p, command->options, invocation->settings);
+  bind_table(&p, kiln_common_options, invocation);
+
+  bool options_ended = false;
+  while (p.next != p.end) {
+    const char *argument = *p.next++;
+    if (!options_ended && !strcmp(argument, "--")) {
+      options_ended = true;
+    } else if (!options_ended && argument[0] == '-') {
+      KILN_TRY(parse_option(&p, argument));
+    } else if (invocation->model) {
+      return kiln_invalid("unexpected argument '%s' after the model '%s'", argument,
+                          invocation->model);
+    } else {
+      invocation->model = argument;
+    }
+  }
+  if (command->needs_model && !invocation->model)
+    return kiln_invalid("no model is given: kiln %s %s", command->name, command->usage);
+  return NULL;
+}

@@ -1,0 +1,35 @@
+"""Points every Python test at one build: the folder that KILN_BUILD names, or build/."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / os.environ.get("KILN_BUILD", "build")
+
+os.environ.setdefault("KILN_LIBRARY", str(BUILD / "libkiln.so"))
+
+
+@pytest.fixture(scope="session")
+def build_dir():
+    return BUILD
+
+
+@pytest.fixture(scope="session")
+def kiln_program():
+    return BUILD / "kiln"
+
+
+@pytest.fixture(scope="session")
+def cli(kiln_program):
+    """Runs the program to its end, checks the exit status, and returns the finished process."""
+
+    def run(*arguments, status=0, **options):
+        command = [kiln_program, *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return run
