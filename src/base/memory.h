@@ -4,7 +4,9 @@
 
 #include "base/status.h"
 
-/* Large blocks come straight from the OS, on huge pages where it has them. */
+enum { KILN_HUGE_PAGE = 2 * 1024 * 1024 };
+
+/* Blocks of a huge page or more come straight from the OS, on huge pages where it has them. */
 extern const kiln_allocator kiln_system_allocator;
 
 /* Uninitialised and aligned to a cache line; NULL only if memory ran out. */

@@ -3,6 +3,8 @@
 #ifndef KILN_BASE_TEXT_H
 #define KILN_BASE_TEXT_H
 
+#include <stdarg.h>
+
 #include "base/common.h"
 
 typedef struct kiln_text {
@@ -14,6 +16,7 @@ typedef struct kiln_text {
 void kiln_text_append(kiln_text *text, const void *data, size_t bytes);
 void kiln_text_puts(kiln_text *text, const char *string);
 void kiln_text_printf(kiln_text *text, const char *format, ...) KILN_PRINTF(2, 3);
+void kiln_text_vprintf(kiln_text *text, const char *format, va_list arguments) KILN_PRINTF(2, 0);
 /* Room for `bytes` more, or NULL. Write there, then call kiln_text_commit with the bytes used. */
 char *kiln_text_reserve(kiln_text *text, size_t bytes);
 void kiln_text_commit(kiln_text *text, size_t bytes);

@@ -1,0 +1,150 @@
+#include "base/file.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static kiln_code code_of(int error) {
+  switch (error) {
+    case ENOENT:
+    case ENOTDIR:
+      return KILN_NOT_FOUND;
+    case EACCES:
+    case EPERM:
+    case EROFS:
+      return KILN_PERMISSION_DENIED;
+    case ENOMEM:
+    case ENOSPC:
+    case EDQUOT:
+    case EMFILE:
+    case ENFILE:
+      return KILN_RESOURCE_EXHAUSTED;
+    default:
+      return KILN_FAILED_PRECONDITION;
+  }
+}
+
+static kiln_status *os_error(const char *action, const char *path) {
+  const int error = errno;
+  char reason[128];
+  return kiln_errorf(code_of(error), "cannot %s '%s': %s", action, path,
+                     strerror_r(error, reason, sizeof reason));
+}
+
+kiln_file_kind kiln_file_kind_of(const char *path) {
+  struct stat info;
+  if (stat(path, &info) != 0) return KILN_FILE_MISSING;
+  if (S_ISREG(info.st_mode)) return KILN_FILE_REGULAR;
+  return S_ISDIR(info.st_mode) ? KILN_FILE_FOLDER : KILN_FILE_OTHER;
+}
+
+static kiln_status *read_range(const kiln_allocator *allocator, int file, const char *path,
+                               uint64_t offset, size_t bytes, kiln_buffer **out) {
+  struct stat info;
+  if (fstat(file, &info) != 0) return os_error("read", path);
+  if (!S_ISREG(info.st_mode))
+    return kiln_invalid("cannot read '%s': it is %s", path,
+                        S_ISDIR(info.st_mode) ? "a folder, not a file" : "not a regular file");
+  const uint64_t size = (uint64_t)info.st_size;
+  if (bytes == KILN_TO_END) bytes = offset < size ? size - offset : 0;
+  if (offset > size || bytes > size - offset)
+    return kiln_invalid("cannot read %zu bytes at offset %" PRIu64 " of '%s': it has only %" PRIu64,
+                        bytes, offset, path, size);
+  KILN_TRY_IN(kiln_buffer_create(allocator, bytes, out), "cannot read '%s'", path);
+  char *data = kiln_buffer_data(*out);
+  for (size_t done = 0; done < bytes;) {
+    const ssize_t got = pread(file, data + done, bytes - done, (off_t)(offset + done));
+    if (got == 0)
+      return kiln_errorf(KILN_UNAVAILABLE, "cannot read '%s': it shrank meanwhile", path);
+    if (got < 0 && errno != EINTR) return os_error("read", path);
+    if (got > 0) done += (size_t)got;
+  }
+  return NULL;
+}
+
+kiln_status *kiln_file_read(const kiln_allocator *allocator, const char *path, uint64_t offset,
+                            size_t bytes, kiln_buffer **out) {
+  *out = NULL;
+  /* Without O_NONBLOCK, opening a FIFO would wait for a writer. */
+  const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (file < 0) return os_error("open", path);
+  kiln_status *status = read_range(allocator, file, path, offset, bytes, out);
+  close(file);
+  if (status) {
+    kiln_buffer_release(*out);
+    *out = NULL;
+  }
+  return status;
+}
+
+kiln_status *kiln_file_write(const char *path, const void *data, size_t bytes) {
+  FILE *file = fopen(path, "wbe");
+  if (!file) return os_error("write", path);
+  kiln_status *status = NULL;
+  if (bytes && fwrite(data, 1, bytes, file) != bytes) status = os_error("write", path);
+  if (fclose(file) != 0 && !status) status = os_error("write", path);
+  return status;
+}
+
+kiln_status *kiln_folder_create(const char *path) {
+  char prefix[PATH_MAX];
+  const size_t length = strlen(path);
+  if (length == 0 || length >= sizeof prefix)
+    return kiln_invalid("a folder's path must have 1 to %d bytes, not %zu", PATH_MAX - 1, length);
+  for (size_t end = 1; end <= length; end++) {
+    if (end < length && path[end] != '/') continue;
+    memcpy(prefix, path, end);
+    prefix[end] = '\0';
+    if (mkdir(prefix, 0777) == 0) continue;
+    const int error = errno;
+    if (kiln_file_kind_of(prefix) == KILN_FILE_FOLDER) continue;
+    errno = error;
+    return os_error("create the folder", prefix);
+  }
+  return NULL;
+}
+
+typedef struct listing {
+  kiln_arena *arena;
+  const char *path;
+  DIR *folder;
+  char **names;
+  size_t count;
+} listing;
+
+static kiln_status *collect_names(void *argument) {
+  listing *list = argument;
+  for (;;) {
+    errno = 0;
+    const struct dirent *entry = readdir(list->folder);
+    if (!entry) return errno ? os_error("list", list->path) : NULL;
+    if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0) continue;
+    char *name = kiln_arena_copy(list->arena, entry->d_name, strlen(entry->d_name) + 1);
+    KILN_APPEND(list->arena, list->names, list->count, name);
+  }
+}
+
+static int compare_names(const void *a, const void *b) {
+  return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+kiln_status *kiln_folder_list(kiln_arena *arena, const char *path, char ***names, size_t *count) {
+  *names = NULL;
+  *count = 0;
+  listing list = {.arena = arena, .path = path, .folder = opendir(path)};
+  if (!list.folder) return os_error("list", path);
+  kiln_status *status = kiln_arena_guard(arena, collect_names, &list);
+  closedir(list.folder);
+  if (status) return status;
+  if (list.count) qsort(list.names, list.count, sizeof *list.names, compare_names);
+  *names = list.names;
+  *count = list.count;
+  return NULL;
+}

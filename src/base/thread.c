@@ -1,0 +1,71 @@
+#include "base/thread.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <time.h>
+
+void kiln_mutex_init(kiln_mutex *mutex) {
+  /* Locks are held briefly, so a short spin usually saves the trip to the kernel. */
+  *mutex = (kiln_mutex){PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP};
+}
+void kiln_mutex_destroy(kiln_mutex *mutex) { pthread_mutex_destroy(&mutex->handle); }
+void kiln_mutex_lock(kiln_mutex *mutex) { pthread_mutex_lock(&mutex->handle); }
+void kiln_mutex_unlock(kiln_mutex *mutex) { pthread_mutex_unlock(&mutex->handle); }
+
+void kiln_condition_init(kiln_condition *condition) {
+  pthread_condattr_t attributes;
+  pthread_condattr_init(&attributes);
+  pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
+  pthread_cond_init(&condition->handle, &attributes);
+  pthread_condattr_destroy(&attributes);
+}
+
+void kiln_condition_destroy(kiln_condition *condition) { pthread_cond_destroy(&condition->handle); }
+
+void kiln_condition_wait(kiln_condition *condition, kiln_mutex *mutex) {
+  pthread_cond_wait(&condition->handle, &mutex->handle);
+}
+
+bool kiln_condition_wait_until(kiln_condition *condition, kiln_mutex *mutex, uint64_t deadline_ns) {
+  const struct timespec deadline = {.tv_sec = (time_t)(deadline_ns / 1000000000),
+                                    .tv_nsec = (long)(deadline_ns % 1000000000)};
+  return pthread_cond_timedwait(&condition->handle, &mutex->handle, &deadline) == 0;
+}
+
+void kiln_condition_signal(kiln_condition *condition) { pthread_cond_signal(&condition->handle); }
+
+void kiln_condition_broadcast(kiln_condition *condition) {
+  pthread_cond_broadcast(&condition->handle);
+}
+
+static void *enter(void *argument) {
+  const kiln_thread *thread = argument;
+  thread->body(thread->argument);
+  return NULL;
+}
+
+kiln_status *kiln_thread_start(kiln_thread *thread, const char *name, void (*body)(void *),
+                               void *argument) {
+  thread->body = body;
+  thread->argument = argument;
+  /* A thread inherits its creator's mask. Faults stay open, so that crash handlers still run. */
+  static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGPROF};
+  sigset_t blocked, before;
+  sigfillset(&blocked);
+  for (size_t i = 0; i < KILN_COUNT(faults); i++) sigdelset(&blocked, faults[i]);
+  pthread_sigmask(SIG_SETMASK, &blocked, &before);
+  const int error = pthread_create(&thread->handle, NULL, enter, thread);
+  pthread_sigmask(SIG_SETMASK, &before, NULL);
+  if (error) {
+    char reason[128];
+    return kiln_errorf(KILN_RESOURCE_EXHAUSTED, "cannot start a thread: %s",
+                       strerror_r(error, reason, sizeof reason));
+  }
+  pthread_setname_np(thread->handle, name);
+  return NULL;
+}
+
+void kiln_thread_join(kiln_thread *thread) { pthread_join(thread->handle, NULL); }
+
+void kiln_thread_yield(void) { sched_yield(); }
