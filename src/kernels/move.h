@@ -1,13 +1,20 @@
-/* Kernels that move elements without looking at them. A source never overlaps its destination. */
+/* Kernels that move elements without looking at them. A source never overlaps its destination.
+ * They serve every element type, so their strides count bytes. */
 #ifndef KILN_KERNELS_MOVE_H
 #define KILN_KERNELS_MOVE_H
 
 #include "kernels/kernels.h"
 
 typedef struct kiln_move_kernels {
-  /* to[column * to_pitch + row] = from[row * from_pitch + column], for elements of 4 bytes. */
-  void (*transpose32)(void *to, size_t to_pitch, const void *from, size_t from_pitch, size_t rows,
-                      size_t columns);
+  /* Copies `count` blocks of `bytes` each. `from_stride` may be negative, or 0 to repeat one. */
+  void (*copy_blocks)(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride,
+                      size_t count, size_t bytes);
+  /* Block i of `to` is block picks[i] of `from`. */
+  void (*gather_blocks)(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride,
+                        const int64_t *picks, size_t count, size_t bytes);
+  /* `from` has `rows` rows of `columns` 4-byte elements, and `to` gets a row for each column. */
+  void (*transpose32)(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride,
+                      size_t rows, size_t columns);
 } kiln_move_kernels;
 
 #endif
