@@ -154,7 +154,7 @@ class Model:
 def _release_when_collected(
     owner: object, release: Any, handle: ctypes.c_void_p, parent: object = None
 ) -> None:
-    """Keeps `parent` alive until then. Skipped at exit, when daemon threads may still be running."""
+    """Keeps `parent` alive until then. Skipped at exit, when daemon threads may still run."""
     weakref.finalize(owner, lambda _: release(handle), parent).atexit = False
 
 

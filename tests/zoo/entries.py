@@ -1,0 +1,110 @@
+"""The kinds of entry in the catalog, and how each becomes an ONNX file."""
+
+import shutil
+import warnings
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from huggingface_hub import hf_hub_download
+
+from . import Arrays
+from .inputs import Photos, Sentences
+
+
+@dataclass(frozen=True)
+class Published:
+    """An ONNX file on Hugging Face."""
+
+    repository: str
+    inputs: Photos | Sentences
+    origins: tuple[str, ...] = ("published",)
+
+    def write(self, origin: str, path: Path) -> None:
+        if origin not in self.origins:
+            raise ValueError(f"{self.repository} comes only as {self.origins}, not {origin!r}")
+        shutil.copyfile(hf_hub_download(self.repository, "onnx/model.onnx"), path)
+
+
+@dataclass(frozen=True)
+class Exported:
+    """A PyTorch network. Unless it is `trained`, it gets seeded random weights."""
+
+    network: Callable[[], torch.nn.Module]
+    inputs: Photos | Sentences
+    outputs: tuple[str, ...] = ("logits",)
+    trained: bool = False
+    origins: tuple[str, ...] = ("torchscript", "dynamo")
+
+    def write(self, origin: str, path: Path) -> None:
+        # A batch of 1 would be taken for a constant.
+        example = self.inputs.samples()[1]
+        torch.manual_seed(0)
+        module = _Positional(self.network(), list(example), self.outputs).eval()
+        if not self.trained:
+            _randomize(module)
+            _calibrate(module, self.inputs.calibration())
+        axes = self.inputs.free_axes
+        options: dict[str, dict[str, Any]] = {
+            "torchscript": {
+                "dynamo": False,
+                "opset_version": 17,
+                "dynamic_axes": dict.fromkeys(example, axes)
+                | {name: {0: "batch"} for name in self.outputs},
+            },
+            "dynamo": {"external_data": False, "dynamic_shapes": ((axes,) * len(example),)},
+        }
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            torch.onnx.export(
+                module,
+                _tensors(example),
+                path,
+                input_names=list(example),
+                output_names=list(self.outputs),
+                verbose=False,
+                **options[origin],
+            )
+
+
+class _Positional(torch.nn.Module):
+    """Gives a network the plain tensors in and out that an exporter needs."""
+
+    def __init__(self, net: torch.nn.Module, inputs: list[str], outputs: tuple[str, ...]) -> None:
+        super().__init__()
+        self.net, self.inputs, self.outputs = net, inputs, outputs
+
+    def forward(self, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        named = dict(zip(self.inputs[1:], tensors[1:], strict=True))
+        result = self.net(tensors[0], **named)
+        if isinstance(result, Mapping):
+            return tuple(result[name] for name in self.outputs)
+        return (result,)
+
+
+def _tensors(arrays: Arrays) -> tuple[torch.Tensor, ...]:
+    return tuple(map(torch.from_numpy, arrays.values()))
+
+
+@torch.no_grad()
+def _randomize(module: torch.nn.Module) -> None:
+    """Fresh networks have zero biases, unit scales and flat attention, which would hide faults."""
+    for layer in module.modules():
+        if isinstance(layer, torch.nn.Linear):
+            layer.weight.normal_(0, layer.in_features**-0.5)
+    for name, parameter in module.named_parameters():
+        if parameter.min() == parameter.max():
+            parameter.normal_(0, 0.1) if name.endswith("bias") else parameter.uniform_(0.5, 1.0)
+
+
+@torch.no_grad()
+def _calibrate(module: torch.nn.Module, inputs: Arrays) -> None:
+    """Sets BatchNorm statistics from real inputs, so that activations neither fade nor blow up."""
+    norms = [layer for layer in module.modules() if isinstance(layer, torch.nn.BatchNorm2d)]
+    for norm in norms:
+        norm.momentum = 1.0
+        norm.train()
+    if norms:
+        module(*_tensors(inputs))
+    module.eval()
