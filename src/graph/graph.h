@@ -67,7 +67,7 @@ kiln_status *kiln_graph_create(const kiln_allocator *allocator, kiln_graph **out
 /* Accepts NULL. */
 void kiln_graph_destroy(kiln_graph *graph);
 
-/* Names are copied throughout. */
+/* Names are copied throughout. An output whose `declared` is NULL declares what was inferred. */
 kiln_value *kiln_graph_add_input(kiln_graph *graph, const char *name, const kiln_fact *declared);
 void kiln_graph_add_output(kiln_graph *graph, const char *name, kiln_value *value,
                            const kiln_fact *declared);
@@ -97,6 +97,8 @@ kiln_status *kiln_graph_verify(const kiln_graph *graph);
 void kiln_node_set_input(kiln_node *node, int index, kiln_value *value);
 /* Moves `node` ahead of `before`, or last if that is NULL. */
 void kiln_node_move(kiln_node *node, kiln_node *before);
+/* Records a node of the model file that this one stands for. */
+void kiln_node_add_source(kiln_node *node, const char *name);
 /* Adds the sources of `from` to those of `node`. */
 void kiln_node_absorb(kiln_node *node, const kiln_node *from);
 
