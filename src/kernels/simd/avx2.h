@@ -71,6 +71,10 @@ KILN_INLINE kiln_vf kiln_vf_copysign(kiln_vf magnitude, kiln_vf sign) {
 KILN_INLINE kiln_vf kiln_vf_shift_to_exponent(kiln_vf v) {
   return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(v), 23));
 }
+KILN_INLINE kiln_vf kiln_vf_bits_as_number(kiln_vf v) {
+  return _mm256_cvtepi32_ps(_mm256_castps_si256(v));
+}
+KILN_INLINE kiln_vf kiln_vf_and(kiln_vf a, kiln_vf b) { return _mm256_and_ps(a, b); }
 
 KILN_INLINE kiln_vmask kiln_vf_lt(kiln_vf a, kiln_vf b) { return _mm256_cmp_ps(a, b, _CMP_LT_OQ); }
 KILN_INLINE kiln_vmask kiln_vf_le(kiln_vf a, kiln_vf b) { return _mm256_cmp_ps(a, b, _CMP_LE_OQ); }

@@ -61,6 +61,10 @@ KILN_INLINE kiln_vf kiln_vf_copysign(kiln_vf magnitude, kiln_vf sign) {
 KILN_INLINE kiln_vf kiln_vf_shift_to_exponent(kiln_vf v) {
   return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(v), 23));
 }
+KILN_INLINE kiln_vf kiln_vf_bits_as_number(kiln_vf v) {
+  return _mm512_cvtepi32_ps(_mm512_castps_si512(v));
+}
+KILN_INLINE kiln_vf kiln_vf_and(kiln_vf a, kiln_vf b) { return _mm512_and_ps(a, b); }
 
 KILN_INLINE kiln_vmask kiln_vf_lt(kiln_vf a, kiln_vf b) {
   return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ);

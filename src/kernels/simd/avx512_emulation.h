@@ -30,10 +30,20 @@ static inline float kiln_emulate_reduce(__m512 v, bool add) {
   return lanes[0];
 }
 
+static inline __m512 kiln_emulate_convert(__m512i v) {
+  int32_t integers[16];
+  float lanes[16];
+  _mm512_storeu_si512(integers, v);
+  for (int i = 0; i < 16; i++) lanes[i] = (float)integers[i];
+  return _mm512_loadu_ps(lanes);
+}
+
+#undef _mm512_cvtepi32_ps
 #undef _mm512_maskz_loadu_ps
 #undef _mm512_mask_storeu_ps
 #undef _mm512_reduce_add_ps
 #undef _mm512_reduce_max_ps
+#define _mm512_cvtepi32_ps kiln_emulate_convert
 #define _mm512_maskz_loadu_ps kiln_emulate_load
 #define _mm512_mask_storeu_ps kiln_emulate_store
 #define _mm512_reduce_add_ps(v) kiln_emulate_reduce(v, true)

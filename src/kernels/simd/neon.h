@@ -59,6 +59,12 @@ KILN_INLINE kiln_vf kiln_vf_copysign(kiln_vf magnitude, kiln_vf sign) {
 KILN_INLINE kiln_vf kiln_vf_shift_to_exponent(kiln_vf v) {
   return vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(v), 23));
 }
+KILN_INLINE kiln_vf kiln_vf_bits_as_number(kiln_vf v) {
+  return vcvtq_f32_s32(vreinterpretq_s32_f32(v));
+}
+KILN_INLINE kiln_vf kiln_vf_and(kiln_vf a, kiln_vf b) {
+  return vreinterpretq_f32_u32(vandq_u32(vreinterpretq_u32_f32(a), vreinterpretq_u32_f32(b)));
+}
 
 KILN_INLINE kiln_vmask kiln_vf_lt(kiln_vf a, kiln_vf b) { return vcltq_f32(a, b); }
 KILN_INLINE kiln_vmask kiln_vf_le(kiln_vf a, kiln_vf b) { return vcleq_f32(a, b); }

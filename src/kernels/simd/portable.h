@@ -75,6 +75,13 @@ KILN_INLINE kiln_vf kiln_vf_copysign(kiln_vf magnitude, kiln_vf sign) {
 }
 KILN_INLINE kiln_vf kiln_vf_abs(kiln_vf x) { return kiln_vf_copysign(x, kiln_vf_zero()); }
 KILN_INLINE kiln_vf kiln_vf_shift_to_exponent(kiln_vf v) { return (kiln_vf)((kiln_vmask)v << 23); }
+KILN_INLINE kiln_vf kiln_vf_bits_as_number(kiln_vf v) {
+  typedef int32_t integers __attribute__((vector_size(16)));
+  return __builtin_convertvector((integers)v, kiln_vf);
+}
+KILN_INLINE kiln_vf kiln_vf_and(kiln_vf a, kiln_vf b) {
+  return (kiln_vf)((kiln_vmask)a & (kiln_vmask)b);
+}
 
 KILN_INLINE float kiln_vf_sum(kiln_vf v) { return (v[0] + v[2]) + (v[1] + v[3]); }
 KILN_INLINE float kiln_vf_largest(kiln_vf v) {

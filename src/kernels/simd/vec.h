@@ -20,6 +20,8 @@
  *   floor, ceil, round                the last takes halves to even
  *   copysign(magnitude, sign)
  *   shift_to_exponent(v)              each lane's bits, shifted left by 23
+ *   bits_as_number(v)                 each lane's bits, read as an int32 and converted
+ *   and(a, b)                         of the bits
  *   sum(v), largest(v)                across the lanes; `largest` may pass over a NaN
  *   transpose(rows)                   of an array of KILN_LANES vectors, in place
  *   lt, le, eq                        masks that are false where a lane is NaN
@@ -49,6 +51,14 @@ KILN_INLINE kiln_vf kiln_vf_neg(kiln_vf x) { return kiln_vf_sub(kiln_vf_splat(-0
 /* Passes a NaN in `x` through. Gives `high` if that is below `low`. */
 KILN_INLINE kiln_vf kiln_vf_clamp(kiln_vf x, kiln_vf low, kiln_vf high) {
   return kiln_vf_min(high, kiln_vf_max(low, x));
+}
+
+/* Unlike kiln_vf_min and kiln_vf_max, these give NaN if either is NaN. */
+KILN_INLINE kiln_vf kiln_vf_minimum(kiln_vf a, kiln_vf b) {
+  return kiln_vf_select(kiln_vf_eq(a, a), kiln_vf_min(a, b), a);
+}
+KILN_INLINE kiln_vf kiln_vf_maximum(kiln_vf a, kiln_vf b) {
+  return kiln_vf_select(kiln_vf_eq(a, a), kiln_vf_max(a, b), a);
 }
 
 /* True in the first `n` lanes. */

@@ -1,0 +1,98 @@
+/* Functions of two floats, over rows that may be broadcast. */
+#include "kernels/isa/math.h"
+
+typedef struct job {
+  size_t rows, columns;
+  kiln_operand a, b;
+  float *y;
+  size_t y_pitch;
+} job;
+
+KILN_INLINE kiln_vf apply(kiln_binary_kind kind, kiln_vf a, kiln_vf b) {
+  switch (kind) {
+    case KILN_BINARY_ADD:
+      return kiln_vf_add(a, b);
+    case KILN_BINARY_SUB:
+      return kiln_vf_sub(a, b);
+    case KILN_BINARY_MUL:
+      return kiln_vf_mul(a, b);
+    case KILN_BINARY_DIV:
+      return kiln_vf_div(a, b);
+    case KILN_BINARY_MIN:
+      return kiln_vf_minimum(a, b);
+    case KILN_BINARY_MAX:
+      return kiln_vf_maximum(a, b);
+    default:
+      return kiln_vf_select(kiln_vf_lt(a, kiln_vf_zero()), kiln_vf_mul(a, b), a);
+  }
+}
+
+KILN_INLINE void combine_rows(kiln_binary_kind kind, bool a_repeats, bool b_repeats, job j) {
+  for (size_t row = 0; row < j.rows; row++) {
+    const float *a = j.a.data + row * j.a.pitch, *b = j.b.data + row * j.b.pitch;
+    float *y = j.y + row * j.y_pitch;
+    const kiln_vf same = kiln_vf_splat(a_repeats ? *a : *b);
+    size_t i = 0;
+#pragma GCC unroll 2
+    for (; i < j.columns / KILN_LANES * KILN_LANES; i += KILN_LANES)
+      kiln_vf_store(y + i, apply(kind, a_repeats ? same : kiln_vf_load(a + i),
+                                 b_repeats ? same : kiln_vf_load(b + i)));
+    const size_t n = j.columns % KILN_LANES;
+    if (n)
+      kiln_vf_store_n(y + i,
+                      apply(kind, a_repeats ? same : kiln_vf_load_n(a + i, n),
+                            b_repeats ? same : kiln_vf_load_n(b + i, n)),
+                      n);
+  }
+}
+
+KILN_INLINE void combine_as(kiln_binary_kind kind, const job *j) {
+  if (j->a.repeats) {
+    combine_rows(kind, true, false, *j);
+  } else if (j->b.repeats) {
+    combine_rows(kind, false, true, *j);
+  } else {
+    combine_rows(kind, false, false, *j);
+  }
+}
+
+static void combine(kiln_binary_kind kind, const job *j) {
+  if (kind == KILN_BINARY_ADD) combine_as(KILN_BINARY_ADD, j);
+  if (kind == KILN_BINARY_SUB) combine_as(KILN_BINARY_SUB, j);
+  if (kind == KILN_BINARY_MUL) combine_as(KILN_BINARY_MUL, j);
+  if (kind == KILN_BINARY_DIV) combine_as(KILN_BINARY_DIV, j);
+  if (kind == KILN_BINARY_MIN) combine_as(KILN_BINARY_MIN, j);
+  if (kind == KILN_BINARY_MAX) combine_as(KILN_BINARY_MAX, j);
+  if (kind == KILN_BINARY_PRELU) combine_as(KILN_BINARY_PRELU, j);
+}
+
+/* Short dense rows against one shared row, such as an image's three channels and their means:
+ * KILN_LANES of them make a row of whole vectors. Leaves the last few rows in `j`. */
+static void combine_widened(kiln_binary_kind kind, job *j, kiln_operand *dense,
+                            kiln_operand *shared) {
+  if (dense->pitch != j->columns || shared->pitch != 0) return;
+  float copies[KILN_GROUP_FLOATS * KILN_LANES];
+  for (size_t copy = 0; copy < KILN_LANES; copy++)
+    for (size_t i = 0; i < j->columns; i++) copies[copy * j->columns + i] = shared->data[i];
+
+  const size_t rows = (j->rows - 1) / KILN_LANES, columns = j->columns * KILN_LANES;
+  const kiln_operand wide = {dense->data, columns}, repeated = {copies, 0};
+  combine(kind, &(job){rows, columns, dense == &j->a ? wide : repeated,
+                       dense == &j->a ? repeated : wide, j->y, columns});
+  j->rows -= rows * KILN_LANES;
+  j->y += rows * columns;
+  dense->data += rows * columns;
+}
+
+void KILN_ISA(kiln_math_binary)(kiln_binary_kind kind, size_t rows, size_t columns,
+                                const kiln_operand *a, const kiln_operand *b, float *y,
+                                size_t y_pitch) {
+  if (!columns) return;
+  job j = {rows, columns, *a, *b, y, y_pitch};
+  if (columns < KILN_GROUP_FLOATS && rows >= 8 * KILN_LANES && y_pitch == columns && !a->repeats &&
+      !b->repeats) {
+    combine_widened(kind, &j, &j.a, &j.b);
+    combine_widened(kind, &j, &j.b, &j.a);
+  }
+  combine(kind, &j);
+}

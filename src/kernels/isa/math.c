@@ -1,0 +1,11 @@
+#include "kernels/isa/math.h"
+
+const kiln_math_kernels KILN_ISA(kiln_math_kernels) = {
+    .activate = KILN_ISA(kiln_math_activate),
+    .unary = KILN_ISA(kiln_math_unary),
+    .binary = KILN_ISA(kiln_math_binary),
+    .reduce_rows = KILN_ISA(kiln_math_reduce_rows),
+    .reduce_columns = KILN_ISA(kiln_math_reduce_columns),
+    .softmax = KILN_ISA(kiln_math_softmax),
+    .normalize = KILN_ISA(kiln_math_normalize),
+};

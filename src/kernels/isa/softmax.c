@@ -1,0 +1,77 @@
+#include "kernels/isa/math.h"
+#include "kernels/simd/functions.h"
+
+/* It may pass over a NaN, which then spoils the row through the sum. */
+KILN_INLINE float row_peak(const float *x, size_t n) {
+  const kiln_vf lowest = kiln_vf_splat(-INFINITY);
+  kiln_vf peaks[KILN_GROUP];
+  KILN_FOR_GROUP(i) peaks[i] = lowest;
+  for (; n >= KILN_GROUP_FLOATS; n -= KILN_GROUP_FLOATS, x += KILN_GROUP_FLOATS) {
+    KILN_FOR_GROUP(i) peaks[i] = kiln_vf_max(peaks[i], kiln_vf_load(x + i * KILN_LANES));
+  }
+  for (size_t i = 0; i < n; i += KILN_LANES)
+    peaks[0] = kiln_vf_max(peaks[0], kiln_load_filled(x + i, n - i, lowest));
+  return kiln_vf_largest(
+      kiln_vf_max(kiln_vf_max(peaks[0], peaks[1]), kiln_vf_max(peaks[2], peaks[3])));
+}
+
+/* The sum of e^(x - peak), whose terms go to y if `keep`. */
+KILN_INLINE float sum_exponentials(bool keep, const float *x, size_t n, kiln_vf peak, float *y) {
+  kiln_vf sums[KILN_GROUP], terms[KILN_GROUP];
+  KILN_FOR_GROUP(i) sums[i] = kiln_vf_zero();
+  for (; n >= KILN_GROUP_FLOATS;
+       n -= KILN_GROUP_FLOATS, x += KILN_GROUP_FLOATS, y += KILN_GROUP_FLOATS) {
+    KILN_FOR_GROUP(i)
+    terms[i] = kiln_vf_exp_bounded(kiln_vf_sub(kiln_vf_load(x + i * KILN_LANES), peak));
+    KILN_FOR_GROUP(i) {
+      sums[i] = kiln_vf_add(sums[i], terms[i]);
+      if (keep) kiln_vf_store(y + i * KILN_LANES, terms[i]);
+    }
+  }
+  for (size_t i = 0; i < n; i += KILN_LANES) {
+    const kiln_vf v = kiln_load_filled(x + i, n - i, kiln_vf_splat(-INFINITY));
+    const kiln_vf term = kiln_vf_exp_bounded(kiln_vf_sub(v, peak));
+    sums[0] = kiln_vf_add(sums[0], term);
+    if (keep) kiln_vf_store_n(y + i, term, KILN_MIN(n - i, KILN_LANES));
+  }
+  return kiln_group_sum(sums);
+}
+
+/* Each pass takes a batch of short rows, whose chains of latency then overlap. */
+KILN_INLINE void softmax_rows(bool logarithm, size_t rows, size_t columns, const float *x,
+                              size_t x_pitch, float *y, size_t y_pitch) {
+  enum { MOST_ROWS = 64, BATCH_FLOATS = 2048 };
+  const size_t batch = KILN_MIN(BATCH_FLOATS / (columns + 1) + 1, MOST_ROWS);
+  float peaks[MOST_ROWS], factors[MOST_ROWS];
+  const kiln_operand peak = {peaks, 1, true}, factor = {factors, 1, true};
+
+  for (size_t first = 0; first < rows; first += batch) {
+    const size_t count = KILN_MIN(rows - first, batch);
+    const kiln_operand in = {x + first * x_pitch, x_pitch};
+    float *to = y + first * y_pitch;
+    const kiln_operand out = {to, y_pitch};
+    for (size_t row = 0; row < count; row++)
+      peaks[row] = row_peak(in.data + row * x_pitch, columns);
+    for (size_t row = 0; row < count; row++) {
+      double sum = 0;
+      for (size_t i = 0; i < columns; i += KILN_SUM_BLOCK)
+        sum += sum_exponentials(!logarithm, in.data + row * x_pitch + i,
+                                KILN_MIN(columns - i, KILN_SUM_BLOCK), kiln_vf_splat(peaks[row]),
+                                to + row * y_pitch + i);
+      factors[row] = logarithm ? logf((float)sum) : 1 / (float)sum;
+    }
+    if (logarithm)
+      KILN_ISA(kiln_math_binary)(KILN_BINARY_SUB, count, columns, &in, &peak, to, y_pitch);
+    KILN_ISA(kiln_math_binary)
+    (logarithm ? KILN_BINARY_SUB : KILN_BINARY_MUL, count, columns, &out, &factor, to, y_pitch);
+  }
+}
+
+void KILN_ISA(kiln_math_softmax)(bool logarithm, size_t rows, size_t columns, const float *x,
+                                 size_t x_pitch, float *y, size_t y_pitch) {
+  if (logarithm) {
+    softmax_rows(true, rows, columns, x, x_pitch, y, y_pitch);
+  } else {
+    softmax_rows(false, rows, columns, x, x_pitch, y, y_pitch);
+  }
+}
