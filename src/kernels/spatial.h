@@ -21,13 +21,14 @@ typedef struct kiln_affine_run {
   const float *x;
   size_t x_pitch;
   const float *scale, *shift;
+  bool planar; /* the scale and shift are per pixel instead: each "pixel" is one channel's plane */
   float low, high;
   float *y;
   size_t y_pitch;
 } kiln_affine_run;
 
 /* Pixel p of y is the sum over t of weights[p * taps + t] times pixel sources[p * taps + t] of x.
- * With one tap it is a copy, and `weights` is not read. */
+ * Without `weights` there is one tap, which is copied. */
 typedef struct kiln_blend_run {
   size_t pixels, channels, taps;
   const size_t *sources;
@@ -50,9 +51,9 @@ typedef struct kiln_spatial_kernels {
   void (*sum_pool)(const kiln_pool_run *run);
   void (*affine)(const kiln_affine_run *run);
   void (*blend)(const kiln_blend_run *run);
-  /* Per channel, the sums over `pixels` of x - center and of its square. */
-  void (*moments)(size_t pixels, size_t channels, const float *x, size_t pitch, const float *center,
-                  float *sums, float *squares);
+  /* Per channel, the sums over `pixels` of x less its first pixel, and of the square of that. */
+  void (*moments)(size_t pixels, size_t channels, const float *x, size_t pitch, float *sums,
+                  float *squares);
   /* One pixel. `scratch` holds before + channels + after floats. y may be x. */
   void (*lrn)(const kiln_lrn_params *params, const float *x, float *y, float *scratch);
 } kiln_spatial_kernels;

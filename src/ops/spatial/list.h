@@ -1,6 +1,24 @@
+/* Operators on images other than convolutions. All but Resize take `channels_last`.
+ *
+ * Affine(X, scale, shift)
+ *   y = activation(X * scale + shift) in float32, where scale and shift are [C]. Passes make it
+ *   from BatchNormalization and from arithmetic with a constant per channel.
+ * InstanceNormalization and GroupNormalization can fuse an activation too. */
 #ifndef KILN_OPS_SPATIAL_LIST_H
 #define KILN_OPS_SPATIAL_LIST_H
 
-#define KILN_SPATIAL_OPS(X)
+#define KILN_SPATIAL_OPS(X) \
+  X(affine)                 \
+  X(average_pool)           \
+  X(batch_normalization)    \
+  X(global_average_pool)    \
+  X(global_max_pool)        \
+  X(grid_sample)            \
+  X(group_normalization)    \
+  X(instance_normalization) \
+  X(lp_pool)                \
+  X(lrn)                    \
+  X(max_pool)               \
+  X(resize)
 
 #endif
