@@ -1,0 +1,49 @@
+/* Convolution on channels-last images. The direct and Winograd forms feed the GEMM driver;
+ * the depthwise form has too little arithmetic for that, and has its own loop. */
+#ifndef KILN_KERNELS_CONV_H
+#define KILN_KERNELS_CONV_H
+
+#include "kernels/output.h"
+#include "kernels/window.h"
+
+/* An image as a matrix that is never stored: a row per output pixel, which holds the pixels under
+ * its window, tap by tap. Padding reads as zero. */
+typedef struct kiln_patches {
+  const kiln_window *window;
+  const float *image; /* at the first of `channels` */
+  size_t pitch, channels;
+  /* The prologue: if `scale` is set, pixels read as max(pixel * scale + shift, floor). */
+  const float *scale, *shift;
+  float floor;
+} kiln_patches;
+
+/* One tile of a Winograd convolution, and its transform: a row of channels for each of the
+ * side x side points, `point_stride` floats apart. */
+typedef struct kiln_winograd_kernels {
+  size_t outputs, side; /* per axis; side is outputs + 2 */
+  /* Transforms 3x3 filters, [columns][depth][9], into one packed B per point. */
+  void (*filters)(const float *filters, size_t depth, size_t columns, float *packed);
+  void (*input)(const float *const *pixels, size_t channels, float *points, size_t point_stride);
+  /* Writes the top left `rows` x `columns` pixels; `image_width` pixels lie between its rows. */
+  void (*output)(const float *points, size_t point_stride, size_t channels,
+                 const kiln_output *output, size_t image_width, size_t rows, size_t columns);
+} kiln_winograd_kernels;
+
+enum { KILN_WINOGRAD_FORMS = 3, KILN_WINOGRAD_MAX_SIDE = 8 };
+
+typedef struct kiln_conv_kernels {
+  /* Copies a block of the patches. May write up to a vector past the end of each row. */
+  void (*gather)(const kiln_patches *patches, kiln_range rows, kiln_range columns, float *block,
+                 size_t pitch);
+  /* Computes one line of the output, counting lines over batch, depth and height. `weights` is the
+   * packed B of [taps][channels], and `output` starts at the line. There is no prologue. */
+  void (*depthwise)(const kiln_patches *input, size_t line, const float *weights,
+                    const kiln_output *output);
+  /* Computes one line of a transposed convolution, whose output is the window's input. `sent` holds
+   * `channels` for each tap of each of the window's outputs. Of the epilogue, only bias applies. */
+  void (*collect)(const kiln_window *window, const float *sent, size_t channels, size_t line,
+                  const kiln_output *output);
+  const kiln_winograd_kernels *winograd; /* F(2x2,3x3), F(4x4,3x3) and F(6x6,3x3) */
+} kiln_conv_kernels;
+
+#endif

@@ -1,0 +1,79 @@
+/* The epilogue of kernels/output.h on sums that are still in registers. */
+#ifndef KILN_KERNELS_ISA_FINISH_H
+#define KILN_KERNELS_ISA_FINISH_H
+
+#include "kernels/output.h"
+#include "kernels/simd/vec.h"
+
+/* Arrays of vectors stay in registers only if every loop over them is unrolled. */
+#define KILN_UNROLLED _Pragma("GCC unroll 32")
+
+/* The width of a panel of packed weights: as many vectors as leave a strip of sums in registers. */
+enum {
+  KILN_PANEL_VECTORS = KILN_VECTOR_REGISTERS / 8,
+  KILN_PANEL_COLUMNS = KILN_PANEL_VECTORS * KILN_LANES,
+};
+
+/* With a constant `lanes`, these cost no branch. */
+KILN_INLINE kiln_vf kiln_load_lanes(const float *p, size_t lanes) {
+  return lanes == KILN_LANES ? kiln_vf_load(p) : kiln_vf_load_n(p, lanes);
+}
+KILN_INLINE void kiln_store_lanes(float *p, kiln_vf v, size_t lanes) {
+  if (lanes == KILN_LANES)
+    kiln_vf_store(p, v);
+  else
+    kiln_vf_store_n(p, v, lanes);
+}
+
+/* A block of sums. Only `live_rows` of it exist in the output, and `last_lanes` of each row's last
+ * vector. `rows` and `vectors` must be constants. */
+typedef struct kiln_sums {
+  kiln_vf *at; /* [rows][vectors] */
+  size_t rows, vectors;
+  size_t live_rows, last_lanes;
+} kiln_sums;
+
+KILN_INLINE size_t kiln_sums_lanes(kiln_sums sums, size_t vector) {
+  return vector + 1 == sums.vectors ? sums.last_lanes : KILN_LANES;
+}
+
+KILN_INLINE void kiln_sums_add(kiln_sums sums, const float *addend, size_t pitch) {
+  KILN_UNROLLED
+  for (size_t r = 0; r < sums.rows; r++) {
+    if (r >= sums.live_rows) break;
+    KILN_UNROLLED
+    for (size_t v = 0; v < sums.vectors; v++) {
+      kiln_vf *sum = &sums.at[r * sums.vectors + v];
+      const float *from = addend + r * pitch + v * KILN_LANES;
+      *sum = kiln_vf_add(*sum, kiln_load_lanes(from, kiln_sums_lanes(sums, v)));
+    }
+  }
+}
+
+/* Stores `sums` at this row and column of `output`. */
+KILN_INLINE void kiln_sums_finish(kiln_sums sums, const kiln_output *output, size_t row,
+                                  size_t column) {
+  if (output->bias) kiln_sums_add(sums, output->bias + column, 0);
+  if (output->residual)
+    kiln_sums_add(sums, output->residual + row * output->residual_pitch + column,
+                  output->residual_pitch);
+  if (output->activation.kind == KILN_ACTIVATION_CLAMP) {
+    const kiln_vf low = kiln_vf_splat(output->activation.alpha);
+    const kiln_vf high = kiln_vf_splat(output->activation.beta);
+    KILN_UNROLLED
+    for (size_t i = 0; i < sums.rows * sums.vectors; i++)
+      sums.at[i] = kiln_vf_clamp(sums.at[i], low, high);
+  }
+  const size_t pitch = output->pitch;
+  float *to = output->data + row * pitch + column;
+  KILN_UNROLLED
+  for (size_t r = 0; r < sums.rows; r++) {
+    if (r >= sums.live_rows) break;
+    KILN_UNROLLED
+    for (size_t v = 0; v < sums.vectors; v++)
+      kiln_store_lanes(to + r * pitch + v * KILN_LANES, sums.at[r * sums.vectors + v],
+                       kiln_sums_lanes(sums, v));
+  }
+}
+
+#endif

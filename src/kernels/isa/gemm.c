@@ -1,0 +1,148 @@
+/* The float32 microkernels, and the packing of their panels. */
+#include "kernels/gemm.h"
+
+#include "kernels/isa/finish.h"
+#include "kernels/isa/weigh_scores.h"
+
+enum {
+  UNROLL = 4,
+  /* Enough that two strips fetch the whole of the next panel. */
+  BYTES_PER_PREFETCH = 2 * KILN_CACHE_LINE,
+  PREFETCHES = UNROLL * KILN_PANEL_COLUMNS * sizeof(float) / BYTES_PER_PREFETCH,
+};
+
+/* Adds the product of column `k` of a strip and a row of the panel. */
+KILN_INLINE void accumulate(kiln_sums sums, const float *const *strip, size_t k, const float *b) {
+  kiln_vf weights[KILN_PANEL_VECTORS];
+  KILN_UNROLLED
+  for (size_t v = 0; v < sums.vectors; v++) weights[v] = kiln_vf_load(b + v * KILN_LANES);
+  KILN_UNROLLED
+  for (size_t r = 0; r < sums.rows; r++) {
+    const kiln_vf a = kiln_vf_splat(strip[r][k]);
+    kiln_vf *row = sums.at + r * sums.vectors;
+    KILN_UNROLLED
+    for (size_t v = 0; v < sums.vectors; v++) row[v] = kiln_vf_fma(a, weights[v], row[v]);
+  }
+}
+
+KILN_INLINE void prefetch_rows(const float *first, size_t pitch, size_t rows, size_t width) {
+  KILN_UNROLLED
+  for (size_t r = 0; r < rows; r++) {
+    KILN_UNROLLED
+    for (size_t n = 0; n < width; n += KILN_CACHE_LINE / sizeof(float))
+      __builtin_prefetch(first + r * pitch + n);
+  }
+}
+
+KILN_INLINE void multiply_strips(kiln_gemm_strips *job, size_t strips, size_t rows,
+                                 size_t vectors) {
+  const size_t width = vectors * KILN_LANES, depth = job->depth, step = job->prefetch_step;
+  kiln_output *output = &job->output;
+  uintptr_t ahead = job->prefetch;
+
+  for (; strips > 0; strips--) {
+    kiln_vf registers[KILN_GEMM_STRIP * KILN_PANEL_VECTORS];
+    kiln_sums sums = {registers, rows, vectors, rows, KILN_LANES};
+    KILN_UNROLLED
+    for (size_t i = 0; i < rows * vectors; i++) registers[i] = kiln_vf_zero();
+    const float *strip[KILN_GEMM_STRIP];
+    KILN_UNROLLED
+    for (size_t r = 0; r < rows; r++) strip[r] = job->a + r * job->a_pitch;
+
+    prefetch_rows(output->data, output->pitch, rows, width);
+    if (output->residual && output->residual != output->data)
+      prefetch_rows(output->residual, output->residual_pitch, rows, width);
+
+    const float *b = job->b;
+    size_t k = 0;
+    for (; k + UNROLL <= depth; k += UNROLL, b += UNROLL * width) {
+      KILN_UNROLLED
+      for (size_t i = 0; i < PREFETCHES; i++, ahead += step)
+        __builtin_prefetch((const void *)ahead, 0, 2);  // NOLINT(performance-no-int-to-ptr)
+      KILN_UNROLLED
+      for (size_t u = 0; u < UNROLL; u++) accumulate(sums, strip, k + u, b + u * width);
+    }
+    for (; k < depth; k++, b += width) accumulate(sums, strip, k, b);
+
+    if (job->columns == width) {
+      kiln_sums_finish(sums, output, 0, 0);
+    } else {
+      sums.last_lanes = job->columns % KILN_LANES;
+      kiln_sums_finish(sums, output, 0, 0);
+    }
+    job->a += rows * job->a_pitch;
+    output->data += rows * output->pitch;
+    if (output->residual) output->residual += rows * output->residual_pitch;
+  }
+  job->prefetch = ahead;
+}
+
+#define EACH_HEIGHT(X, vectors) \
+  X(1, vectors) X(2, vectors) X(3, vectors) X(4, vectors) X(5, vectors) X(6, vectors)
+#if KILN_VECTOR_REGISTERS == 32
+#define EACH_TILE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2) EACH_HEIGHT(X, 3) EACH_HEIGHT(X, 4)
+#else
+#define EACH_TILE(X) EACH_HEIGHT(X, 1) EACH_HEIGHT(X, 2)
+#endif
+
+#define DEFINE(rows, vectors)                                                     \
+  static void multiply_##rows##x##vectors(kiln_gemm_strips *job, size_t strips) { \
+    multiply_strips(job, strips, rows, vectors);                                  \
+  }
+EACH_TILE(DEFINE)
+
+static void multiply(kiln_gemm_strips *job, size_t strip_rows, size_t strips) {
+#define ADDRESS(rows, vectors) multiply_##rows##x##vectors,
+  static void (*const tiles[])(kiln_gemm_strips *, size_t) = {EACH_TILE(ADDRESS)};
+  tiles[(job->columns - 1) / KILN_LANES * KILN_GEMM_STRIP + strip_rows - 1](job, strips);
+}
+
+/* Packs up to a square of lanes from a source whose columns are contiguous. */
+KILN_INLINE void pack_transposed(const float *from, size_t column_stride, size_t rows, size_t lanes,
+                                 float *to, size_t width) {
+  kiln_vf square[KILN_LANES];
+  KILN_UNROLLED
+  for (size_t n = 0; n < KILN_LANES; n++)
+    square[n] = n < lanes ? kiln_load_lanes(from + n * column_stride, rows) : kiln_vf_zero();
+  kiln_vf_transpose(square);
+  KILN_UNROLLED
+  for (size_t k = 0; k < KILN_LANES; k++)
+    if (k < rows) kiln_vf_store(to + k * width, square[k]);
+}
+
+static void pack(kiln_matrix source, size_t rows, size_t columns, float *panel) {
+  const size_t width = kiln_round_up(columns, KILN_LANES);
+  if (source.column_stride == 1) {
+    for (size_t k = 0; k < rows; k++)
+      for (size_t n = 0; n < width; n += KILN_LANES) {
+        const float *from = source.data + k * source.row_stride + n;
+        kiln_vf_store(panel + k * width + n,
+                      kiln_load_lanes(from, KILN_MIN(columns - n, KILN_LANES)));
+      }
+  } else if (source.row_stride == 1) {
+    for (size_t k = 0; k < rows; k += KILN_LANES)
+      for (size_t n = 0; n < width; n += KILN_LANES) {
+        const float *from = source.data + n * source.column_stride + k;
+        float *to = panel + k * width + n;
+        if (k + KILN_LANES <= rows && n + KILN_LANES <= columns)
+          pack_transposed(from, source.column_stride, KILN_LANES, KILN_LANES, to, width);
+        else
+          pack_transposed(from, source.column_stride, KILN_MIN(rows - k, KILN_LANES), columns - n,
+                          to, width);
+      }
+  } else {
+    for (size_t k = 0; k < rows; k++)
+      for (size_t n = 0; n < width; n++)
+        panel[k * width + n] =
+            n < columns ? source.data[k * source.row_stride + n * source.column_stride] : 0;
+  }
+}
+
+const kiln_gemm_kernels KILN_ISA(kiln_gemm_kernels) = {
+    .panel_columns = KILN_PANEL_COLUMNS,
+    .bytes_per_prefetch = BYTES_PER_PREFETCH,
+    .multiply = multiply,
+    .pack = pack,
+    .weigh = KILN_ISA(kiln_weigh_scores),
+    .scale_rows = KILN_ISA(kiln_scale_rows),
+};

@@ -1,0 +1,239 @@
+/* Chooses a form of Winograd's algorithm and one of two schedules for it. Fused: each tile of the
+ * step takes a cache-sized block through all three stages. Staged, for small images and large
+ * filters: a phase per stage, so that each thread reads only its share of the filters. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/cpu.h"
+#include "kernels/winograd.h"
+#include "ops/linear/conv.h"
+#include "ops/linear/epilogue.h"
+#include "ops/linear/grid.h"
+
+#define TUNE(name, fallback) (getenv(name) ? atof(getenv(name)) : (fallback))
+
+typedef struct winograd_params {
+  kiln_conv conv;
+  const kiln_winograd_kernels *form;
+  const float *packed, *zeros;
+  size_t tiles, points;
+  size_t input_stride, product_stride;
+  size_t blocks;  /* if fused */
+  kiln_grid grid; /* if staged */
+} winograd_params;
+
+static kiln_winograd job_of(const kiln_tile *tile, float *inputs, float *products) {
+  const winograd_params *params = tile->params;
+  return (kiln_winograd){
+      .kernels = tile->kernels,
+      .form = params->form,
+      .input = kiln_conv_patches(&params->conv, tile->call, 0),
+      .columns = params->conv.columns,
+      .filters = tile->call->in[1].data,
+      .packed = params->packed,
+      .zeros = params->zeros,
+      .output = kiln_epilogue_output(tile->call, params->conv.activation),
+      .block = {0, inputs, products, params->input_stride, params->product_stride},
+  };
+}
+
+static kiln_status *fused_tile(const kiln_tile *tile) {
+  const winograd_params *params = tile->params;
+  /* Each point's product replaces the input of the point before it, which halves the footprint. */
+  float *products = tile->scratch, *inputs = products + params->input_stride;
+  kiln_winograd job = job_of(tile, inputs, products);
+  const kiln_range blocks = kiln_tile_range(tile, params->blocks);
+  for (size_t block = blocks.begin; block < blocks.end; block++) {
+    const kiln_range tiles = kiln_split(params->tiles, params->blocks, block);
+    job.block.first_tile = tiles.begin;
+    kiln_winograd_transform(&job, tiles);
+    for (size_t point = 0; point < params->points; point++)
+      kiln_winograd_multiply(&job, point, tiles, (kiln_range){0, job.columns});
+    kiln_winograd_finish(&job, tiles, inputs + params->points * params->input_stride);
+  }
+  return NULL;
+}
+
+static kiln_winograd staged_job(const kiln_tile *tile) {
+  const winograd_params *params = tile->params;
+  float *inputs = tile->workspace;
+  return job_of(tile, inputs, inputs + params->points * params->input_stride);
+}
+
+static kiln_status *transform_tile(const kiln_tile *tile) {
+  const winograd_params *params = tile->params;
+  const kiln_winograd job = staged_job(tile);
+  kiln_winograd_transform(&job, kiln_tile_range(tile, params->tiles));
+  return NULL;
+}
+
+static kiln_status *multiply_tile(const kiln_tile *tile) {
+  const winograd_params *params = tile->params;
+  const kiln_winograd job = staged_job(tile);
+  const kiln_range cells = kiln_grid_cells(&params->grid, tile);
+  for (size_t i = cells.begin; i < cells.end; i++) {
+    const kiln_cell cell = kiln_grid_cell(&params->grid, i);
+    kiln_winograd_multiply(&job, cell.matrix, cell.rows, cell.columns);
+  }
+  return NULL;
+}
+
+static kiln_status *finish_tile(const kiln_tile *tile) {
+  const winograd_params *params = tile->params;
+  const kiln_winograd job = staged_job(tile);
+  kiln_winograd_finish(&job, kiln_tile_range(tile, params->tiles), tile->scratch);
+  return NULL;
+}
+
+/* ---- Costs, on one core ---- */
+
+/* With fewer rows than this, a product waits for its B to come from memory. */
+enum { MEMORY_BOUND_ROWS = 12 };
+
+static double product_ns(const kiln_kernels *kernels, size_t rows, size_t depth, size_t columns) {
+  return kiln_multiply_ns(kernels, (double)KILN_MAX(rows, MEMORY_BOUND_ROWS) *
+                                       (double)kiln_gemm_packed_count(kernels, depth + 8, columns));
+}
+
+static double transform_ns(const winograd_params *params, size_t channels) {
+  return kiln_move_ns(1.3 * (double)(params->tiles * params->points) * (double)(channels + 8));
+}
+
+static double winograd_ns(const kiln_kernels *kernels, const winograd_params *params) {
+  const kiln_conv *conv = &params->conv;
+  const double products_ns = product_ns(kernels, params->tiles, conv->channels, conv->columns);
+  /* Larger filters cost memory, load time and room in the cache. */
+  const double filters_ns = product_ns(kernels, 0, conv->channels, conv->columns) / 4;
+  return (double)params->points * (products_ns + filters_ns) +
+         transform_ns(params, conv->channels) + transform_ns(params, conv->columns);
+}
+
+static double direct_ns(const kiln_kernels *kernels, const kiln_conv *conv) {
+  const size_t pixels = conv->window.batch * kiln_window_outputs(&conv->window);
+  return product_ns(kernels, pixels, 9 * conv->channels, conv->columns) +
+         kiln_move_ns(0.5 * (double)pixels * 9 * (double)conv->channels);
+}
+
+/* ---- Planning ---- */
+
+static void schedule(const kiln_planning *planning, winograd_params *params, kiln_step *step) {
+  const kiln_kernels *kernels = planning->kernels;
+  const kiln_conv *conv = &params->conv;
+  const size_t widest = KILN_MAX(conv->channels, conv->columns);
+  const size_t threads = (size_t)planning->threads;
+  const double total_ns = winograd_ns(kernels, params);
+  step->scratch_bytes = kiln_winograd_scratch_bytes(kernels, conv->channels, conv->columns);
+
+  const size_t fitting = (size_t)(TUNE("WL2", 0.4) * kiln_cpu_info()->l2_bytes) /
+                         (params->points * widest * sizeof(float));
+  const size_t most_tiles = KILN_MIN(KILN_MAX(fitting, (size_t)TUNE("WMIN", 18)), 48);
+  const size_t blocks = kiln_round_up(kiln_div_up(params->tiles, most_tiles), threads);
+  const double longest_block_ns = TUNE("WNS", 400e3);
+  if ((blocks == 1 || params->tiles / blocks >= TUNE("WROWS", MEMORY_BOUND_ROWS)) &&
+      total_ns / (double)blocks <= longest_block_ns) {
+    params->blocks = blocks;
+    params->input_stride = params->product_stride =
+        kiln_winograd_stride(kernels, kiln_div_up(params->tiles, blocks), widest);
+    step->scratch_bytes += (params->points + 1) * params->input_stride * sizeof(float);
+    step->phases[0] = (kiln_phase){fused_tile, blocks};
+    return;
+  }
+
+  params->input_stride = kiln_winograd_stride(kernels, params->tiles, conv->channels);
+  params->product_stride = kiln_winograd_stride(kernels, params->tiles, conv->columns);
+  params->grid = (kiln_grid){params->points, params->tiles, conv->columns, conv->channels};
+  step->workspace_bytes =
+      params->points * (params->input_stride + params->product_stride) * sizeof(float);
+  step->phases[0] =
+      (kiln_phase){transform_tile,
+                   kiln_tile_count(planning, params->tiles, transform_ns(params, conv->channels))};
+  step->phases[1] = (kiln_phase){multiply_tile, kiln_grid_plan(planning, &params->grid, step)};
+  step->phases[2] = (kiln_phase){
+      finish_tile, kiln_tile_count(planning, params->tiles, transform_ns(params, conv->columns))};
+}
+
+typedef struct packing {
+  const kiln_view *filters;
+  const kiln_winograd_kernels *form;
+} packing;
+
+static void pack_filters(const void *argument, void *packed) {
+  const packing *job = argument;
+  const kiln_view *filters = job->filters;
+  job->form->filters(filters->data, (size_t)filters->shape[1], (size_t)filters->shape[0], packed);
+}
+
+/* Far enough from infinity that no transform of them reaches it. */
+static void check_filters(const void *argument, void *verdict) {
+  const kiln_view *filters = argument;
+  const float *values = filters->data;
+  bool moderate = true;
+  for (size_t i = 0, count = kiln_view_count(filters); i < count; i++)
+    moderate &= fabsf(values[i]) < 1e30f;
+  *(bool *)verdict = moderate;
+}
+
+static bool is_plain_3x3(const kiln_window_axis *axis) {
+  return axis->kernel == 3 && axis->stride == 1 && axis->dilation == 1;
+}
+
+kiln_status *kiln_conv_plan_winograd(const kiln_planning *planning, const kiln_conv *conv,
+                                     kiln_step *step) {
+  const kiln_kernels *kernels = planning->kernels;
+  const kiln_view *filters = &planning->call.in[1];
+  if (filters->rank != 4 || !is_plain_3x3(&conv->window.height) ||
+      !is_plain_3x3(&conv->window.width) || conv->groups != 1 || conv->prologue)
+    return NULL;
+  if (!kiln_value_is_constant(planning->call.node->inputs[1])) {
+    step->reason = "Winograd needs constant weights";
+    return NULL;
+  }
+
+  static const char *const names[KILN_WINOGRAD_FORMS] = {"winograd_f2", "winograd_f4",
+                                                         "winograd_f6"};
+  const char *name = NULL;
+  winograd_params best = {0};
+  double best_ns = direct_ns(kernels, conv);
+  for (size_t i = 0; i < KILN_WINOGRAD_FORMS; i++) {
+    const kiln_winograd_kernels *form = &kernels->conv->winograd[i];
+    const winograd_params trial = {.conv = *conv,
+                                   .form = form,
+                                   .tiles = kiln_winograd_tiles(&conv->window, form),
+                                   .points = form->side * form->side};
+    const double ns = getenv("WFORM") ? (form->outputs == TUNE("WFORM", 0) ? 0 : 1e30)
+                                      : winograd_ns(kernels, &trial);
+    if (ns >= best_ns) continue;
+    best_ns = ns;
+    best = trial;
+    name = names[i];
+  }
+  if (!name) return NULL;
+
+  const void *moderate, *packed;
+  const kiln_pack_request check = {.input = 1,
+                                   .format = "winograd_check",
+                                   .bytes = sizeof(bool),
+                                   .fill = check_filters,
+                                   .argument = filters};
+  KILN_TRY(planning->pack(planning, &check, &moderate));
+  if (!*(const bool *)moderate) {
+    step->reason = "Winograd needs finite weights";
+    return NULL;
+  }
+  const size_t floats =
+      best.points * kiln_gemm_packed_count(kernels, conv->channels, conv->columns);
+  const kiln_pack_request request = {.input = 1,
+                                     .format = name,
+                                     .bytes = floats * sizeof(float),
+                                     .fill = pack_filters,
+                                     .argument = &(packing){filters, best.form}};
+  KILN_TRY(planning->pack(planning, &request, &packed));
+
+  winograd_params *params = kiln_arena_copy(planning->arena, &best, sizeof best);
+  params->packed = packed;
+  params->zeros = KILN_NEW(planning->arena, float, conv->channels);
+  schedule(planning, params, step);
+  step->kernel = name;
+  step->params = params;
+  return NULL;
+}

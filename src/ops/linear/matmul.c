@@ -1,0 +1,178 @@
+#include "ops/linear/epilogue.h"
+#include "ops/linear/grid.h"
+#include "ops/linear/weights.h"
+#include "ops/registry.h"
+
+static bool is_transposed(const kiln_node *node, int b_rank) {
+  return b_rank > 1 && kiln_attr_int(node, "transB", 0);
+}
+
+static kiln_shape batch_of(const kiln_shape *shape) {
+  kiln_shape batch = *shape;
+  batch.rank = KILN_MAX(shape->rank - 2, 0);
+  return batch;
+}
+
+static kiln_status *matmul_infer(const kiln_infer *infer) {
+  KILN_TRY(kiln_linear_infer_type(infer, true));
+  const kiln_shape *a = &infer->in[0]->shape, *b = &infer->in[1]->shape;
+  if (a->rank == 0 || b->rank == 0) return kiln_invalid("an input is a scalar, expected a matrix");
+  const bool transposed = is_transposed(infer->node, b->rank);
+  const kiln_dim depth = b->dims[b->rank == 1 || transposed ? b->rank - 1 : b->rank - 2];
+  if (kiln_dim_conflict(a->dims[a->rank - 1], depth))
+    return kiln_invalid("cannot multiply %s by %s%s: the inner sizes differ",
+                        kiln_shape_label(a).text, kiln_shape_label(b).text,
+                        transposed ? " transposed" : "");
+
+  kiln_shape *out = &infer->out[0].shape;
+  const kiln_shape a_batch = batch_of(a), b_batch = batch_of(b);
+  KILN_TRY(kiln_shape_broadcast(infer->symbols, &a_batch, &b_batch, out));
+  const kiln_dim columns = b->rank == 1 ? kiln_dim_of(1) : b->dims[b->rank - 1 - transposed];
+  if (a->rank > 1) out->dims[out->rank++] = a->dims[a->rank - 2];
+  if (b->rank > 1) out->dims[out->rank++] = columns;
+  return kiln_epilogue_infer(infer, columns);
+}
+
+typedef struct product {
+  size_t matrices, rows, columns, depth;
+  kiln_matrix b; /* the strides within one matrix */
+} product;
+
+static int batch_rank(const kiln_view *view) { return KILN_MAX(view->rank - 2, 0); }
+
+static product product_of(const kiln_call *call) {
+  const kiln_view *a = &call->in[0], *b = &call->in[1];
+  const bool transposed = is_transposed(call->node, b->rank);
+  product p = {
+      .matrices = kiln_view_span(&call->out[0], 0, KILN_MAX(batch_rank(a), batch_rank(b))),
+      .rows = a->rank > 1 ? (size_t)a->shape[a->rank - 2] : 1,
+      .columns = b->rank > 1 ? (size_t)b->shape[b->rank - 1 - transposed] : 1,
+      .depth = kiln_view_columns(a),
+  };
+  p.b = transposed ? (kiln_matrix){NULL, 1, p.depth} : (kiln_matrix){NULL, p.columns, 1};
+  /* One B for all is one tall product. */
+  if (kiln_view_span(b, 0, batch_rank(b)) == 1) {
+    p.rows *= p.matrices;
+    p.matrices = 1;
+  }
+  return p;
+}
+
+/* Which matrix of an input is broadcast to matrix `matrix` of the output. */
+static size_t source_matrix(const kiln_call *call, int input, size_t matrix) {
+  const kiln_view *view = &call->in[input];
+  int out_axis = KILN_MAX(batch_rank(&call->in[0]), batch_rank(&call->in[1]));
+  size_t index = 0, stride = 1;
+  for (int axis = batch_rank(view) - 1; axis >= 0 && matrix > 0; axis--) {
+    const size_t size = (size_t)call->out[0].shape[--out_axis];
+    if (view->shape[axis] != 1) index += matrix % size * stride;
+    stride *= (size_t)view->shape[axis];
+    matrix /= size;
+  }
+  return index;
+}
+
+/* Element `index` of the output, from the row of A at `a` and the column of B at `b`. It wraps. */
+static void store_integer_sum(const kiln_call *call, const product *p, size_t a, size_t b,
+                              size_t index) {
+  const kiln_type type = call->out[0].type;
+  const kiln_view *bias = kiln_call_input(call, KILN_BIAS_INPUT);
+  const kiln_view *residual = kiln_call_input(call, KILN_RESIDUAL_INPUT);
+  uint64_t sum = bias ? (uint64_t)kiln_load_integer(type, bias->data, index % p->columns) : 0;
+  if (residual) sum += (uint64_t)kiln_load_integer(type, residual->data, index);
+  for (size_t k = 0; k < p->depth; k++)
+    sum += (uint64_t)kiln_load_integer(type, call->in[0].data, a + k) *
+           (uint64_t)kiln_load_integer(type, call->in[1].data, b + k * p->b.row_stride);
+  kiln_store_integer(type, call->out[0].data, index, (int64_t)sum);
+}
+
+static kiln_status *matmul_reference(const kiln_call *call) {
+  const product p = product_of(call);
+  const kiln_type type = call->out[0].type;
+  const kiln_activation activation = kiln_fused_activation(call->node);
+  for (size_t row = 0; row < p.matrices * p.rows; row++) {
+    const size_t a = (source_matrix(call, 0, row / p.rows) * p.rows + row % p.rows) * p.depth;
+    size_t b = source_matrix(call, 1, row / p.rows) * p.depth * p.columns;
+    for (size_t n = 0; n < p.columns; n++, b += p.b.column_stride) {
+      if (kiln_type_is_integer(type)) {
+        store_integer_sum(call, &p, a, b, row * p.columns + n);
+        continue;
+      }
+      double sum = 0;
+      for (size_t k = 0; k < p.depth; k++)
+        sum += kiln_load_real(type, call->in[0].data, a + k) *
+               kiln_load_real(type, call->in[1].data, b + k * p.b.row_stride);
+      kiln_epilogue_store(call, activation, row * p.columns + n, n, sum);
+    }
+  }
+  return NULL;
+}
+
+typedef struct matmul_params {
+  kiln_weights weights;
+  kiln_grid grid;
+  kiln_activation activation;
+} matmul_params;
+
+static kiln_status *matmul_tile(const kiln_tile *tile) {
+  const matmul_params *params = tile->params;
+  const kiln_call *call = tile->call;
+  const kiln_grid *grid = &params->grid;
+  kiln_output output = kiln_epilogue_output(call, params->activation);
+  if (call->in[1].rank == 1) output.pitch = output.residual_pitch = 1;
+
+  const kiln_range cells = kiln_grid_cells(grid, tile);
+  for (size_t i = cells.begin; i < cells.end; i++) {
+    const kiln_cell cell = kiln_grid_cell(grid, i);
+    const size_t first_row = source_matrix(call, 0, cell.matrix) * grid->rows;
+    const kiln_gemm gemm = {
+        .depth = grid->depth,
+        .a = (const float *)call->in[0].data + first_row * call->in[0].pitch,
+        .a_pitch = call->in[0].pitch,
+        .b = kiln_weights_matrix(&params->weights, tile, source_matrix(call, 1, cell.matrix)),
+        .output = kiln_output_at(&output, cell.matrix * grid->rows, 0),
+    };
+    kiln_gemm_block(tile->kernels, &gemm, cell.rows, cell.columns, NULL);
+  }
+  return NULL;
+}
+
+static kiln_status *matmul_plan(const kiln_planning *planning, kiln_step *step) {
+  const kiln_call *call = &planning->call;
+  const kiln_view *b = &call->in[1];
+  const product p = product_of(call);
+  step->multiply_adds = (uint64_t)kiln_view_count(&call->out[0]) * p.depth;
+  if (!kiln_linear_is_tuned(planning, step)) return NULL;
+
+  matmul_params *params = KILN_NEW(planning->arena, matmul_params, 1);
+  params->activation = kiln_fused_activation(call->node);
+  params->grid = (kiln_grid){p.matrices, p.rows, p.columns, p.depth};
+  params->weights = (kiln_weights){
+      .groups = kiln_view_span(b, 0, batch_rank(b)),
+      .members = 1,
+      .taps = 1,
+      .depth = p.depth,
+      .columns = p.columns,
+      .group_stride = p.depth * p.columns,
+      .row_stride = p.b.row_stride,
+      .column_stride = p.b.column_stride,
+  };
+  kiln_phase *phase;
+  KILN_TRY(kiln_weights_plan(planning, &params->weights, step, &phase));
+  *phase = (kiln_phase){matmul_tile, kiln_grid_plan(planning, &params->grid, step)};
+  step->kernel = "gemm";
+  step->params = params;
+  /* Times a vector, the output's rows are not the product's. */
+  if (b->rank > 1) kiln_epilogue_plan(step);
+  return NULL;
+}
+
+const kiln_op kiln_op_matmul = {
+    .name = "MatMul",
+    .min_inputs = 2,
+    .max_inputs = 4,
+    .attrs = KILN_ATTRS({"transB", KILN_ATTR_INT}, KILN_ACTIVATION_ATTRS),
+    .infer = matmul_infer,
+    .reference = matmul_reference,
+    .plan = matmul_plan,
+};
