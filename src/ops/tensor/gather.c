@@ -1,0 +1,86 @@
+/* Gather, GatherElements and GatherND. */
+#include <string.h>
+
+#include "kernels/move.h"
+#include "ops/registry.h"
+#include "ops/step.h"
+#include "ops/tensor/picks.h"
+#include "ops/tensor/rule.h"
+
+static kiln_status *infer_gather(const kiln_infer *infer) {
+  infer->out[0] = (kiln_fact){infer->in[0]->type};
+  KILN_TRY(kiln_picker_of(infer->node)->infer(infer, &infer->out[0].shape));
+  return kiln_follow_contents(infer, 1);
+}
+
+static kiln_status *reference(const kiln_call *call) {
+  const size_t bytes = kiln_pick_block_size(call) * kiln_type_size(call->in[0].type);
+  const size_t picks = kiln_view_bytes(&call->out[0]) / bytes;
+  for (size_t pick = 0; pick < picks; pick++) {
+    int64_t block;
+    KILN_TRY(kiln_picker_of(call->node)->locate(call, (kiln_range){pick, pick + 1}, &block));
+    memcpy((char *)call->out[0].data + pick * bytes,
+           (const char *)call->in[0].data + (size_t)block * bytes, bytes);
+  }
+  return NULL;
+}
+
+typedef struct gather_params {
+  size_t picks, block_size;
+  bool blocks_are_rows; /* and so follow the pitches */
+  bool shares_blocks;   /* there are too few, so each tile copies a part of every one */
+} gather_params;
+
+static kiln_status *gather_tile(const kiln_tile *tile) {
+  const gather_params *params = tile->params;
+  const kiln_view *in = &tile->call->in[0], *out = &tile->call->out[0];
+  const size_t size = kiln_type_size(in->type);
+  const size_t from_stride = (params->blocks_are_rows ? in->pitch : params->block_size) * size;
+  const size_t to_stride = (params->blocks_are_rows ? out->pitch : params->block_size) * size;
+  kiln_range picks = {0, params->picks}, part = {0, params->block_size};
+  kiln_range *shared = params->shares_blocks ? &part : &picks;
+  *shared = kiln_tile_range(tile, shared->end);
+
+  for (size_t first = picks.begin; first < picks.end; first += KILN_PICK_BATCH) {
+    const kiln_range batch = {first, KILN_MIN(first + KILN_PICK_BATCH, picks.end)};
+    int64_t blocks[KILN_PICK_BATCH];
+    KILN_TRY(kiln_picker_of(tile->call->node)->locate(tile->call, batch, blocks));
+    tile->kernels->move->gather_blocks(
+        (char *)out->data + first * to_stride + part.begin * size, (ptrdiff_t)to_stride,
+        (const char *)in->data + part.begin * size, (ptrdiff_t)from_stride, blocks,
+        batch.end - batch.begin, (part.end - part.begin) * size);
+  }
+  return NULL;
+}
+
+static kiln_status *plan(const kiln_planning *planning, kiln_step *step) {
+  const kiln_call *call = &planning->call;
+  gather_params *params = KILN_NEW(planning->arena, gather_params, 1);
+  params->block_size = kiln_pick_block_size(call);
+  params->picks = kiln_view_count(&call->out[0]) / params->block_size;
+  params->blocks_are_rows = kiln_picker_of(call->node)->block_axis(call) == call->in[0].rank - 1;
+
+  const double nanoseconds =
+      1.5 * (double)params->picks + 0.08 * (double)kiln_view_bytes(&call->out[0]);
+  const size_t tiles =
+      kiln_tile_count(planning, KILN_MAX(params->picks, params->block_size), nanoseconds);
+  params->shares_blocks = params->picks < 4 * tiles && params->block_size >= tiles;
+
+  step->kernel = "gather";
+  step->params = params;
+  step->phases[0] = (kiln_phase){gather_tile, tiles};
+  step->pitched_inputs = params->blocks_are_rows ? KILN_INPUT(0) : 0;
+  step->pitched_outputs = params->blocks_are_rows;
+  return NULL;
+}
+
+#define GATHER(op_name, attribute, picker)                                                        \
+  {                                                                                               \
+    .name = (op_name), .min_inputs = 2, .max_inputs = 2,                                          \
+    .attrs = KILN_ATTRS({attribute, KILN_ATTR_INT}), .variant = &(picker), .infer = infer_gather, \
+    .reference = reference, .plan = plan,                                                         \
+  }
+
+const kiln_op kiln_op_gather = GATHER("Gather", "axis", kiln_pick_slices);
+const kiln_op kiln_op_gather_elements = GATHER("GatherElements", "axis", kiln_pick_elements);
+const kiln_op kiln_op_gather_nd = GATHER("GatherND", "batch_dims", kiln_pick_tuples);

@@ -1,0 +1,190 @@
+#include "ops/tensor/picks.h"
+
+#include "ops/tensor/rule.h"
+
+enum { DATA, INDICES };
+
+/* The values of a tensor of indices. */
+typedef struct index_list {
+  const void *data;
+  bool wide;
+} index_list;
+
+static index_list indices_of(const kiln_call *call) {
+  return (index_list){call->in[INDICES].data, call->in[INDICES].type == KILN_INT64};
+}
+
+static kiln_status *out_of_range(int64_t index, int axis, int64_t size) {
+  if (size == 0)
+    return kiln_invalid("index %" PRId64 " is out of range: axis %d is empty", index, axis);
+  return kiln_invalid("index %" PRId64 " is out of range for axis %d; expected %" PRId64
+                      " to %" PRId64,
+                      index, axis, -size, size - 1);
+}
+
+/* Reads an index, and counts it from the start of an axis of `size`. */
+KILN_INLINE kiln_status *read_index(index_list list, size_t at, int axis, int64_t size,
+                                    int64_t *out) {
+  const int64_t index =
+      list.wide ? ((const int64_t *)list.data)[at] : ((const int32_t *)list.data)[at];
+  *out = index < 0 ? index + size : index;
+  return __builtin_expect((uint64_t)*out < (uint64_t)size, 1) ? NULL
+                                                              : out_of_range(index, axis, size);
+}
+
+static void append_dims(kiln_shape *to, const kiln_shape *from, int begin, int end) {
+  for (int axis = begin; axis < end; axis++) to->dims[to->rank++] = from->dims[axis];
+}
+
+static kiln_status *misfit(const kiln_infer *infer, const char *expected) {
+  return kiln_invalid("'indices' has shape %s and 'data' %s; expected %s",
+                      kiln_shape_label(&infer->in[INDICES]->shape).text,
+                      kiln_shape_label(&infer->in[DATA]->shape).text, expected);
+}
+
+static int axis_of(const kiln_call *call) {
+  return kiln_accepted_axis(call->node, 0, call->in[DATA].rank);
+}
+
+/* ---- Each index picks a slice along one axis ---- */
+
+static kiln_status *infer_slices(const kiln_infer *infer, kiln_shape *out) {
+  const kiln_shape *data = &infer->in[DATA]->shape, *indices = &infer->in[INDICES]->shape;
+  int axis;
+  KILN_TRY(kiln_check_index_type(infer->in[INDICES], "indices"));
+  KILN_TRY(kiln_read_axis(infer->node, 0, data->rank, &axis));
+  KILN_TRY(kiln_check_output_rank(data->rank - 1 + indices->rank));
+  *out = (kiln_shape){0};
+  append_dims(out, data, 0, axis);
+  append_dims(out, indices, 0, indices->rank);
+  append_dims(out, data, axis + 1, data->rank);
+  return NULL;
+}
+
+static int slice_block_axis(const kiln_call *call) { return axis_of(call) + 1; }
+
+static kiln_status *locate_slices(const kiln_call *call, kiln_range range, int64_t *blocks) {
+  const index_list indices = indices_of(call);
+  const int axis = axis_of(call);
+  const int64_t size = call->in[DATA].shape[axis];
+  const size_t count = kiln_view_count(&call->in[INDICES]);
+  int64_t base = (int64_t)(range.begin / count) * size;
+  for (size_t pick = range.begin, at = pick % count; pick < range.end; pick++) {
+    int64_t index;
+    KILN_TRY(read_index(indices, at, axis, size, &index));
+    *blocks++ = base + index;
+    if (++at == count) {
+      at = 0;
+      base += size;
+    }
+  }
+  return NULL;
+}
+
+const kiln_picker kiln_pick_slices = {infer_slices, slice_block_axis, locate_slices};
+
+/* ---- Each index replaces one coordinate of its own position ---- */
+
+static kiln_status *infer_elements(const kiln_infer *infer, kiln_shape *out) {
+  const kiln_shape *data = &infer->in[DATA]->shape, *indices = &infer->in[INDICES]->shape;
+  int along;
+  KILN_TRY(kiln_check_index_type(infer->in[INDICES], "indices"));
+  KILN_TRY(kiln_read_axis(infer->node, 0, data->rank, &along));
+  if (indices->rank != data->rank) return misfit(infer, "the same rank");
+  for (int axis = 0; axis < data->rank; axis++)
+    if (axis != along &&
+        kiln_dim_lower_bound(indices->dims[axis]) > kiln_dim_upper_bound(data->dims[axis]))
+      return misfit(infer, "'indices' to be larger only along 'axis'");
+  *out = *indices;
+  return NULL;
+}
+
+static int element_block_axis(const kiln_call *call) { return call->in[DATA].rank; }
+
+/* Where a row of the indices starts in the data, leaving out the axis `along`. */
+static int64_t row_base(const kiln_view *data, const kiln_view *indices, int along, size_t row) {
+  size_t base = 0, stride = kiln_view_columns(data);
+  for (int axis = data->rank - 2; axis >= 0; axis--) {
+    const size_t size = (size_t)indices->shape[axis];
+    if (axis != along) base += row % size * stride;
+    row /= size;
+    stride *= (size_t)data->shape[axis];
+  }
+  return (int64_t)base;
+}
+
+static kiln_status *locate_elements(const kiln_call *call, kiln_range range, int64_t *blocks) {
+  const kiln_view *data = &call->in[DATA];
+  const index_list indices = indices_of(call);
+  const int axis = axis_of(call);
+  const int64_t size = data->shape[axis], column_step = axis != data->rank - 1;
+  const int64_t stride = (int64_t)kiln_view_span(data, axis + 1, data->rank);
+  const size_t columns = kiln_view_columns(&call->in[INDICES]);
+
+  for (size_t pick = range.begin, row = pick / columns; pick < range.end; row++) {
+    int64_t base = row_base(data, &call->in[INDICES], axis, row) +
+                   (int64_t)(pick - row * columns) * column_step;
+    for (const size_t end = KILN_MIN((row + 1) * columns, range.end); pick < end; pick++) {
+      int64_t index;
+      KILN_TRY(read_index(indices, pick, axis, size, &index));
+      *blocks++ = base + index * stride;
+      base += column_step;
+    }
+  }
+  return NULL;
+}
+
+const kiln_picker kiln_pick_elements = {infer_elements, element_block_axis, locate_elements};
+
+/* ---- Each row of the indices gives the coordinates that follow the batch axes ---- */
+
+static kiln_status *infer_tuples(const kiln_infer *infer, kiln_shape *out) {
+  const kiln_shape *data = &infer->in[DATA]->shape, *indices = &infer->in[INDICES]->shape;
+  const int64_t batch = kiln_attr_int(infer->node, "batch_dims", 0);
+  KILN_TRY(kiln_check_index_type(infer->in[INDICES], "indices"));
+  if (batch < 0 || batch >= KILN_MIN(data->rank, indices->rank))
+    return misfit(infer, "both ranks to be above 'batch_dims', and that to be at least 0");
+  for (int axis = 0; axis < batch; axis++)
+    if (kiln_dim_conflict(data->dims[axis], indices->dims[axis]))
+      return misfit(infer, "the same sizes on the batch axes");
+
+  const kiln_dim length = indices->dims[indices->rank - 1];
+  *out = (kiln_shape){.rank = kiln_dim_known(length) ? 0 : KILN_UNKNOWN_RANK};
+  if (!kiln_dim_known(length)) return NULL;
+  if (length.value > data->rank - batch) return misfit(infer, "at most one coordinate per axis");
+  const int block_axis = (int)(batch + length.value);
+  KILN_TRY(kiln_check_output_rank(indices->rank - 1 + data->rank - block_axis));
+  append_dims(out, indices, 0, indices->rank - 1);
+  append_dims(out, data, block_axis, data->rank);
+  return NULL;
+}
+
+static int batch_rank(const kiln_call *call) {
+  return (int)kiln_attr_int(call->node, "batch_dims", 0);
+}
+
+static int tuple_block_axis(const kiln_call *call) {
+  return batch_rank(call) + (int)kiln_view_columns(&call->in[INDICES]);
+}
+
+static kiln_status *locate_tuples(const kiln_call *call, kiln_range range, int64_t *blocks) {
+  const index_list indices = indices_of(call);
+  const int first = batch_rank(call), end = tuple_block_axis(call);
+  const size_t per_batch = kiln_view_span(&call->in[INDICES], first, call->in[INDICES].rank - 1);
+  size_t at = range.begin * (size_t)(end - first);
+
+  for (size_t pick = range.begin, batch = pick / per_batch; pick < range.end; pick++) {
+    if (pick == (batch + 1) * per_batch) batch++;
+    int64_t block = (int64_t)batch;
+    for (int axis = first; axis < end; axis++) {
+      const int64_t size = call->in[DATA].shape[axis];
+      int64_t index;
+      KILN_TRY(read_index(indices, at++, axis, size, &index));
+      block = block * size + index;
+    }
+    *blocks++ = block;
+  }
+  return NULL;
+}
+
+const kiln_picker kiln_pick_tuples = {infer_tuples, tuple_block_axis, locate_tuples};

@@ -1,0 +1,84 @@
+#include <math.h>
+
+#include "ops/registry.h"
+#include "ops/tensor/rule.h"
+
+enum { START, LIMIT, DELTA, INPUTS };
+
+static kiln_status *zero_delta(void) { return kiln_invalid("'delta' must not be 0"); }
+
+/* These two leave `out` alone if the inputs are not known. */
+
+static kiln_status *integer_count(const kiln_infer *infer, kiln_dim *out) {
+  kiln_symbols *symbols = infer->symbols;
+  kiln_dim in[INPUTS];
+  for (int i = 0; i < INPUTS; i++)
+    if (kiln_fact_dims(infer->in[i], &in[i], 1) < 0) return NULL;
+  if (kiln_dim_is(in[DELTA], 0)) return zero_delta();
+  /* Rounding up is rounding the negative down, whatever the sign of `delta`. */
+  const kiln_dim negative =
+      kiln_dim_div(symbols, kiln_dim_sub(symbols, in[START], in[LIMIT]), in[DELTA]);
+  const kiln_dim count =
+      kiln_dim_lower_bound(in[DELTA]) > 0
+          ? kiln_dim_div_up(symbols, kiln_dim_sub(symbols, in[LIMIT], in[START]), in[DELTA])
+          : kiln_dim_sub(symbols, kiln_dim_of(0), negative);
+  *out = kiln_dim_max(symbols, count, kiln_dim_of(0));
+  return NULL;
+}
+
+static kiln_status *real_count(const kiln_infer *infer, kiln_dim *out) {
+  double in[INPUTS];
+  for (int i = 0; i < INPUTS; i++)
+    if (!kiln_fact_scalar(infer->in[i], &in[i])) return NULL;
+  if (in[DELTA] == 0) return zero_delta();
+  const double count = ceil((in[LIMIT] - in[START]) / in[DELTA]);
+  if (!(count < 0x1p62))
+    return kiln_invalid("cannot count from %g to %g in steps of %g", in[START], in[LIMIT],
+                        in[DELTA]);
+  *out = kiln_dim_of(count > 0 ? (int64_t)count : 0);
+  return NULL;
+}
+
+static kiln_status *infer_range(const kiln_infer *infer) {
+  static const char *const names[] = {"start", "limit", "delta"};
+  const kiln_type type = infer->in[START]->type;
+  if (!kiln_type_is_float(type) && !kiln_type_is_signed_integer(type))
+    return kiln_invalid("'start' is %s; expected a float or a signed integer",
+                        kiln_type_name(type));
+  for (int i = 0; i < INPUTS; i++) {
+    KILN_TRY(kiln_check_same_type(infer->in[i], names[i], type));
+    KILN_TRY(kiln_check_count(infer, infer->in[i], names[i], 1));
+  }
+  kiln_dim count = kiln_dim_of(-1);
+  KILN_TRY((kiln_type_is_float(type) ? real_count : integer_count)(infer, &count));
+  if (kiln_dim_is(count, -1)) count = kiln_dim_unknown(infer->symbols);
+  infer->out[0] = (kiln_fact){type, {1, {count}}};
+  return NULL;
+}
+
+/* Each element is computed afresh in float64, which is at least what any `stash_type` asks for. */
+static kiln_status *range_reference(const kiln_call *call) {
+  const kiln_type type = call->out[0].type;
+  const size_t count = kiln_view_count(&call->out[0]);
+  if (kiln_type_is_float(type)) {
+    const double start = kiln_load_real(type, call->in[START].data, 0);
+    const double delta = kiln_load_real(type, call->in[DELTA].data, 0);
+    for (size_t i = 0; i < count; i++)
+      kiln_store_real(type, call->out[0].data, i, start + (double)i * delta);
+  } else {
+    const int64_t start = kiln_load_integer(type, call->in[START].data, 0);
+    const int64_t delta = kiln_load_integer(type, call->in[DELTA].data, 0);
+    for (size_t i = 0; i < count; i++)
+      kiln_store_integer(type, call->out[0].data, i, start + (int64_t)i * delta);
+  }
+  return NULL;
+}
+
+const kiln_op kiln_op_range = {
+    .name = "Range",
+    .min_inputs = INPUTS,
+    .max_inputs = INPUTS,
+    .attrs = KILN_ATTRS({"stash_type", KILN_ATTR_INT}),
+    .infer = infer_range,
+    .reference = range_reference,
+};

@@ -1,0 +1,199 @@
+/* ScatterElements and ScatterND. Updates apply in order, so results repeat even where picks do. */
+#include <math.h>
+#include <string.h>
+
+#include "ops/registry.h"
+#include "ops/step.h"
+#include "ops/tensor/copy.h"
+#include "ops/tensor/picks.h"
+#include "ops/tensor/rule.h"
+
+enum { DATA, INDICES, UPDATES };
+enum { REPLACE, ADD, MULTIPLY, MAXIMUM, MINIMUM, MEAN };
+static const char *const reductions[] = {
+    [REPLACE] = "none", [ADD] = "add", [MULTIPLY] = "mul", [MAXIMUM] = "max", [MINIMUM] = "min",
+    [MEAN] = "mean",    NULL};
+
+static bool may_be_equal(const kiln_shape *a, const kiln_shape *b) {
+  if (a->rank != b->rank) return false;
+  for (int axis = 0; axis < a->rank; axis++)
+    if (kiln_dim_conflict(a->dims[axis], b->dims[axis])) return false;
+  return true;
+}
+
+static kiln_status *infer_scatter(const kiln_infer *infer) {
+  const kiln_fact *data = infer->in[DATA], *updates = infer->in[UPDATES];
+  int reduction;
+  kiln_shape picked;
+  KILN_TRY(kiln_read_choice(infer->node, "reduction", reductions, &reduction));
+  KILN_TRY(kiln_picker_of(infer->node)->infer(infer, &picked));
+  KILN_TRY(kiln_check_same_type(updates, "updates", data->type));
+  if ((reduction != REPLACE && data->type == KILN_STRING) ||
+      (reduction == MEAN && data->type == KILN_BOOL))
+    return kiln_invalid("the reduction '%s' needs numbers, but 'data' is %s", reductions[reduction],
+                        kiln_type_name(data->type));
+  if (picked.rank != KILN_UNKNOWN_RANK && !may_be_equal(&picked, &updates->shape))
+    return kiln_invalid("'updates' has shape %s; expected %s",
+                        kiln_shape_label(&updates->shape).text, kiln_shape_label(&picked).text);
+  infer->out[0] = (kiln_fact){data->type, data->shape};
+  return NULL;
+}
+
+/* ---- Reductions ---- */
+
+__extension__ typedef __int128 wide_integer;
+
+/* An element's updates so far, in types that their sum cannot overflow. */
+typedef struct tally {
+  union {
+    long double real;
+    wide_integer integer;
+  };
+  size_t count;
+} tally;
+
+static wide_integer load_wide(const kiln_view *view, size_t index) {
+  const int64_t bits = kiln_load_integer(view->type, view->data, index);
+  return view->type == KILN_UINT64 ? (wide_integer)(uint64_t)bits : bits;
+}
+
+static double reduce_reals(int reduction, double a, double b) {
+  if (reduction == ADD) return a + b;
+  if (reduction == MULTIPLY) return a * b;
+  return isnan(b) || (reduction == MAXIMUM ? b > a : b < a) ? b : a;
+}
+
+static int64_t reduce_integers(int reduction, wide_integer a, wide_integer b) {
+  if (reduction == ADD) return (int64_t)(a + b);
+  if (reduction == MULTIPLY) return (int64_t)((uint64_t)a * (uint64_t)b);
+  return (int64_t)(reduction == MAXIMUM ? KILN_MAX(a, b) : KILN_MIN(a, b));
+}
+
+static void reduce(int reduction, const kiln_view *out, size_t to, const kiln_view *updates,
+                   size_t from) {
+  const kiln_type type = out->type;
+  if (kiln_type_is_float(type)) {
+    kiln_store_real(type, out->data, to,
+                    reduce_reals(reduction, kiln_load_real(type, out->data, to),
+                                 kiln_load_real(type, updates->data, from)));
+  } else {
+    kiln_store_integer(type, out->data, to,
+                       reduce_integers(reduction, load_wide(out, to), load_wide(updates, from)));
+  }
+}
+
+static void add_to_tally(tally *sum, const kiln_view *view, size_t index) {
+  if (kiln_type_is_float(view->type)) {
+    sum->real += kiln_load_real(view->type, view->data, index);
+  } else {
+    sum->integer += load_wide(view, index);
+  }
+  sum->count++;
+}
+
+/* The element's own value counts once. Integers round down. */
+static void store_mean(const kiln_view *out, size_t index, tally sum) {
+  add_to_tally(&sum, out, index);
+  if (kiln_type_is_float(out->type)) {
+    kiln_store_real(out->type, out->data, index, (double)(sum.real / sum.count));
+  } else {
+    const wide_integer count = sum.count;
+    kiln_store_integer(out->type, out->data, index,
+                       (int64_t)(sum.integer / count - (sum.integer % count < 0)));
+  }
+}
+
+/* ---- Running ---- */
+
+static int reduction_of(const kiln_node *node) {
+  return kiln_accepted_choice(node, "reduction", reductions);
+}
+
+/* The output holds the data already. A mean only collects its updates, in `tallies`. */
+static kiln_status *apply_updates(const kiln_call *call, tally *tallies) {
+  const kiln_view *out = &call->out[0], *updates = &call->in[UPDATES];
+  const int reduction = reduction_of(call->node);
+  const size_t size = kiln_pick_block_size(call), bytes = size * kiln_type_size(out->type);
+  const size_t picks = kiln_view_count(updates) / size;
+
+  for (size_t first = 0; first < picks; first += KILN_PICK_BATCH) {
+    const kiln_range batch = {first, KILN_MIN(first + KILN_PICK_BATCH, picks)};
+    int64_t blocks[KILN_PICK_BATCH];
+    KILN_TRY(kiln_picker_of(call->node)->locate(call, batch, blocks));
+    for (size_t pick = first; pick < batch.end; pick++) {
+      const size_t block = (size_t)blocks[pick - first];
+      if (reduction == REPLACE) {
+        memcpy((char *)out->data + block * bytes, (char *)updates->data + pick * bytes, bytes);
+      } else if (tallies) {
+        for (size_t i = 0; i < size; i++)
+          add_to_tally(&tallies[block * size + i], updates, pick * size + i);
+      } else {
+        for (size_t i = 0; i < size; i++)
+          reduce(reduction, out, block * size + i, updates, pick * size + i);
+      }
+    }
+  }
+  return NULL;
+}
+
+static kiln_status *apply_means(const kiln_call *call) {
+  const size_t count = kiln_view_count(&call->out[0]);
+  size_t bytes;
+  tally *tallies =
+      kiln_size_mul(count, sizeof *tallies, &bytes) ? kiln_alloc(call->allocator, bytes) : NULL;
+  if (!tallies) return kiln_out_of_memory();
+  memset(tallies, 0, bytes);
+  kiln_status *status = apply_updates(call, tallies);
+  for (size_t i = 0; i < count; i++)
+    if (tallies[i].count) store_mean(&call->out[0], i, tallies[i]);
+  kiln_free(call->allocator, tallies, bytes);
+  return status;
+}
+
+static kiln_status *reference(const kiln_call *call) {
+  memcpy(call->out[0].data, call->in[DATA].data, kiln_view_bytes(&call->out[0]));
+  return reduction_of(call->node) == MEAN ? apply_means(call) : apply_updates(call, NULL);
+}
+
+static kiln_status *copy_tile(const kiln_tile *tile) {
+  const kiln_copy copy = kiln_copy_between(&tile->call->out[0], &tile->call->in[DATA]);
+  kiln_copy_run(&copy, tile);
+  return NULL;
+}
+
+static kiln_status *update_tile(const kiln_tile *tile) { return apply_updates(tile->call, NULL); }
+
+/* In place, which is how caches and masks are filled, only the updates cost anything. */
+static kiln_status *plan(const kiln_planning *planning, kiln_step *step) {
+  if (reduction_of(planning->call.node) == MEAN) {
+    step->reason = "the reduction 'mean' has no tuned kernel";
+    return NULL;
+  }
+  step->kernel = "scatter";
+  step->phases[0] = (kiln_phase){copy_tile, kiln_copy_tile_count(planning)};
+  step->phases[1] = (kiln_phase){update_tile, 1};
+  step->in_place_inputs = KILN_INPUT(DATA);
+  return NULL;
+}
+
+const kiln_op kiln_op_scatter_elements = {
+    .name = "ScatterElements",
+    .min_inputs = 3,
+    .max_inputs = 3,
+    .attrs = KILN_ATTRS({"axis", KILN_ATTR_INT}, {"reduction", KILN_ATTR_STRING}),
+    .variant = &kiln_pick_elements,
+    .infer = infer_scatter,
+    .reference = reference,
+    .plan = plan,
+};
+
+const kiln_op kiln_op_scatter_nd = {
+    .name = "ScatterND",
+    .min_inputs = 3,
+    .max_inputs = 3,
+    .attrs = KILN_ATTRS({"reduction", KILN_ATTR_STRING}),
+    .variant = &kiln_pick_tuples,
+    .infer = infer_scatter,
+    .reference = reference,
+    .plan = plan,
+};
