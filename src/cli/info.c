@@ -1,21 +1,86 @@
+/* kiln info: what Kiln uses of this machine, or what a model takes and how to call it. */
+#include <inttypes.h>
+
 #include "base/cpu.h"
-#include "cli/cli.h"
+#include "cli/trial_options.h"
+#include "serve/config_text.h"
+#include "tools/curl.h"
+#include "tools/table.h"
+
+static void print_tensors(kiln_arena *arena, const char *heading, const kiln_tensor_info *tensors,
+                          size_t count) {
+  kiln_table table = {arena, "<<<<"};
+  for (const kiln_tensor_info *info = tensors; info < tensors + count; info++) {
+    kiln_text *sizes = kiln_arena_text(arena);
+    for (int axis = 0; axis < info->rank; axis++) {
+      if (axis) kiln_text_puts(sizes, ", ");
+      if (info->shape[axis] >= 0)
+        kiln_text_printf(sizes, "%" PRId64, info->shape[axis]);
+      else
+        kiln_text_puts(sizes, info->dim_names[axis] ? info->dim_names[axis] : "?");
+    }
+    kiln_table_cell(&table, "%s", info->name);
+    kiln_table_cell(&table, "%s", kiln_type_name(info->type));
+    kiln_table_cell(&table, info->rank < 0 ? "any shape%s" : "[%s]", kiln_text_string(sizes));
+    kiln_table_cell(&table, "%s", info->optional ? "optional" : "");
+  }
+  printf("\n%s\n", heading);
+  kiln_table_print(&table, stdout);
+}
+
+static kiln_status *print_request(kiln_trial *trial) {
+  kiln_text *name = kiln_arena_text(trial->arena), *command = kiln_arena_text(trial->arena);
+  KILN_TRY_IN(kiln_inputs_add_default_shapes(&trial->inputs), "no example request");
+  kiln_served_name(trial->path, name);
+  kiln_curl_command(&trial->inputs, kiln_text_string(name), command);
+  puts("A request, once 'kiln serve MODEL' is running\n");
+  return kiln_print_text(command, stdout);
+}
 
 static kiln_status *info(kiln_invocation *invocation) {
-  kiln_context *context;
-  KILN_TRY(kiln_context_create(&invocation->context_options, &context));
-  printf("Version          %s\nCPU              %s\nInstruction set  %s\nThreads          %d\n",
-         kiln_version(), kiln_cpu_info()->name, kiln_context_isa(context),
-         kiln_context_threads(context));
-  kiln_context_destroy(context);
-  return NULL;
+  kiln_arena *arena = invocation->arena;
+  kiln_trial trial;
+  KILN_TRY(kiln_cli_open_trial(invocation, &trial));
+  if (!trial.model) {
+    printf("Version          %s\nCPU              %s\nInstruction set  %s\nThreads          %d\n",
+           kiln_version(), kiln_cpu_info()->name, kiln_context_isa(trial.context),
+           kiln_context_threads(trial.context));
+    return NULL;
+  }
+  const kiln_signature *signature = trial.inputs.signature;
+  kiln_memory memory = {.struct_size = sizeof memory};
+  kiln_model_memory(trial.model, &memory);
+  printf("%s: %s, %s of weights\n", kiln_printable(arena, trial.path),
+         kiln_model_format(trial.model), kiln_bytes_label((double)memory.weight_bytes).text);
+  print_tensors(arena, "Inputs", signature->inputs, signature->input_count);
+  print_tensors(arena, "Outputs", signature->outputs, signature->output_count);
+
+  kiln_text *config = kiln_arena_text(arena);
+  KILN_TRY(kiln_config_text(signature, config));
+  puts("\nA config.pbtxt (the model is also served without one)\n");
+  KILN_TRY(kiln_print_text(config, stdout));
+  return print_request(&trial);
 }
+
+static const kiln_option options[] = {{KILN_SHAPE_OPTION}, {0}};
 
 const kiln_command kiln_command_info = {
     .name = "info",
-    .summary = "Show what Kiln uses of this machine",
-    .usage = "",
-    .description = "Prints Kiln's version, the CPU, the instruction set and the threads in use.",
-    .examples = "kiln info\n",
+    .summary = "Show a model's tensors and how to call it, or this machine",
+    .usage = "[MODEL]",
+    .description =
+        "With MODEL, prints its inputs and outputs, a config.pbtxt for it, and a curl command that "
+        "sends it a request. Without, prints Kiln's version, the CPU, and the instruction set and "
+        "threads that Kiln uses on it.",
+    .examples =
+        "kiln info resnet50.onnx\n"
+        "\n"
+        "# Send the example request to a running 'kiln serve bert.onnx'\n"
+        "kiln info bert.onnx --shape input_ids=1,8 | tail -n 1 | sh\n"
+        "\n"
+        "# What an older CPU would get\n"
+        "KILN_MAX_ISA=portable kiln info\n",
+    .options = options,
+    .settings_size = sizeof(kiln_trial_settings),
     .run = info,
 };

@@ -1,0 +1,124 @@
+/* kiln bench: the latency of one request at a time. */
+#include "base/clock.h"
+#include "cli/trial_options.h"
+#include "tools/table.h"
+
+enum { MOST_RUNS = 1 << 24 };
+
+typedef struct timings {
+  uint64_t *sorted;
+  size_t count;
+  uint64_t sum;
+} timings;
+
+/* Runs at least once. */
+static kiln_status *time_runs(const kiln_trial *trial, double seconds, timings *out) {
+  *out = (timings){0};
+  const kiln_request request = kiln_trial_request(trial);
+  do {
+    kiln_run *run;
+    const uint64_t start = kiln_now_ns();
+    KILN_TRY(kiln_model_run(trial->model, &request, &run));
+    kiln_run_release(run);
+    const uint64_t duration = kiln_now_ns() - start;
+    KILN_APPEND(trial->arena, out->sorted, out->count, duration);
+    out->sum += duration;
+  } while ((double)out->sum < seconds * 1e9 && out->count < MOST_RUNS);
+  kiln_sort_durations(out->sorted, out->count);
+  return NULL;
+}
+
+typedef struct figure {
+  const char *key, *title; /* in JSON, and in text */
+  uint64_t value;
+  bool is_bytes; /* or else nanoseconds */
+} figure;
+
+static void print_figures(const kiln_trial *trial, const figure *figures, size_t count) {
+  kiln_table table = {trial->arena, "<>"};
+  for (const figure *row = figures; row < figures + count; row++) {
+    kiln_label (*label)(double) = row->is_bytes ? kiln_bytes_label : kiln_duration_label;
+    kiln_table_cell(&table, "%s", row->title);
+    kiln_table_cell(&table, "%s", label((double)row->value).text);
+  }
+  kiln_table_print(&table, stdout);
+}
+
+static kiln_status *report(const kiln_trial *trial, uint64_t first_run_ns, const timings *runs,
+                           bool as_json) {
+  kiln_memory memory = {.struct_size = sizeof memory};
+  kiln_model_memory(trial->model, &memory);
+  const figure figures[] = {
+      {"median_ms", "Median", kiln_percentile(runs->sorted, runs->count, 50)},
+      {"p99_ms", "99th percentile", kiln_percentile(runs->sorted, runs->count, 99)},
+      {"min_ms", "Fastest", runs->sorted[0]},
+      {"mean_ms", "Mean", runs->sum / runs->count},
+      {"load_ms", "Loading", trial->load_ns},
+      {"first_run_ms", "First run", first_run_ns},
+      {"weight_bytes", "Weights", memory.weight_bytes, true},
+      {"packed_bytes", "Packed weights", memory.packed_bytes, true},
+      {"activation_bytes", "Activations", memory.activation_bytes, true},
+  };
+  if (!as_json) {
+    kiln_trial_print(trial, stdout);
+    printf("\n%zu run%s in %s\n", runs->count, runs->count > 1 ? "s" : "",
+           kiln_duration_label((double)runs->sum).text);
+    print_figures(trial, figures, KILN_COUNT(figures));
+    return NULL;
+  }
+  kiln_json_writer json = {.text = kiln_arena_text(trial->arena)};
+  kiln_json_begin_object(&json, NULL);
+  kiln_trial_write_json(trial, &json);
+  kiln_json_uint(&json, "runs", runs->count);
+  for (const figure *row = figures; row < figures + KILN_COUNT(figures); row++) {
+    if (row->is_bytes)
+      kiln_json_uint(&json, row->key, row->value);
+    else
+      kiln_json_double(&json, row->key, (double)row->value / 1e6);
+  }
+  kiln_json_end_object(&json);
+  return kiln_print_text(json.text, stdout);
+}
+
+static kiln_status *bench(kiln_invocation *invocation) {
+  const kiln_trial_settings *settings = invocation->settings;
+  kiln_trial trial;
+  KILN_TRY(kiln_cli_open_full_trial(invocation, &trial));
+  timings first, warm_up, runs;
+  KILN_TRY(kiln_trial_blame_inputs(&trial, time_runs(&trial, 0, &first)));
+  KILN_TRY(time_runs(&trial, KILN_MIN(settings->seconds / 10, 1), &warm_up));
+  KILN_TRY(time_runs(&trial, settings->seconds, &runs));
+  return report(&trial, first.sum, &runs, settings->json);
+}
+
+static const kiln_option options[] = {
+    {KILN_INPUT_OPTION},
+    {KILN_SHAPE_OPTION},
+    {KILN_TRIAL_OPTION("seconds", "S", "how long to measure, after a warm-up (default: 3)",
+                       KILN_OPTION_NUMBER, seconds),
+     0, 86400},
+    {KILN_JSON_OPTION},
+    {0},
+};
+
+const kiln_command kiln_command_bench = {
+    .name = "bench",
+    .summary = "Measure a model's latency and memory",
+    .usage = "MODEL [--input NAME=FILE.npy | --shape NAME=1,128] ...",
+    .description =
+        "Runs MODEL over and over, one request at a time, and prints its latency, load time and "
+        "memory. Inputs that no file gives are generated. The first run also packs the weights, "
+        "so it is shown apart.",
+    .examples =
+        "kiln bench resnet50.onnx --threads 1\n"
+        "\n"
+        "# 8 sentences of 64 tokens; the attention mask follows\n"
+        "kiln bench bert.onnx --shape input_ids=8,64\n"
+        "\n"
+        "kiln bench bert.onnx --seconds 10 --json | jq .median_ms\n",
+    .needs_model = true,
+    .options = options,
+    .defaults = &(const kiln_trial_settings){.seconds = 3},
+    .settings_size = sizeof(kiln_trial_settings),
+    .run = bench,
+};

@@ -1,0 +1,53 @@
+/* kiln explain: what ran where, and for how long. */
+#include "cli/trial_options.h"
+#include "tools/profile.h"
+#include "tools/table.h"
+
+static kiln_status *explain(kiln_invocation *invocation) {
+  const kiln_trial_settings *settings = invocation->settings;
+  kiln_trial trial;
+  kiln_profile profile;
+  KILN_TRY(kiln_cli_open_full_trial(invocation, &trial));
+  KILN_TRY(kiln_profile_measure(&trial, settings->seconds, &profile));
+  if (!settings->json) {
+    kiln_profile_print(&profile, stdout);
+    return NULL;
+  }
+  kiln_json_writer json = {.text = kiln_arena_text(invocation->arena)};
+  kiln_profile_write_json(&profile, &json);
+  return kiln_print_text(json.text, stdout);
+}
+
+static const kiln_option options[] = {
+    {KILN_INPUT_OPTION},
+    {KILN_SHAPE_OPTION},
+    {KILN_TRIAL_OPTION("seconds", "S", "the longest to measure, after a warm-up (default: 1)",
+                       KILN_OPTION_NUMBER, seconds),
+     0, 86400},
+    {KILN_JSON_OPTION},
+    {0},
+};
+
+const kiln_command kiln_command_explain = {
+    .name = "explain",
+    .summary = "Show each layer's kernel and time",
+    .usage = "MODEL [--input NAME=FILE.npy | --shape NAME=1,128] ...",
+    .description =
+        "Runs MODEL and lists the layers that remain after fusion: the kernel and instruction set "
+        "of each, its time and rate, and why no faster kernel was used. Totals per kernel follow. "
+        "Shapes are as laid out in memory, so images have their channels last. Inputs that no "
+        "file gives are generated.",
+    .examples =
+        "kiln explain resnet50.onnx\n"
+        "\n"
+        "# Kernels are chosen per shape\n"
+        "kiln explain bert.onnx --shape input_ids=1,16\n"
+        "\n"
+        "# The layers that could be faster\n"
+        "kiln explain bert.onnx --json | jq '.layers[] | select(.reason)'\n",
+    .needs_model = true,
+    .options = options,
+    .defaults = &(const kiln_trial_settings){.seconds = 1},
+    .settings_size = sizeof(kiln_trial_settings),
+    .run = explain,
+};

@@ -1,0 +1,110 @@
+/* kiln run: one inference, from .npy files to .npy files. */
+#include <string.h>
+
+#include "base/file.h"
+#include "base/map.h"
+#include "cli/trial_options.h"
+#include "formats/npy.h"
+#include "tools/table.h"
+
+enum { LONGEST_FILE_STEM = 240, ELEMENTS_SHOWN = 6 };
+
+static char *file_stem(kiln_arena *arena, const char *name) {
+  char *stem = kiln_arena_printf(arena, "%.*s", LONGEST_FILE_STEM, name);
+  for (char *c = stem; *c; c++)
+    if (*c == '/' || (unsigned char)*c < ' ') *c = '_';
+  return stem;
+}
+
+/* The stems of the files of all of a model's outputs, by output name. A name that is a valid stem
+ * is never changed; one that would become another's gets a number. */
+static kiln_map file_stems(kiln_arena *arena, const kiln_signature *signature) {
+  kiln_map stems = {.arena = arena}, taken = {.arena = arena};
+  for (size_t i = 0; i < signature->output_count; i++) {
+    const char *name = signature->outputs[i].name;
+    kiln_map_put(&taken, name, strlen(name), arena);
+  }
+  for (size_t i = 0; i < signature->output_count; i++) {
+    const char *name = signature->outputs[i].name;
+    char *const plain = file_stem(arena, name);
+    char *stem = plain;
+    for (int n = 2; strcmp(plain, name) != 0 && kiln_map_get(&taken, stem, strlen(stem)); n++)
+      stem = kiln_arena_printf(arena, "%s-%d", plain, n);
+    kiln_map_put(&taken, stem, strlen(stem), arena);
+    kiln_map_put(&stems, name, strlen(name), stem);
+  }
+  return stems;
+}
+
+static void add_first_elements(kiln_table *table, const kiln_tensor *tensor) {
+  const size_t count = tensor->bytes / kiln_type_size(tensor->type);
+  kiln_json_writer json = {.text = kiln_arena_text(table->arena)};
+  kiln_json_elements(&json, NULL, tensor->type, tensor->data, KILN_MIN(count, ELEMENTS_SHOWN));
+  kiln_table_cell(table, "%.*s%s", (int)json.text->size - 1, kiln_text_string(json.text),
+                  count > ELEMENTS_SHOWN ? ",…]" : "]");
+}
+
+static kiln_status *run_model(kiln_invocation *invocation) {
+  const kiln_trial_settings *settings = invocation->settings;
+  kiln_arena *arena = invocation->arena;
+  kiln_trial trial;
+  KILN_TRY(kiln_cli_open_trial(invocation, &trial));
+  kiln_request request = kiln_trial_request(&trial);
+  kiln_tensor *wanted = KILN_NEW(arena, kiln_tensor, settings->outputs.count);
+  for (size_t i = 0; i < settings->outputs.count; i++) wanted[i].name = settings->outputs.items[i];
+  request.outputs = wanted;
+  request.output_count = settings->outputs.count;
+  kiln_run *run;
+  KILN_TRY(kiln_trial_run(&trial, &request, &run));
+
+  if (settings->output_dir) KILN_TRY(kiln_folder_create(settings->output_dir));
+  const kiln_map stems = file_stems(arena, trial.inputs.signature);
+  kiln_table table = {arena, "<<<<"};
+  size_t count;
+  const kiln_tensor *outputs = kiln_run_outputs(run, &count);
+  for (const kiln_tensor *output = outputs; output < outputs + count; output++) {
+    kiln_table_cell(&table, "%s", output->name);
+    kiln_table_cell(&table, "%s", kiln_type_name(output->type));
+    kiln_table_cell(&table, "%s", kiln_dims_label(output->shape, output->rank).text);
+    if (!settings->output_dir) {
+      add_first_elements(&table, output);
+      continue;
+    }
+    const char *stem = kiln_map_get(&stems, output->name, strlen(output->name));
+    const char *path = kiln_arena_printf(arena, "%s/%s.npy", settings->output_dir, stem);
+    KILN_TRY(kiln_npy_write(arena, path, output));
+    kiln_table_cell(&table, "%s", path);
+  }
+  kiln_table_print(&table, stdout);
+  return NULL;
+}
+
+static const kiln_option options[] = {
+    {KILN_INPUT_OPTION},
+    {KILN_TRIAL_OPTION("output-dir", "DIR",
+                       "write each output to DIR/NAME.npy, where '/' in a name becomes '_' "
+                       "(default: only print the first values)",
+                       KILN_OPTION_TEXT, output_dir)},
+    {KILN_TRIAL_OPTION("output", "NAME", "an output to return; repeat for more (default: all)",
+                       KILN_OPTION_LIST, outputs)},
+    {0},
+};
+
+const kiln_command kiln_command_run = {
+    .name = "run",
+    .summary = "Run a model once, on .npy files",
+    .usage = "MODEL --input NAME=FILE.npy ... [--output-dir DIR]",
+    .description =
+        "Runs MODEL once and lists its outputs. Each file must have the type and shape that the "
+        "model declares; 'kiln info MODEL' shows them.",
+    .examples =
+        "# In Python: numpy.save('cat.npy', pixels.astype('float32'))\n"
+        "kiln run resnet50.onnx --input cat.npy --output-dir out\n"
+        "\n"
+        "# Several inputs, each by name\n"
+        "kiln run bert.onnx --input input_ids=ids.npy --input attention_mask=mask.npy\n",
+    .needs_model = true,
+    .options = options,
+    .settings_size = sizeof(kiln_trial_settings),
+    .run = run_model,
+};

@@ -1,0 +1,98 @@
+#include "tools/trial.h"
+
+#include <stdlib.h>
+
+#include "base/clock.h"
+#include "base/cpu.h"
+#include "tools/table.h"
+
+static void destroy_context(void *context) { kiln_context_destroy(context); }
+static void release_model(void *model) { kiln_model_release(model); }
+static void release_run(void *run) { kiln_run_release(run); }
+
+kiln_status *kiln_trial_open(kiln_arena *arena, const char *path,
+                             const kiln_context_options *context_options,
+                             const kiln_model_options *model_options, kiln_trial *out) {
+  *out = (kiln_trial){arena, path};
+  KILN_TRY(kiln_context_create(context_options, &out->context));
+  kiln_arena_defer(arena, destroy_context, out->context);
+  if (!path) return NULL;
+  const uint64_t start = kiln_now_ns();
+  KILN_TRY(kiln_model_load(out->context, path, model_options, &out->model));
+  out->load_ns = kiln_now_ns() - start;
+  kiln_arena_defer(arena, release_model, out->model);
+  out->inputs = (kiln_inputs){arena, kiln_model_signature(out->model, 0)};
+  return NULL;
+}
+
+kiln_request kiln_trial_request(const kiln_trial *trial) {
+  return (kiln_request){.struct_size = sizeof(kiln_request),
+                        .inputs = trial->inputs.tensors,
+                        .input_count = trial->inputs.count};
+}
+
+kiln_status *kiln_trial_run(const kiln_trial *trial, const kiln_request *request, kiln_run **out) {
+  KILN_TRY(kiln_trial_blame_inputs(trial, kiln_model_run(trial->model, request, out)));
+  kiln_arena_defer(trial->arena, release_run, *out);
+  return NULL;
+}
+
+kiln_status *kiln_trial_blame_inputs(const kiln_trial *trial, kiln_status *status) {
+  const kiln_inputs *inputs = &trial->inputs;
+  if (!status || inputs->file_count == inputs->count) return status;
+  kiln_text names = {0};
+  for (size_t i = inputs->file_count; i < inputs->count; i++)
+    kiln_text_printf(&names, " '%s' %s", inputs->tensors[i].name,
+                     kiln_dims_label(inputs->tensors[i].shape, inputs->tensors[i].rank).text);
+  status = kiln_status_wrap(status, "with generated data for%s (see --shape and --input)",
+                            kiln_text_string(&names));
+  kiln_text_free(&names);
+  return status;
+}
+
+void kiln_trial_print(const kiln_trial *trial, FILE *stream) {
+  const int threads = kiln_context_threads(trial->context);
+  fprintf(stream, "%s on %s, %s, %d thread%s\n", kiln_printable(trial->arena, trial->path),
+          kiln_cpu_info()->name, kiln_context_isa(trial->context), threads, threads > 1 ? "s" : "");
+  kiln_table table = {trial->arena, "<<<<"};
+  for (size_t i = 0; i < trial->inputs.count; i++) {
+    const kiln_tensor *input = &trial->inputs.tensors[i];
+    kiln_table_cell(&table, "%s", input->name);
+    kiln_table_cell(&table, "%s", kiln_type_name(input->type));
+    kiln_table_cell(&table, "%s", kiln_dims_label(input->shape, input->rank).text);
+    kiln_table_cell(&table, "%s", i < trial->inputs.file_count ? "from a file" : "generated");
+  }
+  kiln_table_print(&table, stream);
+}
+
+void kiln_trial_write_json(const kiln_trial *trial, kiln_json_writer *json) {
+  kiln_json_string(json, "model", trial->path);
+  kiln_json_string(json, "version", kiln_version());
+  kiln_json_string(json, "cpu", kiln_cpu_info()->name);
+  kiln_json_string(json, "isa", kiln_context_isa(trial->context));
+  kiln_json_int(json, "threads", kiln_context_threads(trial->context));
+  kiln_json_begin_array(json, "inputs");
+  for (size_t i = 0; i < trial->inputs.count; i++) {
+    const kiln_tensor *input = &trial->inputs.tensors[i];
+    kiln_json_begin_object(json, NULL);
+    kiln_json_string(json, "name", input->name);
+    kiln_json_string(json, "type", kiln_type_name(input->type));
+    kiln_json_elements(json, "shape", KILN_INT64, input->shape, (size_t)input->rank);
+    kiln_json_bool(json, "generated", i >= trial->inputs.file_count);
+    kiln_json_end_object(json);
+  }
+  kiln_json_end_array(json);
+}
+
+static int compare_durations(const void *a, const void *b) {
+  const uint64_t left = *(const uint64_t *)a, right = *(const uint64_t *)b;
+  return (left > right) - (left < right);
+}
+
+void kiln_sort_durations(uint64_t *durations, size_t count) {
+  qsort(durations, count, sizeof *durations, compare_durations);
+}
+
+uint64_t kiln_percentile(const uint64_t *sorted, size_t count, size_t percent) {
+  return sorted[kiln_div_up(count * percent, 100) - 1];
+}
