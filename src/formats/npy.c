@@ -18,9 +18,9 @@ static const struct {
   char kind;
   kiln_type type;
 } kinds[] = {
-    {'f', KILN_FLOAT16}, {'f', KILN_FLOAT32},  {'f', KILN_FLOAT64}, {'i', KILN_INT8},
-    {'i', KILN_INT16},   {'i', KILN_INT32},    {'i', KILN_INT64},   {'u', KILN_UINT8},
-    {'u', KILN_UINT16},  {'u', KILN_UINT32},   {'u', KILN_UINT64},  {'b', KILN_BOOL},
+    {'f', KILN_FLOAT16},  {'f', KILN_FLOAT32}, {'f', KILN_FLOAT64}, {'i', KILN_INT8},
+    {'i', KILN_INT16},    {'i', KILN_INT32},   {'i', KILN_INT64},   {'u', KILN_UINT8},
+    {'u', KILN_UINT16},   {'u', KILN_UINT32},  {'u', KILN_UINT64},  {'b', KILN_BOOL},
     {'V', KILN_BFLOAT16},
 };
 
