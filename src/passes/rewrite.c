@@ -16,7 +16,7 @@ bool kiln_rewrite_failed(kiln_rewriter *rw, kiln_status *status) {
 
 kiln_node *kiln_begin(kiln_rewriter *rw, const kiln_op *op, kiln_value *const *inputs, int count) {
   kiln_node *node = kiln_graph_add_node(rw->graph, rw->node, op, rw->node->name, inputs, count, 1);
-  kiln_node_absorb(node, rw->node);
+  if (!kiln_is_movement(node)) kiln_node_absorb(node, rw->node);
   return node;
 }
 
@@ -42,11 +42,18 @@ static bool is_dead(const kiln_node *node) {
   return true;
 }
 
-static void inherit_sources(const kiln_rewriter *rw, kiln_node *heir, const kiln_node *dead) {
-  if (!heir || !heir->graph || heir == dead) return;
-  const bool has_them = dead == rw->node && heir->outputs[0]->id >= rw->first_new_id;
+static void inherit_sources(kiln_node *heir, const kiln_node *dead) {
   const bool only_sizes = dead->outputs[0]->fact.symbolic != NULL;
-  if (!has_them && !only_sizes) kiln_node_absorb(heir, dead);
+  if (heir && heir->graph && heir != dead && !only_sizes) kiln_node_absorb(heir, dead);
+}
+
+/* The node that does the work, behind any movement that the rule has put after it. */
+static kiln_node *heir_of(const kiln_rewriter *rw, const kiln_value *replacement) {
+  const kiln_value *value = replacement;
+  while (kiln_is_movement(value->producer) && value->id >= rw->first_new_id) {
+    value = value->producer->inputs[0];
+  }
+  return value->id >= rw->first_new_id ? value->producer : replacement->producer;
 }
 
 /* Removes `first` if it is dead, and whatever that leaves dead. Chains can be as long as the
@@ -63,14 +70,14 @@ static void remove_dead(kiln_rewriter *rw, kiln_node *first, kiln_node *heir) {
       kiln_node *producer = node->inputs[i] ? node->inputs[i]->producer : NULL;
       if (producer) KILN_APPEND(rw->graph->arena, pending, count, producer);
     }
-    inherit_sources(rw, heir, node);
+    inherit_sources(heir, node);
     kiln_graph_remove_node(node);
   }
 }
 
 bool kiln_replace(kiln_rewriter *rw, kiln_value *value, kiln_value *replacement) {
   kiln_value_replace(rw->graph, value, replacement);
-  remove_dead(rw, value->producer, replacement->producer);
+  remove_dead(rw, value->producer, heir_of(rw, replacement));
   return true;
 }
 
@@ -127,8 +134,19 @@ static size_t sweep(kiln_rewriter *rw, const kiln_rule *const *tables, size_t bu
   return rewrites;
 }
 
+/* Enough to convert every weight a few times over, so memory stays in proportion to the model. */
+static size_t folding_budget(const kiln_graph *graph) {
+  size_t bytes = 0;
+  for (size_t id = 0; id < graph->value_count; id++) {
+    const kiln_value *value = graph->values[id];
+    if (!value->use_count || !kiln_value_is_constant(value)) continue;
+    bytes += kiln_element_count(value) * kiln_type_size(value->fact.type);
+  }
+  return 16 * bytes + ((size_t)128 << 20);
+}
+
 kiln_status *kiln_run_pass(kiln_graph *graph, const char *name, const kiln_rule *const *tables) {
-  kiln_rewriter rw = {.graph = graph};
+  kiln_rewriter rw = {.graph = graph, .foldable_bytes = folding_budget(graph)};
   size_t budget = MAX_REWRITES_PER_NODE * graph->node_count;
   kiln_graph_prune(graph);
   for (int i = 0; i < MAX_SWEEPS; i++) {

@@ -8,10 +8,11 @@
 
 typedef struct kiln_rewriter {
   kiln_graph *graph;
-  kiln_node *node;     /* the one that the rule was called on; new nodes go ahead of it */
-  kiln_status *status; /* the first failure, which ends the pass once the rule returns */
-  size_t first_new_id; /* values from this id on were made by the running rule */
-  kiln_map memo;       /* for rules that remember earlier nodes; emptied before each sweep */
+  kiln_node *node;       /* the one that the rule was called on; new nodes go ahead of it */
+  kiln_status *status;   /* the first failure, which ends the pass once the rule returns */
+  size_t first_new_id;   /* values from this id on were made by the running rule */
+  kiln_map memo;         /* for rules that remember earlier nodes; emptied before each sweep */
+  size_t foldable_bytes; /* how many more bytes of constants the pass may compute */
 } kiln_rewriter;
 
 /* `apply` returns whether it changed the graph, and must change nothing if it did not. When it is
@@ -59,6 +60,11 @@ static inline kiln_node *kiln_privately_made_by(const kiln_value *value, const k
   return value && value->use_count == 1 ? kiln_made_by(value, op) : NULL;
 }
 
+/* Whether `node` is a Reshape or a Transpose. Accepts NULL. */
+static inline bool kiln_is_movement(const kiln_node *node) {
+  return node && (node->op == &kiln_op_reshape || node->op == &kiln_op_transpose);
+}
+
 /* The contents of a float32 constant, or NULL. */
 static inline const float *kiln_constant_floats(const kiln_value *value) {
   return kiln_value_is_constant(value) && kiln_is_f32(value) ? value->fact.data : NULL;
@@ -75,8 +81,8 @@ static inline bool kiln_constant_scalar(const kiln_value *value, double *out) {
 
 /* Editing. A failure is kept in `rw->status`, so a rule need not check each step. */
 
-/* A node of one output, named after the rule's node and standing for its sources. Set its
- * attributes, then call kiln_finish. */
+/* A node of one output, named after the rule's node and, unless it is movement, standing for
+ * its sources. Set its attributes, then call kiln_finish. */
 kiln_node *kiln_begin(kiln_rewriter *rw, const kiln_op *op, kiln_value *const *inputs, int count);
 #define KILN_BEGIN(rw, op, ...)                          \
   kiln_begin(rw, op, (kiln_value *const[]){__VA_ARGS__}, \

@@ -1,0 +1,145 @@
+/* Computes at load what does not depend on the contents of the inputs. */
+#include "passes/emit.h"
+#include "passes/rules.h"
+
+enum {
+  /* A result with more elements than its inputs is cheaper to make than to keep, past this size. */
+  MAX_INFLATED_BYTES = 4 << 20,
+  /* References take nanoseconds per multiply-add, so a larger product would stall loading. */
+  MAX_MULTIPLY_ADDS = 1 << 25,
+};
+
+static kiln_value *constant_of_symbolic(kiln_rewriter *rw, const kiln_fact *fact, size_t count) {
+  kiln_value *constant;
+  void *data;
+  kiln_status *status =
+      kiln_graph_new_constant(rw->graph, fact->type, &fact->shape, &constant, &data);
+  if (kiln_rewrite_failed(rw, status)) return NULL;
+  for (size_t i = 0; i < count; i++) {
+    kiln_store_integer(fact->type, data, i, fact->symbolic[i].value);
+  }
+  return constant;
+}
+
+/* What to read in place of a value whose contents are expressions, or NULL. */
+static kiln_value *from_symbolic(kiln_rewriter *rw, const kiln_value *value) {
+  const kiln_fact *fact = &value->fact;
+  if (!fact->symbolic || !value->use_count) return NULL;
+  const size_t count = kiln_element_count(value);
+  bool known = true;
+  for (size_t i = 0; i < count; i++) {
+    if (!kiln_dim_evaluable(fact->symbolic[i])) return NULL;
+    known = known && kiln_dim_known(fact->symbolic[i]);
+  }
+  if (known) return constant_of_symbolic(rw, fact, count);
+  if (value->producer->op == &kiln_op_dims || kiln_rank(value) > 1) return NULL;
+  return kiln_emit_dims(rw, fact->type, fact->symbolic, (int)count, kiln_rank(value) == 0);
+}
+
+static bool fold_sizes(kiln_rewriter *rw, kiln_node *node) {
+  bool changed = false;
+  for (int i = 0; i < node->output_count; i++) {
+    kiln_value *replacement = from_symbolic(rw, node->outputs[i]);
+    if (replacement) changed = kiln_replace(rw, node->outputs[i], replacement);
+  }
+  return changed;
+}
+
+static bool reads_only_constants(const kiln_node *node) {
+  for (int i = 0; i < node->input_count; i++) {
+    if (node->inputs[i] && !kiln_value_is_constant(node->inputs[i])) return false;
+  }
+  return node->input_count > 0;
+}
+
+/* A reshaped constant is another view of the same bytes. */
+static bool reshape_constant(kiln_rewriter *rw, kiln_node *node) {
+  if (!(node->op->flags & KILN_OP_RESHAPE) || !reads_only_constants(node)) return false;
+  const kiln_value *x = node->inputs[0];
+  kiln_value *y = node->outputs[0];
+  if (!x->buffer || node->output_count != 1 || !kiln_shape_known(kiln_shape_in(y))) return false;
+  return kiln_replace(rw, y, kiln_view_constant(rw, x, kiln_shape_in(y)));
+}
+
+/* MatMul packs its weights anyway, and can do that from either order. */
+static bool transpose_weights(kiln_rewriter *rw, kiln_node *node) {
+  kiln_value *weights = node->inputs[0], *y = node->outputs[0];
+  if (!kiln_value_is_constant(weights) || kiln_rank(weights) != 2) return false;
+  int64_t perm[KILN_MAX_RANK];
+  kiln_permutation(node, perm);
+  if (perm[0] == 0) return false;
+  for (const kiln_use *use = y->uses; use; use = use->next) {
+    if (!use->node || use->node->op != &kiln_op_matmul || use->index != 1) return false;
+  }
+  for (const kiln_use *use = y->uses; use; use = use->next) {
+    kiln_attr_set_int(use->node, "transB", !kiln_attr_int(use->node, "transB", 0));
+  }
+  return kiln_replace(rw, y, weights);
+}
+
+static double multiply_adds(const kiln_node *node) {
+  const double outputs = (double)kiln_element_count(node->outputs[0]);
+  if (node->op == &kiln_op_matmul) return outputs * (double)kiln_size(node->inputs[0], -1).value;
+  if (node->op != &kiln_op_conv && node->op != &kiln_op_conv_transpose) return 0;
+  const kiln_view weights = kiln_view_of(&node->inputs[1]->fact);
+  return outputs * (double)kiln_view_span(&weights, 1, weights.rank);
+}
+
+/* Takes the size of the node's results from the pass's budget, if they are worth it. */
+static bool afford(kiln_rewriter *rw, const kiln_node *node) {
+  size_t read = 0, written = 0, bytes = 0;
+  for (int i = 0; i < node->input_count; i++) {
+    if (node->inputs[i]) read += kiln_element_count(node->inputs[i]);
+  }
+  for (int i = 0; i < node->output_count; i++) {
+    const kiln_fact *fact = &node->outputs[i]->fact;
+    if (!kiln_shape_known(&fact->shape) || fact->type == KILN_STRING) return false;
+    const kiln_view view = kiln_view_of(fact);
+    if (!kiln_size_add(bytes, kiln_view_bytes(&view), &bytes)) return false;
+    written += kiln_view_count(&view);
+  }
+  if (written > read && bytes > MAX_INFLATED_BYTES) return false;
+  if (bytes > rw->foldable_bytes || multiply_adds(node) > MAX_MULTIPLY_ADDS) return false;
+  rw->foldable_bytes -= bytes;
+  return true;
+}
+
+static kiln_status *compute(kiln_graph *graph, const kiln_node *node, kiln_value **results) {
+  kiln_view *in = KILN_NEW(graph->arena, kiln_view, (size_t)node->input_count);
+  kiln_view *out = KILN_NEW(graph->arena, kiln_view, (size_t)node->output_count);
+  for (int i = 0; i < node->input_count; i++) {
+    if (node->inputs[i]) in[i] = kiln_view_of(&node->inputs[i]->fact);
+  }
+  bool empty = true;
+  for (int i = 0; i < node->output_count; i++) {
+    const kiln_fact *fact = &node->outputs[i]->fact;
+    out[i] = kiln_view_of(fact);
+    KILN_TRY(kiln_graph_new_constant(graph, fact->type, &fact->shape, &results[i], &out[i].data));
+    empty = empty && !kiln_view_count(&out[i]);
+  }
+  if (empty) return NULL;
+  return node->op->reference(&(kiln_call){node, in, out, kiln_arena_allocator(graph->arena)});
+}
+
+static bool fold_constants(kiln_rewriter *rw, kiln_node *node) {
+  if (!node->op->reference || !reads_only_constants(node) || !afford(rw, node)) return false;
+  kiln_value **results = KILN_NEW(rw->graph->arena, kiln_value *, (size_t)node->output_count);
+  kiln_status *status = compute(rw->graph, node, results);
+  if (status) {
+    kiln_status_free(status); /* the run that needs this node reports it */
+    return false;
+  }
+  for (int i = 0; i < node->output_count; i++) {
+    results[i]->name = node->outputs[i]->name;
+    kiln_replace(rw, node->outputs[i], results[i]);
+  }
+  return true;
+}
+
+const kiln_rule kiln_fold_rules[] = {
+    {"fold sizes", NULL, fold_sizes},
+    {"reshape a constant", NULL, reshape_constant},
+    {"transpose weights", &kiln_op_transpose, transpose_weights},
+    {"fold constants", NULL, fold_constants},
+    {0},
+};
