@@ -1,4 +1,11 @@
-# `make` builds build/kiln and the libraries beside it.
+# `make` builds build/kiln and the libraries beside it; `make help` lists the other targets.
+# V=1 shows the commands.
+
+ifeq ($(MAKELEVEL)$(filter clean,$(MAKECMDGOALS)),0)
+  MAKEFLAGS += -j$(shell nproc)
+endif
+MAKEFLAGS += --no-print-directory --no-builtin-rules $(if $(V),,--silent)
+SAY = $(if $(V),,@printf '  %-5s %s\n' $(1) $(2))
 
 # A variant builds into build/VARIANT: asan (with UBSan), tsan, avx512 (through SIMDe) or arm64.
 VARIANT ?=
@@ -30,10 +37,12 @@ else ifeq ($(VARIANT),arm64)
   CC := aarch64-linux-gnu-gcc
 endif
 
-MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+# There may be no compiler yet: `make run` and `make test` install it.
+MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
 ISAS_x86_64 := avx512 avx2
 ISAS_aarch64 := neon
 ISAS := $(ISAS_$(MACHINE)) portable
+isa_flags = -DKILN_ISA_$(shell echo $(1) | tr a-z A-Z) $(ISA_FLAGS_$(1))
 
 sources = $(shell find $(wildcard $(1)) /dev/null -name '*.c' -o -name '*.cc' -o -name '*.proto' | sort)
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(call sources,$(1)))
@@ -57,9 +66,11 @@ PROGRAM_LIBS := -lmicrohttpd -luv -lsimdjson -lz -lstdc++ $(IMPORT_LIBS)
 all: $(BUILD)/kiln $(BUILD)/libkiln.so $(BUILD)/libkiln.a
 
 $(BUILD)/kiln: $(PROGRAM_OBJECTS) $(BUILD)/libkiln.a
+	$(call SAY,LINK,$@)
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(PROGRAM_LIBS)
 
 $(BUILD)/libkiln.so: $(ENGINE_OBJECTS) $(IMPORT_OBJECTS)
+	$(call SAY,LINK,$@)
 	$(CC) $(ALL_LDFLAGS) -shared -o $@ $^ $(IMPORT_LIBS)
 
 $(BUILD)/libkiln.a: $(ENGINE_OBJECTS) $(IMPORT_OBJECTS)
@@ -70,17 +81,20 @@ $(BUILD)/obj/program.a: $(PROGRAM_OBJECTS)
 	@$(AR) qcs $@ $^
 
 $(BUILD)/obj/%.c.o: %.c
+	$(call SAY,CC,$<)
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -c -o $@ $<
 
 $(BUILD)/obj/%.cc.o: %.cc
+	$(call SAY,CXX,$<)
 	@mkdir -p $(@D)
 	$(CXX) $(ALL_CXXFLAGS) -c -o $@ $<
 
 define isa_rule
 $(BUILD)/obj/$(1)/%.c.o: %.c
+	$$(call SAY,CC,'$$< ($(1))')
 	@mkdir -p $$(@D)
-	$$(CC) $$(ALL_CFLAGS) -DKILN_ISA_$(shell echo $(1) | tr a-z A-Z) $$(ISA_FLAGS_$(1)) -c -o $$@ $$<
+	$$(CC) $$(ALL_CFLAGS) $(call isa_flags,$(1)) -c -o $$@ $$<
 endef
 $(foreach isa,$(ISAS),$(eval $(call isa_rule,$(isa))))
 
@@ -110,5 +124,7 @@ $(BUILD)/tests/program/%: $(BUILD)/obj/tests/program/%.c.o $(BUILD)/obj/support.
 
 clean:
 	rm -rf build
+
+include scripts/tasks.mk scripts/lint.mk
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

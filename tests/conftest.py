@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+import zoo  # noqa: F401 (turns the peers' telemetry off before any test imports them)
+
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("KILN_BUILD", "build")
 

@@ -14,7 +14,7 @@ from .inputs import Photos, Sentences
 HIDDEN = ("last_hidden_state",)
 POOLED = ("last_hidden_state", "pooler_output")
 BERT_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
-SMALL = {
+SMALL: dict[str, Any] = {
     "hidden_size": 96,
     "num_hidden_layers": 2,
     "num_attention_heads": 4,
@@ -131,7 +131,7 @@ SWEEP: dict[str, Exported | Published] = {
     "ghostnet": from_timm("ghostnet_050"),
     "deit": from_timm("deit_tiny_distilled_patch16_224", PHOTOS, depth=2),
     "mobilevit": from_timm("mobilevit_xxs"),
-    "poolformer": from_timm("poolformer_s12", depths=(1, 1, 1, 1)),
+    "poolformer": from_timm("poolformer_s12"),
     "mlp_mixer": from_timm("mixer_s32_224", PHOTOS),
     "roberta": from_transformers(
         "RobertaModel", Sentences("FacebookAI/roberta-base"), POOLED, **SMALL

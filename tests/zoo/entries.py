@@ -56,7 +56,7 @@ class Exported:
             },
             "dynamo": {"external_data": False, "dynamic_shapes": ((axes,) * len(example),)},
         }
-        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        with warnings.catch_warnings(action="ignore"):
             torch.onnx.export(
                 module,
                 _tensors(example),

@@ -20,7 +20,8 @@ SENTENCES = [
     "The plot goes nowhere, the jokes fall flat, and even the café scenes in Zürich look cheap.",
     "How long does a stoneware bowl need to cool before the kiln can be opened?",
     "The 7:45 train was cancelled again, so I walked the 3.2 km to the office in the rain.",
-    "Bees keep their hive near 35 degrees by fanning their wings in summer and shivering in winter.",
+    "Bees keep their hive near 35 degrees by fanning their wings in summer "
+    "and shivering in winter.",
     "Please send the signed contract by Friday, or tell us which clauses still worry you.",
     "Nobody in the village could remember a year in which the river had frozen so early.",
     "Stir the onions until they turn golden, then add the rice and a ladle of hot stock.",

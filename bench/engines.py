@@ -1,0 +1,72 @@
+"""The engines that are compared, each at its best settings for the latency of one float32 request.
+
+To add a peer, write a function like these and list it in ENGINES. Each imports its own library,
+so that a process holds only one engine.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from zoo import Arrays
+
+Runner = Callable[[Arrays], Arrays]
+Loaded = tuple[Runner, str]  # with the engine's version
+
+
+def load_kiln(path: Path, inputs: Arrays, threads: int) -> Loaded:
+    import kiln
+
+    context = kiln.Context(threads)
+    return kiln.Model(path, context).run, f"{kiln.version()} ({context.isa})"
+
+
+def load_onnxruntime(path: Path, inputs: Arrays, threads: int) -> Loaded:
+    import onnx
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+    for declared in onnx.load(path).graph.input:
+        dims = declared.type.tensor_type.shape.dim
+        for dim, size in zip(dims, inputs[declared.name].shape, strict=True):
+            if dim.dim_param:
+                options.add_free_dimension_override_by_name(dim.dim_param, size)
+    session = onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+
+    def run(arrays: Arrays) -> Arrays:
+        return dict(zip(names, session.run(names, arrays), strict=True))
+
+    return run, onnxruntime.__version__
+
+
+def load_openvino(path: Path, inputs: Arrays, threads: int) -> Loaded:
+    import openvino
+
+    core = openvino.Core()
+    model = core.read_model(path)
+    model.reshape({name: list(array.shape) for name, array in inputs.items()})
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": threads,
+        "ENABLE_HYPER_THREADING": True,  # or it may use fewer threads than it is given
+    }
+    compiled = core.compile_model(model, "CPU", settings)
+    request = compiled.create_infer_request()
+    names = [output.any_name for output in compiled.outputs]
+
+    def run(arrays: Arrays) -> Arrays:
+        outputs = request.infer(arrays, share_inputs=True, share_outputs=True)
+        return dict(zip(names, outputs.to_tuple(), strict=True))
+
+    return run, openvino.__version__.split("-")[0]
+
+
+KILN, REFERENCE = "Kiln", "ONNX Runtime"
+ENGINES: dict[str, Callable[[Path, Arrays, int], Loaded]] = {
+    KILN: load_kiln,
+    REFERENCE: load_onnxruntime,
+    "OpenVINO": load_openvino,
+}

@@ -1,0 +1,45 @@
+# Formatters, linters and the layer check.
+
+C_FILES := $(shell find $(wildcard include src tests examples bench) -name '*.[ch]' -o -name '*.cc')
+TIDY_SOURCES := $(filter-out %.h $(ISA_SOURCES),$(C_FILES))
+TIDY_ISAS := portable avx2 avx512 neon
+TIDY_STAMPS := $(TIDY_SOURCES:%=$(BUILD)/tidy/%.ok) \
+  $(foreach isa,$(TIDY_ISAS),$(ISA_SOURCES:%=$(BUILD)/tidy/$(isa)/%.ok))
+TIDY_INPUTS := $(filter %.h,$(C_FILES)) $(PROTO_HEADERS) .clang-tidy
+TIDY_FLAGS_neon := --target=aarch64-linux-gnu
+
+.PHONY: lint tidy format
+
+lint: ## clang-format, clang-tidy, ruff, mypy, shellcheck and the layer check
+	$(SETUP) build test models bench emulators lint
+	clang-format --dry-run --Werror $(C_FILES)
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy
+	shellcheck .ci/run scripts/*.sh examples/*/*.sh
+	$(PYTHON) scripts/check_layers.py
+	$(MAKE) --keep-going tidy
+
+format: ## Reformat all C and Python
+	$(SETUP) lint
+	clang-format -i $(C_FILES)
+	$(VENV)/bin/ruff format
+
+tidy: $(TIDY_STAMPS)
+
+# $(1): more flags. Even a clean run counts the warnings that it hid, so the log shows only on failure.
+define run_tidy
+	$(call SAY,TIDY,$(@:$(BUILD)/tidy/%.ok=%))
+	mkdir -p $(@D)
+	clang-tidy --quiet $< -- -std=$(if $(filter %.cc,$<),c++17,c11) -Iinclude -Isrc -Itests \
+	  -I$(BUILD)/gen -D_GNU_SOURCE $(1) >$@ 2>&1 || { cat $@; exit 1; }
+endef
+
+$(BUILD)/tidy/%.ok: % $(TIDY_INPUTS)
+	$(call run_tidy)
+
+define tidy_isa_rule
+$(BUILD)/tidy/$(1)/%.ok: % $(TIDY_INPUTS)
+	$$(call run_tidy,$(call isa_flags,$(1)) $(TIDY_FLAGS_$(1)))
+endef
+$(foreach isa,$(TIDY_ISAS),$(eval $(call tidy_isa_rule,$(isa))))

@@ -1,0 +1,55 @@
+# What a developer runs. Each task first installs what it needs.
+
+VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kiln-dev/venv
+SETUP := scripts/setup.sh $(VENV)
+PYTHON := PYTHONPATH=python:tests KILN_LIBRARY=$(BUILD)/libkiln.so $(VENV)/bin/python
+PYTEST := KILN_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -q
+PORT := 8000
+
+.PHONY: help run test test-full test-long test-variant c-tests bench
+
+help: ## List these targets
+	sed -n 's/^\([a-z-]*\):.*## /\1|/p' scripts/*.mk | awk -F'|' '{ printf "make %-13s %s\n", $$1, $$2 }'
+
+run: ## Serve the example model and send it a request (PORT=8000)
+	$(SETUP) build
+	$(MAKE) all
+	examples/digits/serve.sh $(BUILD)/kiln $(PORT)
+
+test: ## The C tests, and the Python tests that need no framework
+	$(SETUP) build test
+	$(MAKE) all c-tests
+	$(PYTEST) tests/python -m 'not long'
+
+test-full: test ## Those, real models, sanitizers, and emulated AVX-512 and Arm
+	$(SETUP) models emulators
+	$(PYTEST) tests/models -m 'not long'
+	for variant in asan tsan avx512 arm64; do $(MAKE) VARIANT=$$variant test-variant || exit; done
+
+test-long: ## The wide sweeps
+	$(SETUP) build test models
+	$(MAKE) all
+	$(PYTEST) tests/python tests/models -m long
+
+bench: ## Kiln beside its peers, into docs/performance.md (MODELS='a b' only prints)
+	$(SETUP) build test models bench
+	$(MAKE) all
+	$(PYTHON) bench/compare.py $(MODELS)
+
+# The emulated variants run only the engine's tests; the sanitized ones also drive the program.
+SANITIZED := $(filter asan tsan,$(VARIANT))
+C_TEST_FOLDERS := tests/engine $(if $(filter avx512 arm64,$(VARIANT)),,tests/program)
+C_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard $(C_TEST_FOLDERS:%=%/test_*.c)))
+EMULATOR := $(if $(filter arm64,$(VARIANT)),qemu-aarch64)
+
+test-variant: c-tests $(if $(SANITIZED),all) ## One part of test-full, as in VARIANT=asan
+ifneq ($(SANITIZED),)
+	$(PYTEST) -m 'not long' $(wildcard tests/python/test_cli*.py tests/python/test_server*.py)
+endif
+
+.PHONY: $(C_TESTS:=.run)
+c-tests: $(C_TESTS:=.run) ## Only the C tests
+$(C_TESTS:=.run): %.run: %
+	if $(EMULATOR) $< >$<.log 2>&1; then \
+	  awk '/^\[  PASSED  \]/ { n += $$4 } END { printf "  PASS  $< (%d tests)\n", n }' $<.log; \
+	else cat $<.log; echo "  FAIL  $<"; exit 1; fi
