@@ -16,14 +16,20 @@ typedef enum kiln_unary_kind {
   KILN_UNARY_ROUND,
   KILN_UNARY_SQUARE,
   KILN_UNARY_CUBE,
-  KILN_UNARY_SQRT,
+  KILN_UNARY_FOURTH_POWER,
+  KILN_UNARY_THRESHOLD,  /* x above alpha, else 0 */
+  KILN_UNARY_SHRINK,     /* x moved towards 0 by alpha, or 0 where |x| is at most beta */
+  KILN_UNARY_SQRT,       /* from here on, arithmetic takes longer than memory does */
   KILN_UNARY_HALF_POWER, /* as pow: unlike a square root, it takes minus infinity */
   KILN_UNARY_MINUS_HALF_POWER,
   KILN_UNARY_RECIPROCAL,
   KILN_UNARY_EXP,
   KILN_UNARY_LOG,
+  KILN_UNARY_SIN,
+  KILN_UNARY_COS,
   KILN_UNARY_ERF,
   KILN_UNARY_SELU, /* beta * x, or beta * alpha * (e^x - 1) below 0 */
+  KILN_UNARY_CELU, /* x, or alpha * (e^(x / alpha) - 1) below 0; alpha is positive */
   KILN_UNARY_SOFTPLUS,
   KILN_UNARY_SOFTSIGN,
   KILN_UNARY_MISH,
@@ -65,8 +71,34 @@ typedef enum kiln_reduce_kind {
 typedef struct kiln_normalization {
   bool centered; /* if not, the mean counts as 0 */
   float epsilon;
-  const float *scale, *bias; /* one per column; `bias` may be NULL */
+  const float *scale, *bias;         /* one per column; `bias` may be NULL */
+  float *means, *inverse_deviations; /* results, one per row; either may be NULL */
 } kiln_normalization;
+
+/* Operators on bools and integers, and those that give or take bools. */
+typedef enum kiln_typed_kind {
+  KILN_TYPED_NONE,
+  KILN_TYPED_ADD,
+  KILN_TYPED_SUB,
+  KILN_TYPED_MUL,
+  KILN_TYPED_MIN,
+  KILN_TYPED_MAX,
+  KILN_TYPED_EQUAL,
+  KILN_TYPED_LESS,
+  KILN_TYPED_LESS_OR_EQUAL,
+  KILN_TYPED_GREATER,
+  KILN_TYPED_GREATER_OR_EQUAL,
+  KILN_TYPED_IS_NAN,
+  KILN_TYPED_NOT,
+  KILN_TYPED_AND,
+  KILN_TYPED_OR,
+  KILN_TYPED_XOR,
+  KILN_TYPED_WHERE,
+  KILN_TYPED_TO_FLOAT32,
+  KILN_TYPED_TO_INT32,
+  KILN_TYPED_TO_INT64,
+  KILN_TYPED_TO_BOOL,
+} kiln_typed_kind;
 
 /* In all but the reductions, y may be an input of the same shape and pitch. */
 
@@ -86,6 +118,9 @@ typedef void kiln_normalize_kernel(const kiln_normalization *normalization, size
                                    size_t columns, const float *x, size_t x_pitch, float *y,
                                    size_t y_pitch);
 
+/* On dense runs of `count` elements, with as many inputs as the operator has. */
+typedef void kiln_typed_loop(size_t count, const void *a, const void *b, const void *c, void *y);
+
 typedef struct kiln_math_kernels {
   kiln_activate_kernel *activate;
   kiln_unary_kernel *unary;
@@ -94,6 +129,8 @@ typedef struct kiln_math_kernels {
   kiln_reduce_kernel *reduce_columns; /* a result per column */
   kiln_softmax_kernel *softmax;       /* of each row */
   kiln_normalize_kernel *normalize;
+  /* The loop whose last input has this type, or NULL. */
+  kiln_typed_loop *(*find_typed)(kiln_typed_kind kind, kiln_type type);
 } kiln_math_kernels;
 
 #endif

@@ -8,4 +8,5 @@ const kiln_math_kernels KILN_ISA(kiln_math_kernels) = {
     .reduce_columns = KILN_ISA(kiln_math_reduce_columns),
     .softmax = KILN_ISA(kiln_math_softmax),
     .normalize = KILN_ISA(kiln_math_normalize),
+    .find_typed = KILN_ISA(kiln_math_find_typed),
 };

@@ -44,9 +44,8 @@ KILN_INLINE moments row_moments(bool centered, const float *x, size_t columns, d
   return m;
 }
 
-KILN_INLINE void write_row(bool biased, kiln_normalization how, moments m, const float *x,
-                           size_t columns, float *y) {
-  const float inverse = 1 / sqrtf(m.variance + how.epsilon);
+KILN_INLINE void write_row(bool biased, kiln_normalization how, moments m, float inverse,
+                           const float *x, size_t columns, float *y) {
   const kiln_vf pivot = kiln_vf_splat(m.pivot), gain = kiln_vf_splat(inverse);
   const kiln_vf shift = kiln_vf_splat(-m.offset * inverse);
   size_t i = 0;
@@ -76,10 +75,13 @@ void KILN_ISA(kiln_math_normalize)(const kiln_normalization *normalization, size
     if (row == 0) continue;
     const float *from = x + (row - 1) * x_pitch;
     float *to = y + (row - 1) * y_pitch;
+    const float inverse = 1 / sqrtf(current.variance + how.epsilon);
+    if (how.means) how.means[row - 1] = current.pivot + current.offset;
+    if (how.inverse_deviations) how.inverse_deviations[row - 1] = inverse;
     if (how.bias) {
-      write_row(true, how, current, from, columns, to);
+      write_row(true, how, current, inverse, from, columns, to);
     } else {
-      write_row(false, how, current, from, columns, to);
+      write_row(false, how, current, inverse, from, columns, to);
     }
   }
 }

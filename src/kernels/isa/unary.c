@@ -92,14 +92,21 @@ MAP(map_ceil, kiln_vf_ceil(x))
 MAP(map_round, kiln_vf_round(x))
 MAP(map_square, kiln_vf_mul(x, x))
 MAP(map_cube, kiln_vf_mul(kiln_vf_mul(x, x), x))
+MAP(map_fourth_power, kiln_vf_mul(kiln_vf_mul(x, x), kiln_vf_mul(x, x)))
+MAP(map_threshold, kiln_vf_select(kiln_vf_gt(x, alpha), x, ZERO))
+MAP(map_shrink, kiln_vf_select(kiln_vf_lt(x, kiln_vf_neg(beta)), kiln_vf_add(x, alpha),
+                               kiln_vf_select(kiln_vf_gt(x, beta), kiln_vf_sub(x, alpha), ZERO)))
 MAP(map_sqrt, kiln_vf_sqrt(x))
 MAP(map_half_power, half_power(x))
 MAP(map_minus_half_power, kiln_vf_div(ONE, half_power(x)))
 MAP(map_reciprocal, kiln_vf_div(ONE, x))
 MAP(map_exp, kiln_vf_exp(x))
 MAP(map_log, kiln_vf_log(x))
+MAP(map_sin, kiln_vf_sin(x))
+MAP(map_cos, kiln_vf_cos(x))
 MAP(map_erf, kiln_vf_erf(x))
 MAP(map_selu, kiln_vf_mul(beta, if_negative(x, kiln_vf_mul(alpha, kiln_vf_expm1_negative(x)), x)))
+MAP(map_celu, if_negative(x, kiln_vf_mul(alpha, kiln_vf_expm1_negative(kiln_vf_div(x, alpha))), x))
 MAP(map_softplus, kiln_vf_softplus(x))
 MAP(map_softsign, kiln_vf_div(x, kiln_vf_add(kiln_vf_abs(x), ONE)))
 MAP(map_mish, kiln_vf_mul(x, mish_gate(x)))
@@ -143,14 +150,20 @@ void KILN_ISA(kiln_math_unary)(const kiln_unary *unary, size_t rows, size_t colu
       [KILN_UNARY_ROUND] = map_round,
       [KILN_UNARY_SQUARE] = map_square,
       [KILN_UNARY_CUBE] = map_cube,
+      [KILN_UNARY_FOURTH_POWER] = map_fourth_power,
+      [KILN_UNARY_THRESHOLD] = map_threshold,
+      [KILN_UNARY_SHRINK] = map_shrink,
       [KILN_UNARY_SQRT] = map_sqrt,
       [KILN_UNARY_HALF_POWER] = map_half_power,
       [KILN_UNARY_MINUS_HALF_POWER] = map_minus_half_power,
       [KILN_UNARY_RECIPROCAL] = map_reciprocal,
       [KILN_UNARY_EXP] = map_exp,
       [KILN_UNARY_LOG] = map_log,
+      [KILN_UNARY_SIN] = map_sin,
+      [KILN_UNARY_COS] = map_cos,
       [KILN_UNARY_ERF] = map_erf,
       [KILN_UNARY_SELU] = map_selu,
+      [KILN_UNARY_CELU] = map_celu,
       [KILN_UNARY_SOFTPLUS] = map_softplus,
       [KILN_UNARY_SOFTSIGN] = map_softsign,
       [KILN_UNARY_MISH] = map_mish,

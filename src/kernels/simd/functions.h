@@ -85,6 +85,36 @@ KILN_INLINE kiln_vf kiln_vf_log(kiln_vf x) {
   return kiln_vf_select(kiln_vf_gt(x, zero), kiln_vf_select(kiln_vf_lt(x, infinity), y, x), edge);
 }
 
+/* sin(x + phase * pi), where `phase` is 0 or 1/2, with an error relative to 1. Angles too large to
+ * reduce exactly go through `exact`. */
+KILN_INLINE kiln_vf kiln_vf_wave(kiln_vf x, float phase, float (*exact)(float)) {
+  /* Pi in parts whose products with a half-integer below 2^15 are exact, and sin(r) / r in r^2. */
+  static const float pi[] = {3.140625f, 0.0009765625f, -8.82148743e-06f, -8.74227766e-08f};
+  static const float odd[] = {2.59626017e-06f, -0.000198053996f, 0.0083330106f, -0.166666582f, 1};
+  const kiln_vf one = kiln_vf_splat(1);
+  if (kiln_vf_largest(kiln_vf_select(kiln_vf_lt(kiln_vf_abs(x), kiln_vf_splat(1e5f)),
+                                     kiln_vf_zero(), one)) != 0) {
+    float lanes[KILN_LANES];
+    kiln_vf_store(lanes, x);
+    for (size_t i = 0; i < KILN_LANES; i++) lanes[i] = exact(lanes[i]);
+    return kiln_vf_load(lanes);
+  }
+  const kiln_vf offset = kiln_vf_splat(0x1.8p23f), shift = kiln_vf_splat(phase);
+  const kiln_vf n =
+      kiln_vf_sub(kiln_vf_add(kiln_vf_fma(x, kiln_vf_splat(0.318309886f), shift), offset), offset);
+  kiln_vf r = x;
+#pragma GCC unroll 4
+  for (size_t i = 0; i < KILN_COUNT(pi); i++)
+    r = kiln_vf_fnma(kiln_vf_sub(n, shift), kiln_vf_splat(pi[i]), r);
+  const kiln_vf half = kiln_vf_mul(n, kiln_vf_splat(0.5f));
+  r = kiln_vf_select(kiln_vf_eq(half, kiln_vf_sub(kiln_vf_add(half, offset), offset)), r,
+                     kiln_vf_neg(r));
+  return kiln_vf_mul(r, KILN_VF_POLYNOMIAL(kiln_vf_mul(r, r), odd));
+}
+
+KILN_INLINE kiln_vf kiln_vf_sin(kiln_vf x) { return kiln_vf_wave(x, 0, sinf); }
+KILN_INLINE kiln_vf kiln_vf_cos(kiln_vf x) { return kiln_vf_wave(x, 0.5f, cosf); }
+
 /* numerator / (1 + e^x) */
 KILN_INLINE kiln_vf kiln_vf_over_exp_plus_one(kiln_vf numerator, kiln_vf x) {
   return kiln_vf_div(numerator, kiln_vf_add(kiln_vf_exp(x), kiln_vf_splat(1)));

@@ -7,7 +7,7 @@
 /* clang-format off */
 #define KILN_MATH_OPS(X) \
   /* unary.c */ \
-  X(abs) X(acos) X(acosh) X(asin) X(asinh) X(atan) X(atanh) X(bitwise_not) X(ceil) X(celu) X(clip) \
+  X(abs) X(acos) X(acosh) X(asin) X(asinh) X(atan) X(atanh) X(bitwise_not) X(ceil) X(celu) \
   X(cos) X(cosh) X(elu) X(erf) X(exp) X(floor) X(gelu) X(hard_sigmoid) X(hard_swish) X(is_inf) \
   X(is_nan) X(leaky_relu) X(log) X(mish) X(neg) X(not) X(reciprocal) X(relu) X(round) X(selu) \
   X(shrink) X(sigmoid) X(sign) X(sin) X(sinh) X(softplus) X(softsign) X(sqrt) X(swish) X(tan) \
@@ -20,7 +20,7 @@
   X(reduce_l1) X(reduce_l2) X(reduce_log_sum) X(reduce_log_sum_exp) X(reduce_max) X(reduce_mean) \
   X(reduce_min) X(reduce_prod) X(reduce_sum) X(reduce_sum_square) \
   /* the rest */ \
-  X(arg_max) X(arg_min) X(cast) X(cum_prod) X(cum_sum) X(hardmax) X(layer_normalization) \
+  X(arg_max) X(arg_min) X(cast) X(clip) X(cum_prod) X(cum_sum) X(hardmax) X(layer_normalization) \
   X(log_softmax) X(lp_normalization) X(rms_normalization) X(softmax) X(where)
 /* clang-format on */
 

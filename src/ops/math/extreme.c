@@ -1,0 +1,142 @@
+/* ArgMax, ArgMin and Hardmax: where each line's extreme is. As in NumPy, NaN is the most extreme.
+ */
+#include <math.h>
+#include <string.h>
+
+#include "kernels/math.h"
+#include "ops/math/lines.h"
+#include "ops/math/types.h"
+#include "ops/registry.h"
+
+typedef struct search {
+  kiln_lines lines;
+  bool smallest, last;
+} search;
+
+static int64_t axis_of(const kiln_node *node) {
+  return kiln_attr_int(node, "axis", node->op == &kiln_op_hardmax ? -1 : 0);
+}
+
+static search search_of(const kiln_call *call) {
+  const kiln_node *node = call->node;
+  return (search){kiln_lines_along(&call->in[0], axis_of(node)), node->op == &kiln_op_arg_min,
+                  kiln_attr_int(node, "select_last_index", 0) != 0};
+}
+
+static size_t find_extreme(const kiln_view *x, const search *s, size_t line) {
+  const size_t size = kiln_type_size(x->type), length = s->lines.length;
+  const void *best = NULL;
+  size_t found = 0;
+  for (size_t step = 0; step < length; step++) {
+    const size_t i = s->last ? length - 1 - step : step;
+    const void *next = (const char *)x->data + kiln_line_element(s->lines, line, i) * size;
+    if (isnan(kiln_load_real(x->type, next, 0))) return i;
+    if (best && !kiln_element_less(x->type, s->smallest ? next : best, s->smallest ? best : next))
+      continue;
+    best = next;
+    found = i;
+  }
+  return found;
+}
+
+static kiln_status *arg_infer(const kiln_infer *infer) {
+  const kiln_shape *shape = &infer->in[0]->shape;
+  int along;
+  KILN_TRY(kiln_expect_types(infer, 0, KILN_NUMBERS));
+  KILN_TRY(kiln_resolve_axis(axis_of(infer->node), shape->rank, &along));
+  if (kiln_dim_is(shape->dims[along], 0))
+    return kiln_invalid("axis %d of shape %s is empty; expected at least one element", along,
+                        kiln_shape_label(shape).text);
+
+  kiln_fact *y = &infer->out[0];
+  *y = (kiln_fact){KILN_INT64};
+  for (int axis = 0; axis < shape->rank; axis++)
+    if (axis != along || kiln_attr_int(infer->node, "keepdims", 1))
+      y->shape.dims[y->shape.rank++] = axis == along ? kiln_dim_of(1) : shape->dims[axis];
+  return NULL;
+}
+
+static kiln_status *arg_reference(const kiln_call *call) {
+  const search s = search_of(call);
+  for (size_t line = 0; line < kiln_lines_count(s.lines); line++)
+    ((int64_t *)call->out[0].data)[line] = (int64_t)find_extreme(&call->in[0], &s, line);
+  return NULL;
+}
+
+/* `extreme` is one of the line's elements. */
+static int64_t locate(const search *s, const float *line, float extreme) {
+  const ptrdiff_t direction = s->last ? -1 : 1, stride = (ptrdiff_t)s->lines.inner;
+  ptrdiff_t i = s->last ? (ptrdiff_t)s->lines.length - 1 : 0;
+  if (isnan(extreme)) {
+    while (!isnan(line[i * stride])) i += direction;
+  } else {
+    while (line[i * stride] != extreme) i += direction;
+  }
+  return i;
+}
+
+static kiln_status *arg_run(const kiln_tile *tile) {
+  const search *s = tile->params;
+  const kiln_math_kernels *math = tile->kernels->math;
+  const kiln_reduce_kind kind = s->smallest ? KILN_REDUCE_MIN : KILN_REDUCE_MAX;
+  const kiln_range share = kiln_tile_range(tile, kiln_strip_count(s->lines));
+  for (size_t i = share.begin; i < share.end; i++) {
+    const kiln_strip strip = kiln_strip_at(s->lines, i);
+    const float *x = (const float *)tile->call->in[0].data + strip.first_element;
+    int64_t *y = (int64_t *)tile->call->out[0].data + strip.first_line;
+    float extremes[KILN_STRIP_LINES];
+    if (s->lines.inner == 1) {
+      math->reduce_rows(kind, 1, s->lines.length, x, s->lines.length, extremes);
+    } else {
+      math->reduce_columns(kind, s->lines.length, strip.width, x, s->lines.inner, extremes);
+    }
+    for (size_t line = 0; line < strip.width; line++) y[line] = locate(s, x + line, extremes[line]);
+  }
+  return NULL;
+}
+
+static kiln_status *arg_plan(const kiln_planning *planning, kiln_step *step) {
+  if (planning->call.in[0].type != KILN_FLOAT32) {
+    step->reason = KILN_ONLY_FLOAT32;
+    return NULL;
+  }
+  const search s = search_of(&planning->call);
+  step->kernel = "find_extreme";
+  step->params = kiln_arena_copy(planning->arena, &s, sizeof s);
+  step->phases[0] = kiln_lines_phase(planning, s.lines, 0.4, arg_run);
+  return NULL;
+}
+
+static kiln_status *hardmax_infer(const kiln_infer *infer) {
+  return kiln_infer_along_axis(infer, axis_of(infer->node));
+}
+
+static kiln_status *hardmax_reference(const kiln_call *call) {
+  const search s = search_of(call);
+  const kiln_view *y = &call->out[0];
+  memset(y->data, 0, kiln_view_bytes(y));
+  for (size_t line = 0; line < kiln_lines_count(s.lines); line++)
+    kiln_store_real(y->type, y->data,
+                    kiln_line_element(s.lines, line, find_extreme(&call->in[0], &s, line)), 1);
+  return NULL;
+}
+
+#define ARG(onnx_name)                                                        \
+  {                                                                           \
+    .name = (onnx_name), .min_inputs = 1, .max_inputs = 1,                    \
+    .attrs = KILN_ATTRS({"axis", KILN_ATTR_INT}, {"keepdims", KILN_ATTR_INT}, \
+                        {"select_last_index", KILN_ATTR_INT}),                \
+    .infer = arg_infer, .reference = arg_reference, .plan = arg_plan          \
+  }
+
+const kiln_op kiln_op_arg_max = ARG("ArgMax");
+const kiln_op kiln_op_arg_min = ARG("ArgMin");
+
+const kiln_op kiln_op_hardmax = {
+    .name = "Hardmax",
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .attrs = KILN_ATTRS({"axis", KILN_ATTR_INT}),
+    .infer = hardmax_infer,
+    .reference = hardmax_reference,
+};
