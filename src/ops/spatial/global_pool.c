@@ -1,6 +1,7 @@
 /* GlobalAveragePool and GlobalMaxPool. */
 #include <math.h>
 
+#include "kernels/math.h"
 #include "kernels/spatial.h"
 #include "ops/registry.h"
 #include "ops/spatial/image.h"
@@ -36,7 +37,7 @@ static kiln_status *global_pool_reference(const kiln_call *call) {
 /* Tiles share out blocks of this many channels. */
 enum { BLOCK = 64 };
 
-static kiln_status *global_pool_tile(const kiln_tile *tile) {
+static kiln_status *pixels_tile(const kiln_tile *tile) {
   const kiln_spatial_kernels *kernels = tile->kernels->spatial;
   const kiln_view *x = &tile->call->in[0], *y = &tile->call->out[0];
   const size_t channels = kiln_view_columns(x), blocks = kiln_div_up(channels, BLOCK);
@@ -61,17 +62,35 @@ static kiln_status *global_pool_tile(const kiln_tile *tile) {
   return NULL;
 }
 
+static kiln_status *planes_tile(const kiln_tile *tile) {
+  const kiln_view *x = &tile->call->in[0];
+  const bool max = is_max(tile->call->node);
+  const size_t pixels = kiln_view_span(x, 2, x->rank);
+  const kiln_range planes = kiln_tile_range(tile, kiln_view_span(x, 0, 2));
+  float *y = tile->call->out[0].data;
+  tile->kernels->math->reduce_rows(
+      max ? KILN_REDUCE_MAX : KILN_REDUCE_SUM, planes.end - planes.begin, pixels,
+      (const float *)x->data + planes.begin * pixels, pixels, y + planes.begin);
+  for (size_t plane = planes.begin; plane < planes.end && !max; plane++) y[plane] /= (float)pixels;
+  return NULL;
+}
+
 static kiln_status *global_pool_plan(const kiln_planning *planning, kiln_step *step) {
+  const kiln_node *node = planning->call.node;
   const kiln_view *x = &planning->call.in[0];
   if (kiln_view_count(x) == 0) step->reason = "the image is empty";
-  if (!kiln_plan_float_pixels(planning, step)) return NULL;
+  if (x->type != KILN_FLOAT32) step->reason = "only float32 is tuned";
+  if (step->reason) return NULL;
 
-  const size_t items = (size_t)x->shape[0] * kiln_div_up(kiln_view_columns(x), BLOCK);
-  step->kernel = is_max(planning->call.node) ? "global_max_pool" : "global_average_pool";
-  step->phases[0] = (kiln_phase){
-      global_pool_tile, kiln_tile_count(planning, items, (double)kiln_view_count(x) * 0.06)};
-  step->pitched_inputs = KILN_INPUT(0);
-  step->pitched_outputs = true;
+  const bool planar = !kiln_channels_last(node);
+  const size_t channels = kiln_image_of(node, x).channels;
+  const size_t items = (size_t)x->shape[0] * (planar ? channels : kiln_div_up(channels, BLOCK));
+  step->kernel = is_max(node) ? "global_max_pool" : "global_average_pool";
+  step->phases[0] =
+      (kiln_phase){planar ? planes_tile : pixels_tile,
+                   kiln_tile_count(planning, items, (double)kiln_view_count(x) * 0.06)};
+  step->pitched_inputs = planar ? 0 : KILN_INPUT(0);
+  step->pitched_outputs = !planar;
   return NULL;
 }
 

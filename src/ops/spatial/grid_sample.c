@@ -5,6 +5,7 @@
 #include "ops/registry.h"
 #include "ops/spatial/image.h"
 #include "ops/spatial/sampling.h"
+#include "ops/tensor/rule.h"
 
 enum { ZEROS, BORDER, REFLECTION };
 enum { MAX_AXIS_TAPS = 4, MAX_TAPS = MAX_AXIS_TAPS * MAX_AXIS_TAPS * MAX_AXIS_TAPS };
@@ -19,10 +20,10 @@ static kiln_status *params_of(const kiln_node *node, grid_params *out) {
   static const kiln_filter filters[] = {KILN_FILTER_LINEAR, KILN_FILTER_NEAREST, KILN_FILTER_CUBIC};
   static const char *const paddings[] = {"zeros", "border", "reflection", NULL};
   int mode;
-  KILN_TRY(kiln_attr_choice(node, "mode", modes, &mode));
+  KILN_TRY(kiln_read_choice(node, "mode", modes, &mode));
   out->filter = filters[mode];
   out->align_corners = kiln_attr_int(node, "align_corners", 0) != 0;
-  return kiln_attr_choice(node, "padding_mode", paddings, &out->padding);
+  return kiln_read_choice(node, "padding_mode", paddings, &out->padding);
 }
 
 static kiln_status *grid_sample_infer(const kiln_infer *infer) {

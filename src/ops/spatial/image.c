@@ -1,7 +1,5 @@
 #include "ops/spatial/image.h"
 
-#include <string.h>
-
 kiln_image kiln_image_of(const kiln_node *node, const kiln_view *view) {
   const int first = kiln_first_spatial_axis(node);
   return (kiln_image){
@@ -47,18 +45,4 @@ bool kiln_plan_float_pixels(const kiln_planning *planning, kiln_step *step) {
   if (kiln_channel_axis(call->node, call->in[0].rank) != call->in[0].rank - 1)
     step->reason = "only channels-last images are tuned";
   return !step->reason;
-}
-
-kiln_status *kiln_attr_choice(const kiln_node *node, const char *attr, const char *const *names,
-                              int *out) {
-  const char *given = kiln_attr_string(node, attr, names[0]);
-  for (*out = 0; names[*out]; ++*out)
-    if (strcmp(given, names[*out]) == 0) return NULL;
-
-  kiln_text expected = {0};
-  for (int i = 0; names[i]; i++) kiln_text_printf(&expected, i ? ", %s" : "%s", names[i]);
-  kiln_status *status =
-      kiln_invalid("'%s' is '%s', expected one of %s", attr, given, kiln_text_string(&expected));
-  kiln_text_free(&expected);
-  return status;
 }

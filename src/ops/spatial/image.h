@@ -25,8 +25,4 @@ kiln_status *kiln_check_float_list(const kiln_infer *infer, int index, const cha
  * gives `step` the reason. */
 bool kiln_plan_float_pixels(const kiln_planning *planning, kiln_step *step);
 
-/* The place of a string attribute in `names`, which ends with NULL; the first is the default. */
-kiln_status *kiln_attr_choice(const kiln_node *node, const char *attr, const char *const *names,
-                              int *out);
-
 #endif

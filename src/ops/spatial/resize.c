@@ -6,6 +6,7 @@
 #include "ops/registry.h"
 #include "ops/spatial/image.h"
 #include "ops/spatial/sampling.h"
+#include "ops/tensor/rule.h"
 
 enum { ROI = 1, SCALES, SIZES };
 enum { STRETCH, NOT_LARGER, NOT_SMALLER };
@@ -19,7 +20,7 @@ typedef struct resize_attrs {
 static kiln_status *attrs_of(const kiln_node *node, int rank, resize_attrs *out) {
   static const char *const policies[] = {"stretch", "not_larger", "not_smaller", NULL};
   KILN_TRY(kiln_sampling_of(node, &out->sampling));
-  KILN_TRY(kiln_attr_choice(node, "keep_aspect_ratio_policy", policies, &out->policy));
+  KILN_TRY(kiln_read_choice(node, "keep_aspect_ratio_policy", policies, &out->policy));
   size_t count;
   const int64_t *axes = kiln_attr_ints(node, "axes", &count);
   unsigned seen = 0;

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "ops/spatial/image.h"
+#include "ops/tensor/rule.h"
 
 enum { HALF_PIXEL, SYMMETRIC, PYTORCH, ALIGN_CORNERS, ASYMMETRIC, TF_NEAREST, CROP };
 enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL };
@@ -22,9 +22,9 @@ kiln_status *kiln_sampling_of(const kiln_node *node, kiln_sampling *out) {
   static const char *const roundings[] = {"round_prefer_floor", "round_prefer_ceil", "floor",
                                           "ceil", NULL};
   int filter;
-  KILN_TRY(kiln_attr_choice(node, "mode", filters, &filter));
-  KILN_TRY(kiln_attr_choice(node, "coordinate_transformation_mode", transforms, &out->transform));
-  KILN_TRY(kiln_attr_choice(node, "nearest_mode", roundings, &out->rounding));
+  KILN_TRY(kiln_read_choice(node, "mode", filters, &filter));
+  KILN_TRY(kiln_read_choice(node, "coordinate_transformation_mode", transforms, &out->transform));
+  KILN_TRY(kiln_read_choice(node, "nearest_mode", roundings, &out->rounding));
   out->filter = (kiln_filter)filter;
   out->antialias = kiln_attr_int(node, "antialias", 0) != 0;
   out->exclude_outside = kiln_attr_int(node, "exclude_outside", 0) != 0;
