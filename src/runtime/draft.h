@@ -1,0 +1,59 @@
+/* A plan in the making. Its stages run in the order declared, under guards of both arenas. */
+#ifndef KILN_RUNTIME_DRAFT_H
+#define KILN_RUNTIME_DRAFT_H
+
+#include "runtime/offsets.h"
+#include "runtime/plan.h"
+
+/* What the planner knows of one value. */
+typedef struct kiln_slot {
+  kiln_fact fact; /* has `data` if the contents exist already */
+  kiln_operand operand;
+  size_t bytes;
+  kiln_buffer *buffer; /* holds contents that planning computed */
+  bool fixed;          /* the contents follow from constants and shapes */
+  bool deferred;       /* to a later stretch */
+  bool live;           /* a step or the run reads it */
+  bool escapes;        /* it is read after the stretch */
+
+  bool needs_dense;
+  struct kiln_slot *parent; /* in whose storage it lies, `parent_offset` bytes in */
+  size_t parent_offset;
+  bool has_parent_pitch;
+  kiln_lifetime lifetime; /* of its storage, if it has no parent */
+  bool in_block_list;
+} kiln_slot;
+
+typedef struct kiln_draft_step {
+  const kiln_node *node;
+  kiln_step step;
+  kiln_slot **in, **out; /* one array; NULL for an input that is left out */
+  bool is_view;          /* nothing remains to be run */
+  kiln_lifetime workspace;
+} kiln_draft_step;
+
+typedef struct kiln_draft {
+  const kiln_plan_request *request;
+  kiln_arena *arena; /* freed once the plan is made */
+  kiln_plan *plan;
+  kiln_slot **slots; /* by value id; NULL if the stretch has no use for the value */
+  kiln_draft_step *steps;
+  size_t step_count;
+} kiln_draft;
+
+/* Infers shapes, computes what is fixed, and chooses a step for each node that remains. */
+kiln_status *kiln_draft_steps(kiln_draft *draft);
+/* Lets tensors share storage, gives each its base, offset and pitch, and sizes the block. */
+kiln_status *kiln_draft_storage(kiln_draft *draft);
+
+/* Refuses a stretch that needs `bytes`, if that is more than the run may still take. */
+kiln_status *kiln_draft_check_budget(const kiln_draft *draft, size_t bytes);
+
+/* The slot of graph output `port`, if it is wanted and this stretch delivers it. */
+static inline kiln_slot *kiln_draft_result(const kiln_draft *draft, size_t port) {
+  if (!draft->request->wanted[port]) return NULL;
+  kiln_slot *slot = draft->slots[draft->request->graph->outputs[port].value->id];
+  return slot->deferred ? NULL : slot;
+}
+
+#endif

@@ -1,0 +1,303 @@
+#include <string.h>
+
+#include "runtime/draft.h"
+#include "runtime/pack_store.h"
+
+enum {
+  /* A node with fixed inputs is computed once, by its reference, if it touches this few elements.
+   * A larger one is left to its tuned kernel, which costs less than planning each new shape would;
+   * if it has none, it is computed once too, as long as the plan's budget lasts. */
+  SMALL_NODE_ELEMENTS = 4096,
+  FIXED_BYTES_BUDGET = 16 * 1024 * 1024,
+};
+
+/* The address of every empty tensor. */
+static _Alignas(KILN_CACHE_LINE) const char nothing[1];
+
+typedef struct walk {
+  kiln_draft *draft;
+  kiln_symbols *symbols; /* the graph's own table may only be read */
+  size_t fixed_bytes;
+  /* For one node at a time. */
+  const kiln_fact **in;
+  kiln_fact *out;
+  kiln_view *views;
+} walk;
+
+static void set_contents(kiln_slot *slot, const void *data) {
+  slot->fact.data = data;
+  slot->fact.symbolic = NULL;
+  slot->operand.view.data = (void *)data;
+  slot->operand.base = KILN_BASE_NONE;
+  slot->fixed = true;
+}
+
+/* The fact's shape must be known. */
+static void set_fact(kiln_slot *slot, const kiln_fact *fact, int base) {
+  slot->fact = *fact;
+  slot->operand = (kiln_operand){.view = kiln_view_of(fact), .base = base};
+  slot->bytes = kiln_view_bytes(&slot->operand.view);
+  if (fact->data || !slot->bytes) set_contents(slot, slot->bytes ? fact->data : nothing);
+}
+
+static void release_buffer(void *buffer) { kiln_buffer_release(buffer); }
+
+/* Gives the slot contents, which the caller then writes. */
+static kiln_status *allocate_contents(walk *w, kiln_slot *slot) {
+  KILN_TRY(kiln_buffer_create(w->draft->request->allocator, slot->bytes, &slot->buffer));
+  kiln_arena_defer(w->draft->arena, release_buffer, slot->buffer);
+  w->fixed_bytes += slot->bytes;
+  set_contents(slot, kiln_buffer_data(slot->buffer));
+  return NULL;
+}
+
+/* ---- Which nodes the wanted outputs need ---- */
+
+static kiln_slot *slot_of(kiln_draft *draft, const kiln_value *value) {
+  kiln_slot **slot = &draft->slots[value->id];
+  if (*slot) return *slot;
+  *slot = KILN_NEW(draft->arena, kiln_slot, 1);
+  if (kiln_value_is_constant(value))
+    set_fact(*slot, &value->fact, KILN_BASE_NONE);
+  else
+    (*slot)->deferred = true; /* until its node is planned */
+  return *slot;
+}
+
+static void add_given(kiln_draft *draft, const kiln_given *given) {
+  kiln_slot *slot = slot_of(draft, given->value);
+  const kiln_fact fact = kiln_fact_of(&given->operand.view);
+  set_fact(slot, &fact, given->operand.base);
+  slot->fixed = given->fixed || !slot->bytes;
+  slot->deferred = false;
+}
+
+static bool is_awaited(const kiln_draft *draft, const kiln_node *node) {
+  for (int i = 0; i < node->output_count; i++) {
+    const kiln_slot *slot = draft->slots[node->outputs[i]->id];
+    if (slot && slot->deferred) return true;
+  }
+  return false;
+}
+
+static void add_needed_slots(kiln_draft *draft) {
+  const kiln_plan_request *request = draft->request;
+  const kiln_graph *graph = request->graph;
+  draft->slots = KILN_NEW(draft->arena, kiln_slot *, graph->value_count);
+  for (size_t i = 0; i < request->given_count; i++) add_given(draft, &request->given[i]);
+  for (size_t port = 0; port < graph->output_count; port++)
+    if (request->wanted[port]) slot_of(draft, graph->outputs[port].value);
+  for (const kiln_node *node = graph->last; node; node = node->previous) {
+    if (!is_awaited(draft, node)) continue;
+    for (int i = 0; i < node->input_count; i++)
+      if (node->inputs[i]) slot_of(draft, node->inputs[i]);
+  }
+}
+
+/* ---- One node ---- */
+
+/* Turns contents that the rule gave as expressions into data, if they are all numbers. */
+static kiln_status *store_symbolic(walk *w, kiln_slot *slot) {
+  const kiln_dim *symbolic = slot->fact.symbolic;
+  const size_t count = kiln_view_count(&slot->operand.view);
+  slot->fact.symbolic = NULL;
+  for (size_t i = 0; i < count; i++)
+    if (!kiln_dim_known(symbolic[i])) return NULL;
+  KILN_TRY(allocate_contents(w, slot));
+  for (size_t i = 0; i < count; i++)
+    kiln_store_integer(slot->fact.type, slot->operand.view.data, i, symbolic[i].value);
+  return NULL;
+}
+
+/* Leaves the outputs deferred if a size depends on data that does not exist yet. */
+static kiln_status *infer_outputs(walk *w, const kiln_draft_step *s) {
+  const kiln_node *node = s->node;
+  bool has_all_data = true;
+  for (int i = 0; i < node->input_count; i++) {
+    if (s->in[i] && s->in[i]->deferred) return NULL;
+    w->in[i] = s->in[i] ? &s->in[i]->fact : NULL;
+    has_all_data &= !s->in[i] || s->in[i]->fact.data;
+  }
+  memset(w->out, 0, (size_t)node->output_count * sizeof *w->out);
+  KILN_TRY(kiln_op_infer(&(kiln_infer){node, w->draft->arena, w->symbols,
+                                       w->draft->request->bindings, w->in, w->out}));
+  for (int i = 0; i < node->output_count; i++) {
+    if (kiln_shape_known(&w->out[i].shape)) continue;
+    if (!has_all_data) return NULL;
+    return kiln_blame_node(kiln_errorf(KILN_INTERNAL, "output %d has no known shape", i), node);
+  }
+  for (int i = 0; i < node->output_count; i++) {
+    kiln_slot *slot = s->out[i];
+    set_fact(slot, &w->out[i], KILN_BASE_BLOCK);
+    slot->deferred = false;
+    if (slot->fact.symbolic) KILN_TRY(store_symbolic(w, slot));
+  }
+  return NULL;
+}
+
+static kiln_call call_of(walk *w, const kiln_draft_step *s) {
+  for (int i = 0; i < kiln_operand_count(s->node); i++)
+    w->views[i] = s->in[i] ? s->in[i]->operand.view : (kiln_view){0};
+  return (kiln_call){s->node, w->views, w->views + s->node->input_count,
+                     w->draft->request->allocator};
+}
+
+static kiln_status *compute_now(walk *w, const kiln_draft_step *s) {
+  for (int i = 0; i < s->node->output_count; i++) KILN_TRY(allocate_contents(w, s->out[i]));
+  const kiln_call call = call_of(w, s);
+  return s->node->op->reference(&call);
+}
+
+static kiln_status *run_reference(const kiln_tile *tile) {
+  return tile->call->node->op->reference(tile->call);
+}
+
+static kiln_status *choose_kernel(walk *w, kiln_draft_step *s) {
+  const kiln_plan_request *request = w->draft->request;
+  const kiln_op *op = s->node->op;
+  if (op->plan) {
+    const kiln_planning planning = {call_of(w, s),         request->kernels,    request->threads,
+                                    w->draft->plan->arena, kiln_pack_store_get, request->packs};
+    KILN_TRY(op->plan(&planning, &s->step));
+  }
+  if (s->step.kernel) return NULL;
+  const char *reason = op->plan ? "no tuned kernel takes these types and shapes"
+                                : "the operator has no tuned kernel";
+  s->step = (kiln_step){.kernel = "reference",
+                        .reason = s->step.reason ? s->step.reason : reason,
+                        .phases = {{run_reference, 1}},
+                        .multiply_adds = s->step.multiply_adds};
+  return NULL;
+}
+
+static bool all_fixed(kiln_slot *const *slots, int count) {
+  for (int i = 0; i < count; i++)
+    if (slots[i] && !slots[i]->fixed) return false;
+  return true;
+}
+
+static bool is_small(const kiln_draft_step *s) {
+  size_t room = SMALL_NODE_ELEMENTS;
+  for (int i = 0; i < kiln_operand_count(s->node); i++) {
+    const size_t elements = s->in[i] ? kiln_view_count(&s->in[i]->operand.view) : 0;
+    if (elements > room) return false;
+    room -= elements;
+  }
+  return true;
+}
+
+static void plan_reshape(kiln_draft_step *s) {
+  kiln_slot *in = s->in[0], *out = s->out[0];
+  if (in->fact.data) {
+    set_contents(out, in->fact.data);
+    out->buffer = in->buffer;
+    out->fixed = in->fixed;
+  }
+  s->is_view = true;
+}
+
+/* Either makes `s` a step, or leaves its outputs fixed. */
+static kiln_status *plan_node(walk *w, kiln_draft_step *s) {
+  const kiln_node *node = s->node;
+  if ((node->op->flags & KILN_OP_RESHAPE) && node->output_count == 1) {
+    plan_reshape(s);
+    return NULL;
+  }
+  size_t bytes = 0;
+  for (int i = 0; i < node->output_count; i++)
+    if (!kiln_size_add(bytes, s->out[i]->bytes, &bytes)) bytes = SIZE_MAX;
+  KILN_TRY(kiln_draft_check_budget(w->draft, bytes));
+
+  const bool may_compute =
+      all_fixed(s->in, node->input_count) && w->fixed_bytes + bytes <= FIXED_BYTES_BUDGET;
+  if (may_compute && is_small(s)) return compute_now(w, s);
+  for (int i = 0; i < node->output_count; i++) {
+    /* The step writes every output, even one whose contents the rule knew. */
+    w->out[i] = (kiln_fact){s->out[i]->fact.type, s->out[i]->fact.shape};
+    *s->out[i] = (kiln_slot){0};
+    set_fact(s->out[i], &w->out[i], KILN_BASE_BLOCK);
+  }
+  KILN_TRY(choose_kernel(w, s));
+  return may_compute && s->step.phases[0].run == run_reference ? compute_now(w, s) : NULL;
+}
+
+static kiln_status *visit(walk *w, const kiln_node *node) {
+  kiln_draft *draft = w->draft;
+  kiln_draft_step *s = &draft->steps[draft->step_count];
+  *s = (kiln_draft_step){.node = node};
+  s->in = KILN_NEW(draft->arena, kiln_slot *, (size_t)kiln_operand_count(node));
+  s->out = s->in + node->input_count;
+  for (int i = 0; i < node->input_count; i++)
+    s->in[i] = node->inputs[i] ? draft->slots[node->inputs[i]->id] : NULL;
+  for (int i = 0; i < node->output_count; i++) s->out[i] = slot_of(draft, node->outputs[i]);
+
+  KILN_TRY(infer_outputs(w, s));
+  if (s->out[0]->deferred) {
+    draft->plan->is_last = false;
+    for (int i = 0; i < node->input_count; i++) {
+      if (!s->in[i] || s->in[i]->deferred || s->in[i]->escapes) continue;
+      s->in[i]->escapes = true;
+      KILN_APPEND(draft->plan->arena, draft->plan->carried, draft->plan->carried_count,
+                  ((kiln_given){.value = node->inputs[i]}));
+    }
+    return NULL;
+  }
+  if (all_fixed(s->out, node->output_count)) return NULL;
+  kiln_status *status = plan_node(w, s);
+  if (status) return kiln_blame_node(status, node);
+  draft->step_count += !all_fixed(s->out, node->output_count);
+  return NULL;
+}
+
+/* ---- What remains once shapes are known ---- */
+
+static void mark_live(kiln_draft *draft, kiln_slot *slot) {
+  if (!slot || slot->live) return;
+  slot->live = true;
+  if (!slot->buffer) return;
+  kiln_arena_defer(draft->plan->arena, release_buffer, kiln_buffer_retain(slot->buffer));
+  draft->plan->bytes += slot->bytes;
+}
+
+/* Drops the steps whose outputs were wanted only for their shapes. */
+static void drop_dead_steps(kiln_draft *draft) {
+  for (size_t port = 0; port < draft->request->graph->output_count; port++) {
+    kiln_slot *result = kiln_draft_result(draft, port);
+    if (result) result->escapes = true;
+    mark_live(draft, result);
+  }
+  for (size_t i = 0; i < draft->plan->carried_count; i++)
+    mark_live(draft, draft->slots[draft->plan->carried[i].value->id]);
+
+  size_t first_kept = draft->step_count;
+  for (size_t index = draft->step_count; index-- > 0;) {
+    const kiln_draft_step *s = &draft->steps[index];
+    bool live = false;
+    for (int i = 0; i < s->node->output_count; i++) live |= s->out[i]->live && s->out[i]->bytes;
+    if (!live) continue;
+    for (int i = 0; i < s->node->input_count; i++) {
+      if (s->is_view && i > 0) s->in[i] = NULL; /* a reshape's other inputs only gave its shape */
+      mark_live(draft, s->in[i]);
+    }
+    if (--first_kept != index) draft->steps[first_kept] = *s;
+  }
+  draft->steps += first_kept;
+  draft->step_count -= first_kept;
+}
+
+kiln_status *kiln_draft_steps(kiln_draft *draft) {
+  const kiln_graph *graph = draft->request->graph;
+  add_needed_slots(draft);
+  draft->steps = KILN_NEW(draft->arena, kiln_draft_step, graph->node_count);
+  const size_t most = kiln_most_operands(graph);
+  walk w = {.draft = draft,
+            .symbols = kiln_symbols_create(draft->arena),
+            .in = KILN_NEW(draft->arena, const kiln_fact *, most),
+            .out = KILN_NEW(draft->arena, kiln_fact, most),
+            .views = KILN_NEW(draft->arena, kiln_view, most)};
+  draft->plan->is_last = true;
+  for (const kiln_node *node = graph->first; node; node = node->next)
+    if (is_awaited(draft, node)) KILN_TRY(visit(&w, node));
+  drop_dead_steps(draft);
+  return NULL;
+}

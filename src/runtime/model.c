@@ -1,0 +1,149 @@
+#include "runtime/model.h"
+
+#include <string.h>
+
+#include "passes/passes.h"
+#include "runtime/run.h"
+#include "runtime/sized.h"
+
+static bool is_default_or(const char *given, const char *name) {
+  return !given || !*given || strcmp(given, name) == 0;
+}
+
+kiln_status *kiln_model_options_read(const kiln_context *context, const kiln_model_options *given,
+                                     kiln_model_options *out) {
+  KILN_TRY(KILN_READ_SIZED(kiln_model_options, given, out));
+  if (!is_default_or(out->engine, "kiln"))
+    return kiln_unsupported("there is no engine '%s': expected 'kiln'", out->engine);
+  if (!is_default_or(out->precision, "f32") && !is_default_or(out->precision, "auto"))
+    return kiln_unsupported("there is no precision '%s': expected 'f32' or 'auto'", out->precision);
+  if (!is_default_or(out->device, "cpu"))
+    return kiln_unsupported("there is no device '%s': expected 'cpu'", out->device);
+  if (!out->max_run_bytes) out->max_run_bytes = context->machine_memory;
+  out->max_run_bytes = KILN_MIN(out->max_run_bytes, PTRDIFF_MAX / 2);
+  return NULL;
+}
+
+/* What the model declares, with the gaps filled from what the shape rules found. */
+static kiln_tensor_info describe_port(const kiln_port *port) {
+  const kiln_fact *declared = &port->declared, *found = &port->value->fact;
+  const kiln_shape *shape =
+      declared->shape.rank == KILN_UNKNOWN_RANK ? &found->shape : &declared->shape;
+  kiln_tensor_info info = {.name = port->name,
+                           .type = found->type != KILN_UNDEFINED ? found->type : declared->type,
+                           .rank = shape->rank,
+                           .optional = port->fallback != NULL};
+  for (int axis = 0; axis < info.rank; axis++) {
+    info.shape[axis] = kiln_dim_known(shape->dims[axis]) ? shape->dims[axis].value : -1;
+    info.dim_names[axis] = kiln_dim_symbol_name(shape->dims[axis]);
+  }
+  return info;
+}
+
+static kiln_status *index_ports(kiln_arena *arena, kiln_port *ports, size_t count, kiln_map *by_name,
+                                const kiln_tensor_info **out) {
+  kiln_tensor_info *infos = KILN_NEW(arena, kiln_tensor_info, count);
+  *by_name = (kiln_map){.arena = arena};
+  for (size_t i = count; i-- > 0;) {
+    infos[i] = describe_port(&ports[i]);
+    if (infos[i].type == KILN_STRING)
+      return kiln_unsupported("'%s' is a string tensor, and Kiln runs only numeric ones",
+                              ports[i].name);
+    kiln_map_put(by_name, ports[i].name, strlen(ports[i].name), &ports[i]);
+  }
+  *out = infos;
+  return NULL;
+}
+
+static size_t constant_bytes(const kiln_value *value) {
+  if (!kiln_value_is_constant(value)) return 0;
+  const kiln_view view = kiln_view_of(&value->fact);
+  return kiln_view_bytes(&view);
+}
+
+static size_t count_weight_bytes(const kiln_graph *graph) {
+  size_t bytes = 0;
+  for (size_t id = 0; id < graph->value_count; id++)
+    if (graph->values[id]->use_count) bytes += constant_bytes(graph->values[id]);
+  for (size_t i = 0; i < graph->input_count; i++)
+    bytes += constant_bytes(graph->inputs[i].fallback);
+  return bytes;
+}
+
+typedef struct assembly {
+  kiln_graph *graph;
+  kiln_passes passes;
+  kiln_model *model;
+} assembly;
+
+static kiln_status *assemble(void *argument) {
+  assembly *a = argument;
+  kiln_graph *graph = a->graph;
+  if (a->passes == KILN_RUN_PASSES) {
+    KILN_TRY(kiln_optimize(graph));
+    KILN_TRY(kiln_lay_out_for_cpu(graph));
+  }
+  kiln_model *model = a->model = KILN_NEW(graph->arena, kiln_model, 1);
+  model->graph = graph;
+  model->most_operands = kiln_most_operands(graph);
+  model->weight_bytes = count_weight_bytes(graph);
+  model->signature = (kiln_signature){.name = "serving_default",
+                                      .input_count = graph->input_count,
+                                      .output_count = graph->output_count};
+  KILN_TRY(index_ports(graph->arena, graph->inputs, graph->input_count, &model->input_ports,
+                       &model->signature.inputs));
+  return index_ports(graph->arena, graph->outputs, graph->output_count, &model->output_ports,
+                     &model->signature.outputs);
+}
+
+kiln_status *kiln_model_from_graph(kiln_context *context, kiln_graph *graph, const char *format,
+                                   kiln_passes passes, const kiln_model_options *given,
+                                   kiln_model **out) {
+  *out = NULL;
+  kiln_model_options options;
+  assembly a = {graph, passes};
+  kiln_status *status = kiln_model_options_read(context, given, &options);
+  if (!status) status = kiln_arena_guard(graph->arena, assemble, &a);
+  if (status) {
+    kiln_graph_destroy(graph);
+    return status;
+  }
+  kiln_model *model = a.model;
+  model->references = 1;
+  model->context = context;
+  model->format = format;
+  model->max_run_bytes = options.max_run_bytes;
+  model->blocks.allocator = &context->allocator;
+  kiln_mutex_init(&model->lock);
+  kiln_plan_cache_init(&model->plans);
+  status = kiln_pack_store_init(&model->packs, &context->allocator, model->weight_bytes);
+  if (status)
+    kiln_model_release(model);
+  else
+    *out = model;
+  return status;
+}
+
+void kiln_model_release(kiln_model *model) {
+  if (!model || atomic_fetch_sub_explicit(&model->references, 1, memory_order_acq_rel) != 1) return;
+  kiln_free_spares(model);
+  kiln_plan_cache_destroy(&model->plans);
+  kiln_pack_store_destroy(&model->packs);
+  kiln_mutex_destroy(&model->lock);
+  kiln_graph_destroy(model->graph);
+}
+
+const kiln_signature *kiln_model_signature(const kiln_model *model, size_t index) {
+  return index == 0 ? &model->signature : NULL;
+}
+
+const char *kiln_model_format(const kiln_model *model) { return model->format; }
+
+void kiln_model_memory(kiln_model *model, kiln_memory *memory) {
+  const kiln_memory now = {.struct_size = memory->struct_size,
+                           .weight_bytes = model->weight_bytes,
+                           .packed_bytes = model->packs.bytes,
+                           .plan_bytes = model->plans.bytes,
+                           .activation_bytes = model->blocks.bytes};
+  memcpy(memory, &now, KILN_MIN(now.struct_size, sizeof now));
+}

@@ -1,0 +1,42 @@
+/* A graph that is ready to run, and all that its runs share. Thread-safe. */
+#ifndef KILN_RUNTIME_MODEL_H
+#define KILN_RUNTIME_MODEL_H
+
+#include "runtime/block.h"
+#include "runtime/context.h"
+#include "runtime/pack_store.h"
+#include "runtime/plan_cache.h"
+
+struct kiln_model {
+  atomic_size_t references; /* the caller's, and one per run */
+  kiln_context *context;
+  kiln_graph *graph; /* whose arena holds the model too */
+  const char *format;
+  kiln_signature signature;
+  kiln_map input_ports, output_ports; /* from names */
+  size_t most_operands;
+  size_t weight_bytes, max_run_bytes;
+
+  kiln_pack_store packs;
+  kiln_plan_cache plans;
+  kiln_block_source blocks;
+
+  kiln_mutex lock; /* for what finished runs leave to later ones */
+  kiln_run *spare_runs;
+  struct kiln_stretch *spare_stretches;
+  size_t spare_run_count, spare_stretch_count;
+};
+
+/* Checks a caller's options, which may be NULL, and fills in the defaults. */
+kiln_status *kiln_model_options_read(const kiln_context *context, const kiln_model_options *given,
+                                     kiln_model_options *out);
+
+typedef enum kiln_passes { KILN_SKIP_PASSES, KILN_RUN_PASSES } kiln_passes;
+
+/* Takes over `graph`, even on failure. Every node must be inferred. `format` is static, and
+ * `options` may be NULL. */
+kiln_status *kiln_model_from_graph(kiln_context *context, kiln_graph *graph, const char *format,
+                                   kiln_passes passes, const kiln_model_options *options,
+                                   kiln_model **out);
+
+#endif

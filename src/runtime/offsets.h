@@ -1,0 +1,17 @@
+/* Packs tensors into one block, so that those alive at the same time do not overlap. */
+#ifndef KILN_RUNTIME_OFFSETS_H
+#define KILN_RUNTIME_OFFSETS_H
+
+#include "base/arena.h"
+
+typedef struct kiln_lifetime {
+  size_t first, last; /* steps, inclusive */
+  size_t bytes;
+  size_t offset; /* the result: a multiple of a cache line */
+} kiln_lifetime;
+
+/* Prefers the places that were freed last, which are still in cache. `items` are in order of
+ * `first`, and `arena` is guarded. Returns the size of the block, or SIZE_MAX if that overflows. */
+size_t kiln_assign_offsets(kiln_arena *arena, kiln_lifetime *const *items, size_t count);
+
+#endif

@@ -1,0 +1,31 @@
+/* A model's constants as kernels want them. Each form is made once, on first need, and then shared
+ * by all plans and threads until the store is destroyed. Thread-safe. */
+#ifndef KILN_RUNTIME_PACK_STORE_H
+#define KILN_RUNTIME_PACK_STORE_H
+
+#include <stdatomic.h>
+
+#include "base/map.h"
+#include "base/thread.h"
+#include "ops/step.h"
+
+typedef struct kiln_pack_store {
+  kiln_mutex lock; /* held while packing, so only planning ever takes it */
+  kiln_arena *arena;
+  kiln_map forms;
+  size_t slab_bytes; /* forms share slabs, so that small ones lie on huge pages too */
+  char *cursor;
+  size_t room;
+  atomic_size_t bytes; /* of all forms */
+} kiln_pack_store;
+
+/* `weight_bytes` is a hint. Destroy the store even if this fails. */
+kiln_status *kiln_pack_store_init(kiln_pack_store *store, const kiln_allocator *allocator,
+                                  size_t weight_bytes);
+void kiln_pack_store_destroy(kiln_pack_store *store);
+
+/* Serves as kiln_planning's `pack`, with the store as its `owner`. */
+kiln_status *kiln_pack_store_get(const kiln_planning *planning, const kiln_pack_request *request,
+                                 const void **out);
+
+#endif

@@ -1,0 +1,97 @@
+#include "runtime/draft.h"
+
+size_t kiln_most_operands(const kiln_graph *graph) {
+  size_t most = 0;
+  for (const kiln_node *node = graph->first; node; node = node->next)
+    most = KILN_MAX(most, (size_t)kiln_operand_count(node));
+  return most;
+}
+
+kiln_status *kiln_blame_node(kiln_status *status, const kiln_node *node) {
+  return kiln_status_wrap(status, "node '%s' (%s)", node->name, node->op->name);
+}
+
+kiln_status *kiln_draft_check_budget(const kiln_draft *draft, size_t bytes) {
+  const kiln_plan_request *request = draft->request;
+  size_t total;
+  if (!kiln_size_add(bytes, request->used_bytes, &total)) total = SIZE_MAX;
+  if (total <= request->max_run_bytes) return NULL;
+  return kiln_errorf(KILN_RESOURCE_EXHAUSTED,
+                     "these inputs need at least %zu bytes of memory, but the limit for one run "
+                     "(max_run_bytes) is %zu",
+                     total, request->max_run_bytes);
+}
+
+static kiln_status *copy_step(kiln_plan *plan, const kiln_draft_step *from, kiln_plan_step *to) {
+  const int count = kiln_operand_count(from->node);
+  *to = (kiln_plan_step){
+      .node = from->node,
+      .step = from->is_view ? (kiln_step){.kernel = "view"} : from->step,
+      .operands = KILN_NEW(plan->arena, kiln_operand, (size_t)count),
+      .workspace_offset = from->workspace.offset,
+  };
+  for (int i = 0; i < count; i++)
+    to->operands[i] = from->in[i] ? from->in[i]->operand : (kiln_operand){.base = KILN_BASE_NONE};
+  plan->scratch_bytes = KILN_MAX(plan->scratch_bytes, to->step.scratch_bytes);
+  for (int i = 0; i < KILN_MAX_PHASES && to->step.phases[i].run; i++)
+    plan->width = KILN_MAX(plan->width, to->step.phases[i].tiles);
+  if (plan->width <= UINT32_MAX) return NULL;
+  return kiln_blame_node(kiln_errorf(KILN_RESOURCE_EXHAUSTED, "the work is too large"), from->node);
+}
+
+static kiln_status *copy_results(const kiln_draft *draft) {
+  kiln_plan *plan = draft->plan;
+  plan->run_bytes = plan->block_bytes;
+  for (size_t port = 0; port < draft->request->graph->output_count; port++) {
+    const kiln_slot *slot = kiln_draft_result(draft, port);
+    if (!slot) continue;
+    KILN_APPEND(plan->arena, plan->results, plan->result_count,
+                ((kiln_result){port, slot->operand}));
+    if (!kiln_size_add(plan->run_bytes, slot->bytes, &plan->run_bytes)) plan->run_bytes = SIZE_MAX;
+  }
+  for (size_t i = 0; i < plan->carried_count; i++) {
+    const kiln_slot *slot = draft->slots[plan->carried[i].value->id];
+    plan->carried[i].operand = slot->operand;
+    plan->carried[i].fixed = slot->fixed;
+  }
+  return kiln_draft_check_budget(draft, plan->run_bytes);
+}
+
+static kiln_status *make_plan(void *argument) {
+  kiln_draft *draft = argument;
+  kiln_plan *plan = draft->plan;
+  KILN_TRY(kiln_draft_steps(draft));
+  KILN_TRY(kiln_draft_storage(draft));
+  plan->step_count = draft->step_count;
+  plan->steps = KILN_NEW(plan->arena, kiln_plan_step, plan->step_count);
+  for (size_t i = 0; i < plan->step_count; i++)
+    KILN_TRY(copy_step(plan, &draft->steps[i], &plan->steps[i]));
+  KILN_TRY(copy_results(draft));
+  plan->bytes += kiln_arena_size(plan->arena);
+  return NULL;
+}
+
+static kiln_status *guard_draft(void *argument) {
+  kiln_draft *draft = argument;
+  return kiln_arena_guard(draft->arena, make_plan, draft);
+}
+
+kiln_status *kiln_plan_create(const kiln_plan_request *request, kiln_plan **out) {
+  *out = NULL;
+  kiln_arena *arena;
+  KILN_TRY(kiln_arena_create(request->allocator, &arena));
+  kiln_draft draft = {.request = request,
+                      .plan = kiln_arena_try_alloc(arena, 1, sizeof(kiln_plan))};
+  kiln_status *status =
+      draft.plan ? kiln_arena_create(request->allocator, &draft.arena) : kiln_out_of_memory();
+  if (!status) {
+    *draft.plan = (kiln_plan){.references = 1, .arena = arena, .width = 1};
+    status = kiln_arena_guard(arena, guard_draft, &draft);
+  }
+  kiln_arena_destroy(draft.arena);
+  if (status)
+    kiln_arena_destroy(arena);
+  else
+    *out = draft.plan;
+  return status;
+}

@@ -1,0 +1,103 @@
+/* A plan: the steps that a graph takes on known shapes, and where each tensor lies.
+ *
+ * It covers one stretch: all that can be computed before some size depends on computed data. Most
+ * graphs are a single stretch. A plan is only read once it is made, by any number of runs. */
+#ifndef KILN_RUNTIME_PLAN_H
+#define KILN_RUNTIME_PLAN_H
+
+#include <stdatomic.h>
+
+#include "ops/step.h"
+
+/* What an offset counts from: an index into the addresses that each run supplies. Those of the
+ * graph's inputs and then of its outputs follow the activation block's. */
+enum { KILN_BASE_NONE = -1, KILN_BASE_BLOCK = 0 };
+
+static inline int kiln_input_base(size_t port) { return 1 + (int)port; }
+static inline int kiln_output_base(const kiln_graph *graph, size_t port) {
+  return kiln_input_base(graph->input_count + port);
+}
+
+typedef struct kiln_operand {
+  kiln_view view; /* has its `data` if `base` is KILN_BASE_NONE */
+  int base;
+  size_t offset;
+} kiln_operand;
+
+typedef struct kiln_plan_step {
+  const kiln_node *node;
+  kiln_step step;         /* without phases if the outputs are views */
+  kiln_operand *operands; /* the node's inputs, then its outputs */
+  size_t workspace_offset;
+} kiln_plan_step;
+
+/* A graph output. Unless it is computed in its own storage, it is copied there at the end. */
+typedef struct kiln_result {
+  size_t port;
+  kiln_operand operand;
+} kiln_result;
+
+/* A dense tensor that exists before a stretch starts. */
+typedef struct kiln_given {
+  const kiln_value *value;
+  kiln_operand operand;
+  bool fixed; /* its contents follow from constants and shapes */
+} kiln_given;
+
+typedef struct kiln_plan {
+  atomic_size_t references;
+  kiln_arena *arena;
+  size_t bytes; /* that the plan itself holds */
+
+  kiln_plan_step *steps;
+  size_t step_count;
+  kiln_result *results;
+  size_t result_count;
+  bool is_last;
+  kiln_given *carried; /* for the next stretch */
+  size_t carried_count;
+
+  size_t block_bytes, scratch_bytes;
+  size_t run_bytes; /* the block and the results */
+  size_t width;     /* the most tiles in any phase */
+} kiln_plan;
+
+typedef struct kiln_plan_request {
+  const kiln_graph *graph;
+  const kiln_allocator *allocator;
+  const kiln_kernels *kernels;
+  int threads;
+  struct kiln_pack_store *packs;
+  const int64_t *bindings; /* of the graph's symbols */
+  const kiln_given *given;
+  size_t given_count;
+  const bool *wanted; /* per graph output */
+  size_t max_run_bytes;
+  size_t used_bytes; /* by the run's earlier stretches */
+} kiln_plan_request;
+
+/* The plan has one reference. It borrows the graph, the packed weights and any given `data`. */
+kiln_status *kiln_plan_create(const kiln_plan_request *request, kiln_plan **out);
+
+static inline kiln_plan *kiln_plan_retain(kiln_plan *plan) {
+  atomic_fetch_add_explicit(&plan->references, 1, memory_order_relaxed);
+  return plan;
+}
+
+/* Accepts NULL. */
+static inline void kiln_plan_release(kiln_plan *plan) {
+  if (plan && atomic_fetch_sub_explicit(&plan->references, 1, memory_order_acq_rel) == 1)
+    kiln_arena_destroy(plan->arena);
+}
+
+static inline int kiln_operand_count(const kiln_node *node) {
+  return node->input_count + node->output_count;
+}
+
+/* The highest kiln_operand_count of any node. */
+size_t kiln_most_operands(const kiln_graph *graph);
+
+/* Consumes `status`, and returns it with the node's name and operator before its message. */
+KILN_MUST_USE kiln_status *kiln_blame_node(kiln_status *status, const kiln_node *node);
+
+#endif

@@ -1,0 +1,31 @@
+/* The first stretches of a model's recent runs, bounded in number and in bytes. Thread-safe. */
+#ifndef KILN_RUNTIME_PLAN_CACHE_H
+#define KILN_RUNTIME_PLAN_CACHE_H
+
+#include "base/thread.h"
+#include "runtime/plan.h"
+
+enum { KILN_MAX_CACHED_PLANS = 256, KILN_MAX_CACHED_PLAN_BYTES = 64 * 1024 * 1024 };
+
+/* All that a plan depends on. Borrows `words`. */
+typedef struct kiln_plan_key {
+  const int64_t *words;
+  size_t count;
+} kiln_plan_key;
+
+typedef struct kiln_plan_cache {
+  kiln_mutex lock;
+  struct kiln_cached_plan *newest;
+  atomic_size_t bytes;
+} kiln_plan_cache;
+
+void kiln_plan_cache_init(kiln_plan_cache *cache);
+void kiln_plan_cache_destroy(kiln_plan_cache *cache);
+
+/* A new reference, or NULL. */
+kiln_plan *kiln_plan_cache_find(kiln_plan_cache *cache, kiln_plan_key key);
+/* Retains a plan that no other thread has yet, unless the key has one already or memory runs out.
+ * The plans that have gone unused the longest make room. */
+void kiln_plan_cache_add(kiln_plan_cache *cache, kiln_plan_key key, kiln_plan *plan);
+
+#endif

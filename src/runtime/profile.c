@@ -1,0 +1,58 @@
+#include <string.h>
+
+#include "base/clock.h"
+#include "runtime/run.h"
+
+kiln_status *kiln_profile_start(kiln_run *run) {
+  if (!run->layers)
+    run->layers =
+        kiln_arena_try_alloc(run->arena, run->model->graph->node_count, sizeof *run->layers);
+  return run->layers ? NULL : kiln_out_of_memory();
+}
+
+static const char *precision_of(kiln_type type) {
+  switch (type) {
+    case KILN_FLOAT16:
+      return "f16";
+    case KILN_BFLOAT16:
+      return "bf16";
+    case KILN_FLOAT32:
+      return "f32";
+    case KILN_FLOAT64:
+      return "f64";
+    default:
+      return kiln_type_name(type);
+  }
+}
+
+void kiln_profile_enter(kiln_run *run) {
+  const kiln_plan_step *step = run->step;
+  const kiln_node *node = step->node;
+  const kiln_view *out = &step->operands[node->input_count].view;
+  const bool is_reference = strcmp(step->step.kernel, "reference") == 0;
+  kiln_layer *layer = &run->layers[run->layer_count];
+  *layer = (kiln_layer){.name = node->name,
+                        .op = node->op->name,
+                        .sources = node->sources,
+                        .source_count = node->source_count,
+                        .provider = "kiln",
+                        .kernel = step->step.kernel,
+                        .isa = is_reference ? "portable" : run->model->context->kernels->name,
+                        .precision = precision_of(out->type),
+                        .reason = step->step.reason,
+                        .rank = out->rank,
+                        .multiply_adds = step->step.multiply_adds};
+  memcpy(layer->shape, out->shape, sizeof layer->shape);
+  for (int i = 0; i < kiln_operand_count(node) && step->step.phases[0].run; i++)
+    layer->bytes += kiln_view_bytes(&step->operands[i].view);
+  layer->start_ns = kiln_now_ns() - run->start_ns;
+}
+
+void kiln_profile_leave(kiln_run *run) {
+  kiln_layer *layer = &run->layers[run->layer_count++];
+  layer->duration_ns = kiln_now_ns() - run->start_ns - layer->start_ns;
+}
+
+const kiln_layer *kiln_run_layer(const kiln_run *run, size_t index) {
+  return index < run->layer_count ? &run->layers[index] : NULL;
+}

@@ -1,0 +1,215 @@
+/* Checks a request against its model. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "runtime/run.h"
+
+enum { UNBOUND = -1, MOST_NAMES_LISTED = 32 };
+
+/* The inputs of a graph, or its outputs. */
+typedef struct side {
+  const char *noun;
+  const kiln_port *ports;
+  size_t count;
+  const kiln_map *by_name;
+} side;
+
+/* Consumes `problem`, and returns it with the names that the model has. */
+static kiln_status *list_names(kiln_status *problem, const side *s) {
+  kiln_text names = {0};
+  for (size_t i = 0; i < KILN_MIN(s->count, MOST_NAMES_LISTED); i++)
+    kiln_text_printf(&names, "%s'%s'%s", i ? ", " : "", s->ports[i].name,
+                     s->ports[i].fallback ? " (optional)" : "");
+  if (s->count > MOST_NAMES_LISTED)
+    kiln_text_printf(&names, " and %zu more", s->count - MOST_NAMES_LISTED);
+  kiln_status *status =
+      kiln_invalid("%s: the model's %s%s %s", kiln_status_message(problem), s->noun,
+                   s->count == 1 ? " is" : "s are", s->count ? kiln_text_string(&names) : "none");
+  kiln_text_free(&names);
+  kiln_status_free(problem);
+  return status;
+}
+
+static kiln_status *find_port(const side *s, const char *name, size_t position, size_t *out) {
+  *out = position;
+  if (position < s->count && (!name || strcmp(name, s->ports[position].name) == 0)) return NULL;
+  if (!name) return list_names(kiln_invalid("there is no %s number %zu", s->noun, position + 1), s);
+  const kiln_port *port = kiln_map_get(s->by_name, name, strlen(name));
+  if (!port) return list_names(kiln_invalid("unknown %s '%s'", s->noun, name), s);
+  *out = (size_t)(port - s->ports);
+  return NULL;
+}
+
+static kiln_status *check_alignment(const char *noun, const char *name, kiln_type type,
+                                    const void *data) {
+  const size_t size = kiln_type_size(type);
+  if (size == 0 || (uintptr_t)data % size == 0) return NULL;
+  return kiln_invalid("the data of %s '%s' is not aligned: %s needs a multiple of %zu bytes", noun,
+                      name, kiln_type_name(type), size);
+}
+
+/* ---- Inputs ---- */
+
+static bool fits(const kiln_shape *expected, const kiln_tensor *tensor) {
+  if (expected->rank == KILN_UNKNOWN_RANK) return true;
+  if (expected->rank != tensor->rank) return false;
+  for (int axis = 0; axis < tensor->rank; axis++)
+    if (kiln_dim_conflict(expected->dims[axis], kiln_dim_of(tensor->shape[axis]))) return false;
+  return true;
+}
+
+static kiln_status *check_input(const kiln_port *port, const kiln_tensor *tensor) {
+  const char *name = port->name;
+  const kiln_fact *expected = &port->value->fact;
+  if (tensor->type != expected->type)
+    return kiln_invalid("input '%s' has type %s, but the model expects %s", name,
+                        kiln_type_name(tensor->type), kiln_type_name(expected->type));
+  if (tensor->rank < 0 || tensor->rank > KILN_MAX_RANK)
+    return kiln_invalid("input '%s' has rank %d: expected 0 to %d", name, tensor->rank,
+                        KILN_MAX_RANK);
+  if (!fits(&expected->shape, tensor))
+    return kiln_invalid("input '%s' has shape %s, but the model expects %s", name,
+                        kiln_dims_label(tensor->shape, tensor->rank).text,
+                        kiln_shape_label(&expected->shape).text);
+  size_t bytes;
+  KILN_TRY_IN(kiln_tensor_bytes(tensor->type, tensor->shape, tensor->rank, &bytes), "input '%s'",
+              name);
+  if (tensor->bytes != bytes)
+    return kiln_invalid("input '%s' has %zu bytes of data, but %s %s takes %zu", name,
+                        tensor->bytes, kiln_type_name(tensor->type),
+                        kiln_dims_label(tensor->shape, tensor->rank).text, bytes);
+  if (!bytes) return NULL;
+  if (!tensor->data) return kiln_invalid("the data of input '%s' is NULL", name);
+  return check_alignment("input", name, tensor->type, tensor->data);
+}
+
+static kiln_status *bind_input(kiln_run *run, size_t index, const kiln_tensor *tensor) {
+  const kiln_port *port = &run->model->graph->inputs[index];
+  if (run->inputs[index].value) return kiln_invalid("input '%s' is given twice", port->name);
+  KILN_TRY(check_input(port, tensor));
+  kiln_view view = {.type = tensor->type, .rank = tensor->rank};
+  memcpy(view.shape, tensor->shape, (size_t)view.rank * sizeof *view.shape);
+  run->inputs[index] = (kiln_given){port->value, {view, kiln_input_base(index)}};
+  run->bases[kiln_input_base(index)] = tensor->data;
+  return NULL;
+}
+
+static kiln_status *refuse_disagreement(const kiln_run *run, const kiln_given *input, int axis) {
+  const kiln_dim dim = input->value->fact.shape.dims[axis];
+  for (const kiln_given *first = run->inputs;; first++) {
+    const kiln_shape *expected = &first->value->fact.shape;
+    for (int i = 0; i < expected->rank; i++) {
+      if (!kiln_dim_equal(expected->dims[i], dim)) continue;
+      const kiln_port *ports = run->model->graph->inputs;
+      const kiln_view *a = &first->operand.view, *b = &input->operand.view;
+      return kiln_invalid("dimension '%s' is %" PRId64 " in input '%s' %s, but %" PRId64
+                          " in input '%s' %s: the model expects them to be equal",
+                          kiln_dim_label(dim).text, a->shape[i], ports[first - run->inputs].name,
+                          kiln_dims_label(a->shape, a->rank).text, b->shape[axis],
+                          ports[input - run->inputs].name, kiln_dims_label(b->shape, b->rank).text);
+    }
+  }
+}
+
+static kiln_status *bind_symbols(kiln_run *run) {
+  const kiln_graph *graph = run->model->graph;
+  const size_t symbol_count = kiln_symbols_count(graph->symbols);
+  for (size_t i = 0; i < symbol_count; i++) run->bindings[i] = UNBOUND;
+  for (const kiln_given *input = run->inputs; input < run->inputs + graph->input_count; input++) {
+    const kiln_shape *expected = &input->value->fact.shape;
+    for (int axis = 0; axis < expected->rank; axis++) {
+      const int symbol = kiln_dim_symbol_index(expected->dims[axis]);
+      if (symbol < 0) continue;
+      const int64_t size = input->operand.view.shape[axis];
+      if (run->bindings[symbol] != UNBOUND && run->bindings[symbol] != size)
+        return refuse_disagreement(run, input, axis);
+      run->bindings[symbol] = size;
+    }
+  }
+  return NULL;
+}
+
+static kiln_status *bind_inputs(kiln_run *run, const kiln_request *request) {
+  const kiln_graph *graph = run->model->graph;
+  const side inputs = {"input", graph->inputs, graph->input_count, &run->model->input_ports};
+  for (size_t index = 0; index < inputs.count; index++) run->inputs[index].value = NULL;
+  for (size_t i = 0, index; i < request->input_count; i++) {
+    KILN_TRY(find_port(&inputs, request->inputs[i].name, i, &index));
+    KILN_TRY(bind_input(run, index, &request->inputs[i]));
+  }
+  for (size_t index = 0; index < inputs.count; index++) {
+    const kiln_port *port = &inputs.ports[index];
+    if (run->inputs[index].value) continue;
+    if (!port->fallback)
+      return list_names(kiln_invalid("input '%s' is missing", port->name), &inputs);
+    run->inputs[index] = (kiln_given){
+        port->value, {kiln_view_of(&port->fallback->fact), KILN_BASE_NONE}, .fixed = true};
+  }
+  return bind_symbols(run);
+}
+
+/* ---- Outputs ---- */
+
+static bool overlap(const kiln_tensor *a, const kiln_tensor *b) {
+  const uintptr_t x = (uintptr_t)a->data, y = (uintptr_t)b->data;
+  return x && y && a->bytes && b->bytes && (x < y ? y - x < a->bytes : x - y < b->bytes);
+}
+
+/* Outputs are written while inputs are still being read, and may hold intermediate results. */
+static kiln_status *check_buffer(const kiln_request *request, const kiln_tensor *buffer,
+                                 const kiln_tensor_info *info) {
+  for (size_t i = 0; i < request->input_count; i++)
+    if (overlap(buffer, &request->inputs[i]))
+      return kiln_invalid("the buffer for output '%s' overlaps an input", info->name);
+  for (const kiln_tensor *other = request->outputs; other < buffer; other++)
+    if (overlap(buffer, other))
+      return kiln_invalid("the buffer for output '%s' overlaps another output's", info->name);
+  return check_alignment("output", info->name, info->type, buffer->data);
+}
+
+static kiln_status *bind_outputs(kiln_run *run, const kiln_request *request) {
+  const kiln_model *model = run->model;
+  const kiln_graph *graph = model->graph;
+  const side outputs = {"output", graph->outputs, graph->output_count, &model->output_ports};
+  memset(run->wanted, 0, outputs.count * sizeof *run->wanted);
+  run->output_count = request->output_count ? request->output_count : outputs.count;
+  for (size_t i = 0, index; i < run->output_count; i++) {
+    static const kiln_tensor by_position;
+    const kiln_tensor *asked = request->output_count ? &request->outputs[i] : &by_position;
+    KILN_TRY(find_port(&outputs, asked->name, i, &index));
+    const kiln_tensor_info *info = &model->signature.outputs[index];
+    if (run->wanted[index]) return kiln_invalid("output '%s' is asked for twice", info->name);
+    if (asked->data) KILN_TRY(check_buffer(request, asked, info));
+    run->wanted[index] = true;
+    kiln_delivery *delivery = &run->deliveries[index];
+    delivery->tensor = &run->outputs[i];
+    delivery->buffer = asked->data;
+    delivery->buffer_bytes = asked->bytes;
+  }
+  return NULL;
+}
+
+static void make_key(kiln_run *run) {
+  const kiln_graph *graph = run->model->graph;
+  int64_t *word = run->key_words;
+  for (size_t i = 0; i < graph->input_count; i++) {
+    const kiln_view *view = &run->inputs[i].operand.view;
+    *word++ = run->inputs[i].fixed ? -1 : view->rank;
+    for (int axis = 0; axis < view->rank; axis++) *word++ = view->shape[axis];
+  }
+  for (size_t i = 0; i < graph->output_count; i++) *word++ = run->wanted[i];
+  run->key = (kiln_plan_key){run->key_words, (size_t)(word - run->key_words)};
+}
+
+kiln_status *kiln_run_bind(kiln_run *run, const kiln_request *request) {
+  const char *signature = run->model->signature.name;
+  if (request->signature && strcmp(request->signature, signature) != 0)
+    return kiln_invalid("unknown signature '%s': the model's signature is '%s'", request->signature,
+                        signature);
+  if ((request->input_count && !request->inputs) || (request->output_count && !request->outputs))
+    return kiln_invalid("the request has a count of tensors, but NULL for their array");
+  KILN_TRY(bind_inputs(run, request));
+  KILN_TRY(bind_outputs(run, request));
+  make_key(run);
+  return NULL;
+}
