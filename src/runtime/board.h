@@ -1,7 +1,8 @@
 /* Where threads meet to work on one job: the lock-free half of the pool.
  *
  * Boards belong to the pool and outlast their jobs, so a job can end without waiting for a thread
- * that was only looking for its next tile. A thread may touch the job only while it holds a tile. */
+ * that was only looking for its next tile. A thread may touch the job only while it holds a tile.
+ */
 #ifndef KILN_RUNTIME_BOARD_H
 #define KILN_RUNTIME_BOARD_H
 

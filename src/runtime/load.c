@@ -37,7 +37,7 @@ static kiln_status *read_graph(const kiln_context *context, import *i) {
 /* Releases the source's buffer before the passes, so that it goes with its last constant. */
 static kiln_status *load(kiln_context *context, const kiln_source *source,
                          const kiln_model_options *options, kiln_model **out) {
-  import i = {.source = source};
+import i = {.source = source };
   kiln_status *status = read_graph(context, &i);
   kiln_buffer_release(source->buffer);
   if (status) {

@@ -40,8 +40,8 @@ static kiln_tensor_info describe_port(const kiln_port *port) {
   return info;
 }
 
-static kiln_status *index_ports(kiln_arena *arena, kiln_port *ports, size_t count, kiln_map *by_name,
-                                const kiln_tensor_info **out) {
+static kiln_status *index_ports(kiln_arena *arena, kiln_port *ports, size_t count,
+                                kiln_map *by_name, const kiln_tensor_info **out) {
   kiln_tensor_info *infos = KILN_NEW(arena, kiln_tensor_info, count);
   *by_name = (kiln_map){.arena = arena};
   for (size_t i = count; i-- > 0;) {
