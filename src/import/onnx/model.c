@@ -1,0 +1,151 @@
+/* From an ONNX file to a graph: the file itself, and the model's inputs and outputs. */
+#include "import/onnx/lower.h"
+#include "import/onnx/onnx.h"
+
+/* Values that functions and sequences may expand to, beyond one for each byte of the file. */
+enum { EXPANSION_ALLOWANCE = 1 << 20 };
+
+static const Kiln__Onnx__TensorType *tensor_type_of(const onnx_value_info *info) {
+  return info->type ? info->type->tensor_type : NULL;
+}
+
+static bool is_fixed(const Kiln__Onnx__Dimension *dim) {
+  return dim->has_dim_value && dim->dim_value >= 0;
+}
+
+/* NULL for the spellings that mean "any size", which must not tie two sizes together. */
+static const char *name_of(const Kiln__Onnx__Dimension *dim) {
+  static const char *const anonymous[] = {"", "?", "*", "-1", "None"};
+  for (size_t i = 0; i < KILN_COUNT(anonymous); i++)
+    if (kiln_onnx_is(dim->dim_param, anonymous[i])) return NULL;
+  return dim->dim_param;
+}
+
+static kiln_dim read_dim(kiln_symbols *symbols, const Kiln__Onnx__Dimension *dim) {
+  return is_fixed(dim) ? kiln_dim_of(dim->dim_value) : kiln_dim_symbol(symbols, name_of(dim));
+}
+
+static kiln_status *add_input(kiln_onnx_scope *scope, const onnx_value_info *info) {
+  kiln_graph *graph = scope->import->graph;
+  const Kiln__Onnx__TensorType *type = tensor_type_of(info);
+  if (!*info->name) return kiln_invalid("it has no name");
+  if (!type)
+    return kiln_unsupported("expected a tensor; sequences, maps and optionals are not supported");
+  kiln_fact fact = {.shape.rank = KILN_UNKNOWN_RANK};
+  KILN_TRY(kiln_onnx_type(type->elem_type, &fact.type));
+  if (type->shape) {
+    if (type->shape->n_dim > KILN_MAX_RANK)
+      return kiln_unsupported("rank %zu is above the limit of %d", type->shape->n_dim,
+                              KILN_MAX_RANK);
+    fact.shape.rank = (int)type->shape->n_dim;
+    int64_t fixed[KILN_MAX_RANK] = {0};
+    for (int i = 0; i < fact.shape.rank; i++) {
+      fact.shape.dims[i] = read_dim(graph->symbols, type->shape->dim[i]);
+      fixed[i] = kiln_dim_known(fact.shape.dims[i]) ? fact.shape.dims[i].value : 1;
+    }
+    size_t bytes;
+    KILN_TRY(kiln_tensor_bytes(fact.type, fixed, fact.shape.rank, &bytes));
+  }
+  return kiln_onnx_define(scope, info->name, kiln_graph_add_input(graph, info->name, &fact));
+}
+
+/* Exporters often leave out an output's shape or record the one that they traced with, so what was
+ * inferred comes first, and the declaration only fills its gaps. */
+static kiln_fact describe_output(kiln_symbols *symbols, const kiln_fact *inferred,
+                                 const Kiln__Onnx__TensorType *type) {
+  kiln_fact fact = {.type = inferred->type, .shape = inferred->shape};
+  if (!type) return fact;
+  if (fact.type == KILN_UNDEFINED && kiln_type_size((kiln_type)type->elem_type))
+    fact.type = (kiln_type)type->elem_type;
+  if (!type->shape || type->shape->n_dim > KILN_MAX_RANK) return fact;
+  const int rank = (int)type->shape->n_dim;
+  const bool unranked = fact.shape.rank == KILN_UNKNOWN_RANK;
+  if (!unranked && fact.shape.rank != rank) return fact;
+  fact.shape.rank = rank;
+  for (int i = 0; i < rank; i++) {
+    const Kiln__Onnx__Dimension *declared = type->shape->dim[i];
+    kiln_dim *dim = &fact.shape.dims[i];
+    const bool is_formula = !kiln_dim_known(*dim) && kiln_dim_symbol_index(*dim) < 0;
+    if (unranked || !kiln_dim_evaluable(*dim) || (is_formula && !is_fixed(declared)))
+      *dim = read_dim(symbols, declared);
+  }
+  return fact;
+}
+
+static kiln_status *add_output(kiln_onnx_scope *scope, kiln_map *seen,
+                               const onnx_value_info *info) {
+  kiln_graph *graph = scope->import->graph;
+  kiln_value *value;
+  KILN_TRY(kiln_onnx_look_up(scope, info->name, &value));
+  if (!value) return kiln_invalid("it is an optional value that was left out");
+  if (kiln_onnx_sequence_of(value))
+    return kiln_unsupported("expected a tensor; a sequence cannot be an output");
+  if (kiln_onnx_get(seen, info->name)) return NULL;
+  kiln_onnx_put(seen, info->name, value);
+  const kiln_fact fact = describe_output(graph->symbols, &value->fact, tensor_type_of(info));
+  kiln_graph_add_output(graph, info->name, value, &fact);
+  return NULL;
+}
+
+static kiln_status *import_graph(kiln_onnx_scope *scope, const onnx_graph *graph) {
+  KILN_TRY(kiln_onnx_declare_initializers(scope, graph));
+  /* Old files list every weight as an input too. */
+  for (size_t i = 0; i < graph->n_input; i++)
+    if (!kiln_onnx_get(&scope->names, graph->input[i]->name))
+      KILN_TRY_IN(add_input(scope, graph->input[i]), "input '%s'", graph->input[i]->name);
+  KILN_TRY(kiln_onnx_convert(scope, graph->node, graph->n_node));
+  if (graph->n_output == 0) return kiln_invalid("the graph has no outputs; expected at least one");
+  kiln_map seen = {.arena = scope->import->scratch};
+  for (size_t i = 0; i < graph->n_output; i++)
+    KILN_TRY_IN(add_output(scope, &seen, graph->output[i]), "output '%s'", graph->output[i]->name);
+  kiln_graph_prune(scope->import->graph);
+  return NULL;
+}
+
+static kiln_status *import_file(void *argument) {
+  kiln_onnx_import *import = argument;
+  kiln_status *status =
+      kiln_protobuf_unpack(import->scratch, &kiln__onnx__model__descriptor, import->source->data,
+                           import->source->bytes, &import->file);
+  if (kiln_status_code(status) == KILN_INVALID_ARGUMENT)
+    return kiln_status_wrap(status, "not a whole ONNX model");
+  KILN_TRY(status);
+
+  const onnx_model *model = import->file.message;
+  if (!model->graph || model->n_opset_import == 0)
+    return kiln_invalid(
+        "not a whole ONNX model: expected %s, so the file is truncated or of another format",
+        model->graph ? "a list of operator sets" : "a graph");
+  kiln_onnx_scope scope = {.import = import,
+                           .names.arena = import->scratch,
+                           .arguments.arena = import->scratch,
+                           .prefix = ""};
+  KILN_TRY(kiln_onnx_find_opset(model->opset_import, model->n_opset_import, &scope.opset));
+  KILN_TRY(kiln_onnx_survey(import, model));
+  return import_graph(&scope, model->graph);
+}
+
+static kiln_status *guard_scratch(void *argument) {
+  const kiln_onnx_import *import = argument;
+  return kiln_arena_guard(import->scratch, import_file, argument);
+}
+
+static kiln_status *import_model(const kiln_source *source, kiln_graph *graph) {
+  kiln_onnx_import import = {
+      .source = source, .graph = graph, .budget = EXPANSION_ALLOWANCE + source->bytes};
+  KILN_TRY(kiln_arena_create(kiln_arena_allocator(graph->arena), &import.scratch));
+  import.functions.arena = import.constants.arena = import.scratch;
+  /* The graph's guard is the outer one, so the scratch arena is freed whichever runs dry. */
+  kiln_status *status = kiln_arena_guard(graph->arena, guard_scratch, &import);
+  kiln_arena_destroy(import.scratch);
+  return status;
+}
+
+/* The format has no magic number, but writers put the fields in order: ir_version comes first. */
+static bool recognises(const kiln_source *source) {
+  enum { IR_VERSION_TAG = 0x08 };
+  return source->bytes > 0 && *(const uint8_t *)source->data == IR_VERSION_TAG;
+}
+
+const kiln_importer kiln_onnx_importer = {
+    .format = "onnx", .recognises = recognises, .import = import_model};

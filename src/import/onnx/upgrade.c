@@ -1,0 +1,219 @@
+/* How operators changed between opsets. A change that only added an attribute, an input or a type
+ * needs nothing here. */
+#include <limits.h>
+
+#include "import/onnx/lower.h"
+
+const char *kiln_onnx_current_name(const char *type) {
+  if (kiln_onnx_is(type, "Upsample")) return "Resize";
+  return kiln_onnx_is(type, "Scatter") ? "ScatterElements" : type;
+}
+
+static void set_input(kiln_node *node, int index, kiln_value *value) {
+  node->inputs[index] = value;
+  node->input_count = KILN_MAX(node->input_count, index + 1);
+}
+
+/* An attribute of the wrong kind stays, for the operator's own check to refuse. */
+static void move_to_input(kiln_onnx_op *op, const char *name, kiln_attr_kind kind, int index) {
+  const kiln_attr *attr = kiln_attr_find(&op->node, name);
+  if (!attr || attr->kind != kind) return;
+  kiln_value *value;
+  switch (kind) {
+    case KILN_ATTR_INT:
+      value = INTS(op, attr->integer);
+      break;
+    case KILN_ATTR_INTS:
+      value = kiln_graph_add_ints(op->graph, attr->ints, attr->count);
+      break;
+    case KILN_ATTR_FLOATS:
+      value = kiln_onnx_floats(op, attr->floats, attr->count);
+      break;
+    default:
+      value = kiln_onnx_scalar_like(op, op->node.inputs[0], attr->real);
+  }
+  set_input(&op->node, index, value);
+  kiln_attr_remove(&op->node, name);
+}
+
+static void move_axes(kiln_onnx_op *op) { move_to_input(op, "axes", KILN_ATTR_INTS, 1); }
+static void move_k(kiln_onnx_op *op) { move_to_input(op, "k", KILN_ATTR_INT, 1); }
+
+static void upgrade_clip(kiln_onnx_op *op) {
+  move_to_input(op, "min", KILN_ATTR_FLOAT, 1);
+  move_to_input(op, "max", KILN_ATTR_FLOAT, 2);
+}
+
+static void upgrade_pad(kiln_onnx_op *op) {
+  move_to_input(op, "pads", KILN_ATTR_INTS, 1);
+  move_to_input(op, "value", KILN_ATTR_FLOAT, 2);
+}
+
+static void upgrade_slice(kiln_onnx_op *op) {
+  move_to_input(op, "starts", KILN_ATTR_INTS, 1);
+  move_to_input(op, "ends", KILN_ATTR_INTS, 2);
+  move_to_input(op, "axes", KILN_ATTR_INTS, 3);
+}
+
+static void upgrade_split(kiln_onnx_op *op) {
+  move_to_input(op, "split", KILN_ATTR_INTS, 1);
+  if (!op->node.inputs[1]) kiln_attr_set_int(&op->node, "num_outputs", op->node.output_count);
+}
+
+/* These once worked on all the axes from `axis` on, taken as one. */
+static void upgrade_softmax(kiln_onnx_op *op) {
+  kiln_node *node = &op->node;
+  kiln_value *x = node->inputs[0];
+  const kiln_shape *shape = &x->fact.shape;
+  if (!kiln_attr_find(node, "axis")) kiln_attr_set_int(node, "axis", 1);
+  const int64_t axis = kiln_attr_int(node, "axis", -1);
+  bool one_axis = axis == -1;
+  if (shape->rank != KILN_UNKNOWN_RANK) {
+    int first;
+    if (kiln_onnx_failed(op, kiln_resolve_axis(axis, shape->rank, &first))) return;
+    one_axis =
+        kiln_dim_is(kiln_shape_product(op->graph->symbols, shape, first + 1, shape->rank), 1);
+  }
+  if (one_axis) return;
+  node->inputs[0] = BUILD_WITH(op, "Flatten", INT_ATTR("axis", axis), x);
+  kiln_attr_set_int(node, "axis", -1);
+  kiln_onnx_build_as_is(op, op->message->op_type);
+  node->outputs[0] = RESHAPE(op, node->outputs[0], BUILD(op, "Shape", x));
+}
+
+static void rename_mode(kiln_onnx_op *op) {
+  const char *mode = kiln_attr_string(&op->node, "mode", "");
+  if (kiln_onnx_is(mode, "bilinear")) kiln_attr_set_string(&op->node, "mode", "linear");
+  if (kiln_onnx_is(mode, "bicubic")) kiln_attr_set_string(&op->node, "mode", "cubic");
+}
+
+static void upgrade_upsample(kiln_onnx_op *op) {
+  kiln_node *node = &op->node;
+  move_to_input(op, "scales", KILN_ATTR_FLOATS, 1);
+  set_input(node, 2, node->inputs[1]);
+  node->inputs[1] = NULL;
+  rename_mode(op);
+  kiln_attr_set_string(node, "coordinate_transformation_mode", "asymmetric");
+  kiln_attr_set_string(node, "nearest_mode", "floor");
+}
+
+static bool may_shrink(const kiln_value *scales) {
+  if (!kiln_value_is_constant(scales)) return true;
+  const kiln_view view = kiln_view_of(&scales->fact);
+  for (size_t i = 0; i < kiln_view_count(&view); i++)
+    if (kiln_load_real(view.type, view.data, i) < 1) return true;
+  return false;
+}
+
+/* Opset 10 leaves the rounding open. ONNX Runtime rounds up on the axes that shrink. */
+static void upgrade_resize(kiln_onnx_op *op) {
+  kiln_node *node = &op->node;
+  upgrade_upsample(op);
+  kiln_value *scales = node->inputs[2];
+  if (!scales || !kiln_onnx_is(kiln_attr_string(node, "mode", "nearest"), "nearest") ||
+      !may_shrink(scales))
+    return;
+  kiln_value *one = kiln_onnx_scalar_like(op, scales, 1);
+  node->inputs[2] = BUILD(op, "Min", scales, one);
+  kiln_attr_set_string(node, "nearest_mode", "ceil");
+  kiln_onnx_build_as_is(op, "Resize");
+  node->inputs[0] = node->outputs[0];
+  node->inputs[2] = BUILD(op, "Max", scales, one);
+  kiln_attr_set_string(node, "nearest_mode", "floor");
+  kiln_onnx_build_as_is(op, "Resize");
+}
+
+/* `roi` and `scales` were required, so exporters pass empty ones, and some still do. */
+static void drop_empty_inputs(kiln_onnx_op *op) {
+  for (int i = 1; i < op->node.input_count; i++) {
+    const kiln_value *input = op->node.inputs[i];
+    if (input && input->fact.shape.rank == 1 && kiln_dim_is(input->fact.shape.dims[0], 0))
+      op->node.inputs[i] = NULL;
+  }
+}
+
+static void upgrade_batch_normalization(kiln_onnx_op *op) {
+  kiln_node *node = &op->node;
+  if (node->output_count > 1 || kiln_attr_int(node, "training_mode", 0))
+    kiln_onnx_failed(
+        op,
+        kiln_unsupported("training mode is not supported; export the model after calling eval()"));
+  const bool per_channel = kiln_attr_int(node, "spatial", 1) != 0;
+  kiln_attr_remove(node, "spatial");
+  kiln_attr_remove(node, "momentum");
+  kiln_attr_remove(node, "training_mode");
+  if (per_channel) return;
+  /* Each position of a sample has statistics of its own, so each is a channel. */
+  kiln_value *x = node->inputs[0];
+  node->inputs[0] = BUILD(op, "Flatten", x);
+  for (int i = 1; i < node->input_count; i++)
+    node->inputs[i] = RESHAPE(op, node->inputs[i], INTS(op, -1));
+  kiln_onnx_build_as_is(op, "BatchNormalization");
+  node->outputs[0] = RESHAPE(op, node->outputs[0], BUILD(op, "Shape", x));
+}
+
+/* The scale and bias were per group, and are now per channel. */
+static void upgrade_group_normalization(kiln_onnx_op *op) {
+  kiln_node *node = &op->node;
+  kiln_value *groups = INTS(op, kiln_attr_int(node, "num_groups", 1));
+  kiln_value *repeats = BUILD(op, "Div", kiln_onnx_size(op, node->inputs[0], 1), groups);
+  for (int i = 1; i < node->input_count; i++) {
+    kiln_value *column = RESHAPE(op, node->inputs[i], groups, INTS(op, 1));
+    node->inputs[i] = RESHAPE(op, BUILD(op, "Expand", column, repeats), INTS(op, -1));
+  }
+}
+
+static void upgrade_roi_align(kiln_onnx_op *op) {
+  kiln_attr_set_string(&op->node, "coordinate_transformation_mode", "output_half_pixel");
+}
+
+static void check_cast(kiln_onnx_op *op) {
+  kiln_type type;
+  kiln_onnx_failed(op, kiln_onnx_type(kiln_attr_int(&op->node, "to", 0), &type));
+}
+
+static const struct {
+  const char *type;
+  int before; /* the opset that made the change */
+  void (*apply)(kiln_onnx_op *op);
+} UPGRADES[] = {
+    {"BatchNormalization", INT_MAX, upgrade_batch_normalization},
+    {"Cast", INT_MAX, check_cast},
+    {"Clip", 11, upgrade_clip},
+    {"GridSample", 20, rename_mode},
+    {"GroupNormalization", 21, upgrade_group_normalization},
+    {"Hardmax", 13, upgrade_softmax},
+    {"LogSoftmax", 13, upgrade_softmax},
+    {"Pad", 11, upgrade_pad},
+    {"ReduceL1", 18, move_axes},
+    {"ReduceL2", 18, move_axes},
+    {"ReduceLogSum", 18, move_axes},
+    {"ReduceLogSumExp", 18, move_axes},
+    {"ReduceMax", 18, move_axes},
+    {"ReduceMean", 18, move_axes},
+    {"ReduceMin", 18, move_axes},
+    {"ReduceProd", 18, move_axes},
+    {"ReduceSum", 13, move_axes},
+    {"ReduceSumSquare", 18, move_axes},
+    {"Resize", 11, upgrade_resize},
+    {"Resize", INT_MAX, drop_empty_inputs},
+    {"RoiAlign", 16, upgrade_roi_align},
+    {"Slice", 10, upgrade_slice},
+    {"Softmax", 13, upgrade_softmax},
+    {"Split", 18, upgrade_split},
+    {"Squeeze", 13, move_axes},
+    {"TopK", 10, move_k},
+    {"Unsqueeze", 13, move_axes},
+    {"Upsample", INT_MAX, upgrade_upsample},
+};
+
+void kiln_onnx_upgrade(kiln_onnx_op *op) {
+  if (!op->node.inputs[0]) return; /* the operator's own check refuses it */
+  for (size_t i = 0; i < KILN_COUNT(UPGRADES); i++) {
+    if (op->scope->opset < UPGRADES[i].before &&
+        kiln_onnx_is(UPGRADES[i].type, op->message->op_type)) {
+      UPGRADES[i].apply(op);
+      return;
+    }
+  }
+}

@@ -1,0 +1,161 @@
+#include "import/protobuf.h"
+
+#include <inttypes.h>
+
+/* ---- Checking ---- */
+
+typedef struct reader {
+  const uint8_t *start, *at, *end;
+  const uint8_t *end_of_data;
+} reader;
+
+static bool read_varint(reader *in, uint64_t *out) {
+  *out = 0;
+  for (int shift = 0; shift < 64 && in->at < in->end; shift += 7) {
+    *out |= (uint64_t)(*in->at & 0x7f) << shift;
+    if (*in->at++ < 0x80) return true;
+  }
+  return false;
+}
+
+static ProtobufCWireType wire_type_of(ProtobufCType type) {
+  switch (type) {
+    case PROTOBUF_C_TYPE_SFIXED32:
+    case PROTOBUF_C_TYPE_FIXED32:
+    case PROTOBUF_C_TYPE_FLOAT:
+      return PROTOBUF_C_WIRE_TYPE_32BIT;
+    case PROTOBUF_C_TYPE_SFIXED64:
+    case PROTOBUF_C_TYPE_FIXED64:
+    case PROTOBUF_C_TYPE_DOUBLE:
+      return PROTOBUF_C_WIRE_TYPE_64BIT;
+    case PROTOBUF_C_TYPE_STRING:
+    case PROTOBUF_C_TYPE_BYTES:
+    case PROTOBUF_C_TYPE_MESSAGE:
+      return PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
+    default:
+      return PROTOBUF_C_WIRE_TYPE_VARINT;
+  }
+}
+
+static kiln_status *damaged(const reader *in, const uint8_t *at, const char *name,
+                            const char *why) {
+  return kiln_invalid("field '%s' at byte %td %s", name, at - in->start, why);
+}
+
+/* Reads a field's value, or just its length if the value is still to come. */
+static kiln_status *read_length(reader *in, const uint8_t *field, const char *name, unsigned wire,
+                                uint64_t *length) {
+  *length = wire == PROTOBUF_C_WIRE_TYPE_32BIT ? 4 : 8;
+  if (wire == PROTOBUF_C_WIRE_TYPE_VARINT || wire == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED) {
+    if (!read_varint(in, length))
+      return damaged(in, field, name,
+                     in->at == in->end_of_data ? "is truncated" : "has a malformed number");
+    if (wire == PROTOBUF_C_WIRE_TYPE_VARINT) *length = 0;
+  } else if (wire != PROTOBUF_C_WIRE_TYPE_32BIT && wire != PROTOBUF_C_WIRE_TYPE_64BIT) {
+    return damaged(in, field, name, "has no valid wire type");
+  }
+  if (*length <= (uint64_t)(in->end - in->at)) return NULL;
+  return kiln_invalid("field '%s' at byte %td is %s: expected %" PRIu64 " bytes, but %td remain",
+                      name, field - in->start,
+                      in->end == in->end_of_data ? "truncated" : "longer than its message", *length,
+                      in->end - in->at);
+}
+
+static kiln_status *check_message(reader in, const ProtobufCMessageDescriptor *type, int depth) {
+  if (depth > KILN_PROTOBUF_MAX_DEPTH)
+    return kiln_invalid("messages nest more than %d deep at byte %td", KILN_PROTOBUF_MAX_DEPTH,
+                        in.at - in.start);
+  uint64_t seen = 0;
+  while (in.at < in.end) {
+    const uint8_t *const begin = in.at;
+    uint64_t tag, length;
+    if (!read_varint(&in, &tag) || tag < 8 || tag > UINT32_MAX)
+      return kiln_invalid(
+          "byte %td %s", begin - in.start,
+          in.at == in.end_of_data ? "begins a truncated field" : "does not begin a field");
+    const ProtobufCFieldDescriptor *field =
+        protobuf_c_message_descriptor_get_field(type, (unsigned)(tag >> 3));
+    const unsigned wire = tag & 7;
+    const bool repeated = field && field->label == PROTOBUF_C_LABEL_REPEATED;
+    const bool packed = repeated && wire == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
+    if (field && !packed && wire != wire_type_of(field->type))
+      return damaged(&in, begin, field->name, "has the wrong wire type");
+    KILN_TRY(read_length(&in, begin, field ? field->name : "(unknown)", wire, &length));
+
+    reader inner = in;
+    inner.end = in.at += length;
+    if (!field || field->type != PROTOBUF_C_TYPE_MESSAGE) continue;
+    /* No writer splits a message in parts, and protobuf-c takes quadratic time to merge them. */
+    const ptrdiff_t index = field - type->fields;
+    const uint64_t bit = repeated || index >= 64 ? 0 : UINT64_C(1) << index;
+    if (seen & bit) return damaged(&in, begin, field->name, "is given twice");
+    seen |= bit;
+    KILN_TRY(check_message(inner, field->descriptor, depth + 1));
+  }
+  return NULL;
+}
+
+kiln_status *kiln_protobuf_check(const ProtobufCMessageDescriptor *type, const void *data,
+                                 size_t bytes) {
+  if (bytes == 0) return NULL;
+  if (bytes > INT32_MAX)
+    return kiln_invalid("%zu bytes is more than the 2 GiB that protobuf allows", bytes);
+  const uint8_t *start = data;
+  return check_message((reader){start, start, start + bytes, start + bytes}, type, 1);
+}
+
+/* ---- Unpacking. protobuf-c owns nothing but through these hooks, so they may unwind. ---- */
+
+enum { OWN_BUFFER_BYTES = 4096 };
+
+typedef struct block {
+  const void *data;
+  kiln_buffer *buffer;
+} block;
+
+typedef struct unpacking {
+  kiln_protobuf *out;
+  kiln_status *failure;
+} unpacking;
+
+static void release_block(void *object) {
+  block *freed = object;
+  kiln_buffer_release(freed->buffer);
+  freed->buffer = NULL;
+}
+
+static void *allocate(void *user, size_t bytes) {
+  unpacking *job = user;
+  kiln_arena *arena = job->out->blocks.arena;
+  if (job->failure) return NULL;
+  if (bytes < OWN_BUFFER_BYTES) return kiln_arena_alloc(arena, bytes, 1);
+  block *made = KILN_NEW(arena, block, 1);
+  kiln_arena_defer(arena, release_block, made);
+  job->failure = kiln_buffer_create(kiln_arena_allocator(arena), bytes, &made->buffer);
+  if (job->failure) return NULL;
+  made->data = kiln_buffer_data(made->buffer);
+  kiln_map_put(&job->out->blocks, &made->data, sizeof made->data, made);
+  return kiln_buffer_data(made->buffer);
+}
+
+static void release(void *user, void *memory) {
+  const unpacking *job = user;
+  block *found = kiln_map_get(&job->out->blocks, &memory, sizeof memory);
+  if (found) release_block(found);
+}
+
+kiln_status *kiln_protobuf_unpack(kiln_arena *arena, const ProtobufCMessageDescriptor *type,
+                                  const void *data, size_t bytes, kiln_protobuf *out) {
+  *out = (kiln_protobuf){.blocks.arena = arena};
+  KILN_TRY(kiln_protobuf_check(type, data, bytes));
+  unpacking job = {.out = out};
+  out->message =
+      protobuf_c_message_unpack(type, &(ProtobufCAllocator){allocate, release, &job}, bytes, data);
+  if (job.failure) return job.failure;
+  return out->message ? NULL : kiln_invalid("a field's value is malformed");
+}
+
+kiln_buffer *kiln_protobuf_buffer(const kiln_protobuf *unpacked, const void *field) {
+  const block *found = kiln_map_get(&unpacked->blocks, &field, sizeof field);
+  return found ? found->buffer : NULL;
+}

@@ -1,0 +1,30 @@
+/* Unpacking protobuf messages that may be damaged or hostile. One thread uses a message. */
+#ifndef KILN_IMPORT_PROTOBUF_H
+#define KILN_IMPORT_PROTOBUF_H
+
+#include <protobuf-c/protobuf-c.h>
+
+#include "base/map.h"
+#include "base/memory.h"
+
+enum { KILN_PROTOBUF_MAX_DEPTH = 100 };
+
+/* Checks framing, wire types and depth, which protobuf-c neither bounds nor explains. The error
+ * names the field and its offset. Allocates nothing; thread-safe. */
+kiln_status *kiln_protobuf_check(const ProtobufCMessageDescriptor *type, const void *data,
+                                 size_t bytes);
+
+typedef struct kiln_protobuf {
+  void *message;
+  kiln_map blocks;
+} kiln_protobuf;
+
+/* Checks and unpacks into `arena`, under its guard. The message does not refer to `data`. */
+kiln_status *kiln_protobuf_unpack(kiln_arena *arena, const ProtobufCMessageDescriptor *type,
+                                  const void *data, size_t bytes, kiln_protobuf *out);
+
+/* A large `bytes` or repeated field is unpacked into a buffer of its own, which can be retained
+ * in place of a second copy. Returns the buffer that starts at `field`, or NULL. */
+kiln_buffer *kiln_protobuf_buffer(const kiln_protobuf *unpacked, const void *field);
+
+#endif
