@@ -93,7 +93,7 @@ static segment segment_at(int mode, int64_t at, int64_t kept) {
   if (at >= 0 && at < kept) return (segment){kept - at, at, 1};
   const int64_t outside = at < 0 && kept > 0 ? -at : INT64_MAX;
   if (mode == CONSTANT) return (segment){outside, .is_constant = true};
-  if (mode == EDGE || kept == 1) return (segment){outside, at < 0 ? 0 : kept - 1, 0};
+  if (mode == EDGE || kept <= 1) return (segment){outside, at < 0 ? 0 : kept - 1, 0};
 
   const int64_t period = mode == WRAP ? kept : 2 * (kept - 1), phase = wrap_around(at, period);
   const bool rising = mode == WRAP || phase < kept - 1;
