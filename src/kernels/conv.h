@@ -23,7 +23,9 @@ typedef struct kiln_winograd_kernels {
   size_t outputs, side; /* per axis; side is outputs + 2 */
   /* Transforms 3x3 filters, [columns][depth][9], into one packed B per point. */
   void (*filters)(const float *filters, size_t depth, size_t columns, float *packed);
-  void (*input)(const float *const *pixels, size_t channels, float *points, size_t point_stride);
+  /* `pitch` is the image's, for fetching ahead. Rows of points are padded to whole vectors. */
+  void (*input)(const float *const *pixels, size_t pitch, size_t channels, float *points,
+                size_t point_stride);
   /* Writes the top left `rows` x `columns` pixels; `image_width` pixels lie between its rows. */
   void (*output)(const float *points, size_t point_stride, size_t channels,
                  const kiln_output *output, size_t image_width, size_t rows, size_t columns);

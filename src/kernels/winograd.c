@@ -57,7 +57,7 @@ void kiln_winograd_transform(const kiln_winograd *job, kiln_range tiles) {
     const float *pixels[KILN_WINOGRAD_MAX_SIDE * KILN_WINOGRAD_MAX_SIDE];
     for (size_t y = 0; y < side; y++)
       for (size_t x = 0; x < side; x++) pixels[y * side + x] = pixel_at(job, at, y, x);
-    job->form->input(pixels, job->input.channels,
+    job->form->input(pixels, job->input.pitch, job->input.channels,
                      block->inputs + (tile - block->first_tile) * pitch, block->input_stride);
   }
 }
@@ -75,6 +75,8 @@ void kiln_winograd_multiply(const kiln_winograd *job, size_t point, kiln_range t
                  .pitch = row_pitch(job->kernels, job->columns)},
   };
   const kiln_range rows = {tiles.begin - block->first_tile, tiles.end - block->first_tile};
+  /* Whole vectors, padding included, so that nothing after this has to mask. */
+  columns.end = row_pitch(job->kernels, columns.end);
   kiln_gemm_block(job->kernels, &gemm, rows, columns, NULL);
 }
 

@@ -6,13 +6,22 @@
 #include "kernels/simd/vec.h"
 
 /* Arrays of vectors stay in registers only if every loop over them is unrolled. */
+#if defined(__clang__)
+#define KILN_UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #define KILN_UNROLLED _Pragma("GCC unroll 32")
+#endif
 
 /* The width of a panel of packed weights: as many vectors as leave a strip of sums in registers. */
 enum {
   KILN_PANEL_VECTORS = KILN_VECTOR_REGISTERS / 8,
   KILN_PANEL_COLUMNS = KILN_PANEL_VECTORS * KILN_LANES,
 };
+
+/* For data that is needed later, at an address that may lie outside any object. */
+KILN_INLINE void kiln_prefetch(uintptr_t address) {
+  __builtin_prefetch((const void *)address, 0, 2);  // NOLINT(performance-no-int-to-ptr)
+}
 
 /* With a constant `lanes`, these cost no branch. */
 KILN_INLINE kiln_vf kiln_load_lanes(const float *p, size_t lanes) {

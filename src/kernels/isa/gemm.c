@@ -5,10 +5,9 @@
 #include "kernels/isa/weigh_scores.h"
 
 enum {
-  UNROLL = 4,
-  /* Enough that two strips fetch the whole of the next panel. */
-  BYTES_PER_PREFETCH = 2 * KILN_CACHE_LINE,
-  PREFETCHES = UNROLL * KILN_PANEL_COLUMNS * sizeof(float) / BYTES_PER_PREFETCH,
+  /* Per row of the panel: enough that two strips fetch the whole of the next panel. */
+  PREFETCHES = (KILN_PANEL_COLUMNS + 31) / 32,
+  BYTES_PER_PREFETCH = KILN_PANEL_COLUMNS * sizeof(float) / PREFETCHES,
 };
 
 /* Adds the product of column `k` of a strip and a row of the panel. */
@@ -54,15 +53,13 @@ KILN_INLINE void multiply_strips(kiln_gemm_strips *job, size_t strips, size_t ro
       prefetch_rows(output->residual, output->residual_pitch, rows, width);
 
     const float *b = job->b;
-    size_t k = 0;
-    for (; k + UNROLL <= depth; k += UNROLL, b += UNROLL * width) {
+    /* Unrolled by hand, this loop makes GCC spill sums. */
+#pragma GCC unroll 4
+    for (size_t k = 0; k < depth; k++, b += width) {
       KILN_UNROLLED
-      for (size_t i = 0; i < PREFETCHES; i++, ahead += step)
-        __builtin_prefetch((const void *)ahead, 0, 2);  // NOLINT(performance-no-int-to-ptr)
-      KILN_UNROLLED
-      for (size_t u = 0; u < UNROLL; u++) accumulate(sums, strip, k + u, b + u * width);
+      for (size_t i = 0; i < PREFETCHES; i++, ahead += step) kiln_prefetch(ahead);
+      accumulate(sums, strip, k, b);
     }
-    for (; k < depth; k++, b += width) accumulate(sums, strip, k, b);
 
     if (job->columns == width) {
       kiln_sums_finish(sums, output, 0, 0);

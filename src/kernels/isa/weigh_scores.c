@@ -30,11 +30,11 @@ float KILN_ISA(kiln_weigh_scores)(float *scores, size_t count, float scale, cons
 
   kiln_vf sum = kiln_vf_zero();
   if (rest) {
-    sum = kiln_vf_exp(kiln_vf_sub(tail, largest));
+    sum = kiln_vf_exp_bounded(kiln_vf_sub(tail, largest));
     kiln_vf_store_n(scores + whole, sum, rest);
   }
   for (size_t i = 0; i < whole; i += KILN_LANES) {
-    const kiln_vf weight = kiln_vf_exp(kiln_vf_sub(kiln_vf_load(scores + i), largest));
+    const kiln_vf weight = kiln_vf_exp_bounded(kiln_vf_sub(kiln_vf_load(scores + i), largest));
     kiln_vf_store(scores + i, weight);
     sum = kiln_vf_add(sum, weight);
   }

@@ -136,33 +136,48 @@ KILN_INLINE void transform_filters(size_t m, const float *filters, size_t depth,
   }
 }
 
-KILN_INLINE void input_vector(size_t m, const float *const *pixels, size_t channel, size_t lanes,
-                              float *to, size_t point_stride) {
-  const size_t side = m + 2;
-  kiln_vf half[MAX_SIDE][MAX_SIDE];
-  for (size_t y = 0; y < side; y++) {
-    kiln_vf row[MAX_SIDE];
-    KILN_UNROLLED
-    for (size_t x = 0; x < side; x++)
-      row[x] = kiln_load_lanes(pixels[y * side + x] + channel, lanes);
-    input_line(m, row, half[y]);
-  }
-  for (size_t x = 0; x < side; x++) {
-    kiln_vf column[MAX_SIDE], points[MAX_SIDE];
-    KILN_UNROLLED
-    for (size_t y = 0; y < side; y++) column[y] = half[y][x];
-    input_line(m, column, points);
-    KILN_UNROLLED
-    for (size_t y = 0; y < side; y++) kiln_vf_store(to + (y * side + x) * point_stride, points[y]);
-  }
+/* Both transforms go through a tile a few cache lines of channels at a time, one axis after the
+ * other. In between, the values wait in a `halfway` that stays in L1. */
+enum { CHUNK = 32 };
+typedef kiln_vf halfway[MAX_SIDE][MAX_SIDE][CHUNK / KILN_LANES];
+
+KILN_INLINE void input_chunk(size_t m, const float *const *pixels, size_t first, size_t count,
+                             size_t pitch, float *to, size_t point_stride) {
+  const size_t side = m + 2, vectors = kiln_div_up(count, KILN_LANES);
+  halfway half;
+  for (size_t y = 0; y < side; y++, pixels += side)
+    for (size_t v = 0; v < vectors; v++) {
+      const size_t lanes =
+          count == CHUNK ? KILN_LANES : KILN_MIN(count - v * KILN_LANES, KILN_LANES);
+      kiln_vf row[MAX_SIDE], points[MAX_SIDE];
+      KILN_UNROLLED
+      for (size_t x = 0; x < side; x++) {
+        const float *from = pixels[x] + first + v * KILN_LANES;
+        row[x] = kiln_load_lanes(from, lanes);
+        if (x >= 2) kiln_prefetch((uintptr_t)from + m * pitch * sizeof(float)); /* the next tile */
+      }
+      input_line(m, row, points);
+      KILN_UNROLLED
+      for (size_t x = 0; x < side; x++) half[y][x][v] = points[x];
+    }
+  for (size_t x = 0; x < side; x++, to += point_stride)
+    for (size_t v = 0; v < vectors; v++) {
+      kiln_vf column[MAX_SIDE], points[MAX_SIDE];
+      KILN_UNROLLED
+      for (size_t y = 0; y < side; y++) column[y] = half[y][x][v];
+      input_line(m, column, points);
+      KILN_UNROLLED
+      for (size_t y = 0; y < side; y++)
+        kiln_vf_store(to + y * side * point_stride + v * KILN_LANES, points[y]);
+    }
 }
 
-KILN_INLINE void transform_input(size_t m, const float *const *pixels, size_t channels,
-                                 float *points, size_t point_stride) {
+KILN_INLINE void transform_input(size_t m, const float *const *pixels, size_t pitch,
+                                 size_t channels, float *points, size_t point_stride) {
   size_t c = 0;
-  for (; c + KILN_LANES <= channels; c += KILN_LANES)
-    input_vector(m, pixels, c, KILN_LANES, points + c, point_stride);
-  if (c < channels) input_vector(m, pixels, c, channels - c, points + c, point_stride);
+  for (; c + CHUNK <= channels; c += CHUNK)
+    input_chunk(m, pixels, c, CHUNK, pitch, points + c, point_stride);
+  if (c < channels) input_chunk(m, pixels, c, channels % CHUNK, pitch, points + c, point_stride);
 }
 
 typedef struct output_tile {
@@ -172,46 +187,57 @@ typedef struct output_tile {
   size_t image_width, rows, columns;
 } output_tile;
 
-KILN_INLINE void output_vector(size_t m, output_tile tile, size_t channel, size_t lanes) {
-  const size_t side = m + 2;
-  kiln_vf half[MAX_SIDE][MAX_SIDE];
-  for (size_t x = 0; x < side; x++) {
-    kiln_vf column[MAX_SIDE];
-    KILN_UNROLLED
-    for (size_t y = 0; y < side; y++)
-      column[y] =
-          kiln_load_lanes(tile.points + (y * side + x) * tile.point_stride + channel, lanes);
-    output_line(m, column, half[x]);
-  }
-  for (size_t y = 0; y < tile.rows; y++) {
-    kiln_vf row[MAX_SIDE], pixels[MAX_SIDE];
-    KILN_UNROLLED
-    for (size_t x = 0; x < side; x++) row[x] = half[x][y];
-    output_line(m, row, pixels);
-    kiln_sums_finish((kiln_sums){pixels, m, 1, tile.columns, lanes}, tile.output,
-                     y * tile.image_width, channel);
-  }
+KILN_INLINE void output_chunk(size_t m, output_tile tile, size_t first, size_t count) {
+  const size_t side = m + 2, vectors = kiln_div_up(count, KILN_LANES);
+  halfway half;
+  for (size_t x = 0; x < side; x++)
+    for (size_t v = 0; v < vectors; v++) {
+      const float *from = tile.points + x * tile.point_stride + first + v * KILN_LANES;
+      kiln_vf column[MAX_SIDE], pixels[MAX_SIDE];
+      /* Meanwhile, fetch row x of the output. */
+      const size_t pitch = tile.output->pitch;
+      for (size_t i = 0; x < tile.rows && i < tile.columns; i++)
+        __builtin_prefetch(tile.output->data + (x * tile.image_width + i) * pitch + first +
+                           v * KILN_LANES);
+      KILN_UNROLLED
+      for (size_t y = 0; y < side; y++)
+        column[y] = kiln_vf_load(from + y * side * tile.point_stride);
+      output_line(m, column, pixels);
+      KILN_UNROLLED
+      for (size_t y = 0; y < m; y++) half[y][x][v] = pixels[y];
+    }
+  for (size_t y = 0; y < tile.rows; y++)
+    for (size_t v = 0; v < vectors; v++) {
+      const size_t lanes =
+          count == CHUNK ? KILN_LANES : KILN_MIN(count - v * KILN_LANES, KILN_LANES);
+      kiln_vf row[MAX_SIDE], pixels[MAX_SIDE];
+      KILN_UNROLLED
+      for (size_t x = 0; x < side; x++) row[x] = half[y][x][v];
+      output_line(m, row, pixels);
+      kiln_sums_finish((kiln_sums){pixels, m, 1, tile.columns, lanes}, tile.output,
+                       y * tile.image_width, first + v * KILN_LANES);
+    }
 }
 
 KILN_INLINE void transform_output(size_t m, output_tile tile, size_t channels) {
   size_t c = 0;
-  for (; c + KILN_LANES <= channels; c += KILN_LANES) output_vector(m, tile, c, KILN_LANES);
-  if (c < channels) output_vector(m, tile, c, channels - c);
+  for (; c + CHUNK <= channels; c += CHUNK) output_chunk(m, tile, c, CHUNK);
+  if (c < channels) output_chunk(m, tile, c, channels % CHUNK);
 }
 
-#define DEFINE(m)                                                                                \
-  static void filters_##m(const float *filters, size_t depth, size_t columns, float *packed) {   \
-    transform_filters(m, filters, depth, columns, packed);                                       \
-  }                                                                                              \
-  static void input_##m(const float *const *pixels, size_t channels, float *points,              \
-                        size_t point_stride) {                                                   \
-    transform_input(m, pixels, channels, points, point_stride);                                  \
-  }                                                                                              \
-  static void output_##m(const float *points, size_t point_stride, size_t channels,              \
-                         const kiln_output *output, size_t width, size_t rows, size_t columns) { \
-    const kiln_output local = *output;                                                           \
-    transform_output(m, (output_tile){points, point_stride, &local, width, rows, columns},       \
-                     channels);                                                                  \
+#define DEFINE(m)                                                                                 \
+  static void filters_##m(const float *filters, size_t depth, size_t columns, float *packed) {    \
+    transform_filters(m, filters, depth, columns, packed);                                        \
+  }                                                                                               \
+  static void input_##m(const float *const *pixels, size_t pitch, size_t channels, float *points, \
+                        size_t point_stride) {                                                    \
+    transform_input(m, pixels, pitch, channels, points, point_stride);                            \
+  }                                                                                               \
+  static void output_##m(const float *points, size_t point_stride, size_t channels,               \
+                         const kiln_output *output, size_t width, size_t rows, size_t columns) {  \
+    const kiln_output local = *output;                                                            \
+    transform_output(m, (output_tile){points, point_stride, &local, width, rows, columns},        \
+                     channels);                                                                   \
   }
 DEFINE(2)
 DEFINE(4)

@@ -28,7 +28,9 @@ static kiln_status *attention_infer(const kiln_infer *infer) {
   bool fits = mask->shape.rank <= scores.rank;
   for (int back = 1; fits && back <= mask->shape.rank; back++) {
     const kiln_dim size = mask->shape.dims[mask->shape.rank - back];
-    fits = kiln_dim_is(size, 1) || !kiln_dim_conflict(size, scores.dims[scores.rank - back]);
+    const kiln_dim whole = scores.dims[scores.rank - back];
+    const bool repeats = back == scores.rank && size.value > 0 && whole.value % size.value == 0;
+    fits = kiln_dim_is(size, 1) || !kiln_dim_conflict(size, whole) || repeats;
   }
   if (fits) return NULL;
   return kiln_invalid("the mask is %s, expected one that broadcasts to %s",
@@ -39,6 +41,7 @@ typedef struct attention_params {
   kiln_attention head; /* sizes and settings alone */
   size_t batch, heads, queries;
   size_t mask_strides[4]; /* over batch, heads, queries and keys; 0 where it is broadcast */
+  size_t mask_batch;
   size_t query_parts;
 } attention_params;
 
@@ -55,10 +58,15 @@ static attention_params params_of(const kiln_call *call) {
       .queries = (size_t)call->in[Q].shape[1],
   };
   const kiln_view *mask = kiln_call_input(call, MASK);
+  params.mask_batch = mask && mask->rank == 4 ? (size_t)mask->shape[0] : 1;
   for (int axis = 0; mask && axis < mask->rank; axis++)
     if (mask->shape[axis] != 1)
       params.mask_strides[4 - mask->rank + axis] = kiln_view_span(mask, axis + 1, mask->rank);
   return params;
+}
+
+static size_t mask_start(const attention_params *p, size_t item, size_t head) {
+  return item % p->mask_batch * p->mask_strides[0] + head * p->mask_strides[1];
 }
 
 /* Element `at` of one head of a token. */
@@ -82,8 +90,7 @@ static void attend(const kiln_call *call, const attention_params *p, size_t item
       score += element(&call->in[Q], item, query, d) * element(&call->in[K], item, key, d);
     score *= p->head.scale;
     if (mask) {
-      const size_t at =
-          item * strides[0] + head * strides[1] + query * strides[2] + key * strides[3];
+      const size_t at = mask_start(p, item, head) + query * strides[2] + key * strides[3];
       score += kiln_load_real(mask->type, mask->data, at);
     }
     /* A large mask swallows the score in the graph that this node stands for, so it must here. */
@@ -137,8 +144,8 @@ static kiln_status *attention_tile(const kiln_tile *tile) {
     job.y = head_of(y, item, head * job.value_depth);
     const size_t *strides = p->mask_strides;
     if (mask)
-      job.mask = (kiln_matrix){(const float *)mask->data + item * strides[0] + head * strides[1],
-                               strides[2], strides[3]};
+      job.mask = (kiln_matrix){(const float *)mask->data + mask_start(p, item, head), strides[2],
+                               strides[3]};
     kiln_attention_rows(tile->kernels, &job,
                         kiln_split(p->queries, p->query_parts, part % p->query_parts),
                         tile->scratch);

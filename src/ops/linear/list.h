@@ -14,8 +14,9 @@
  * Attention(Q, K, V, mask?)
  *   Q is [batch, queries, heads * d], K is [batch, keys, heads * d], V is [batch, keys, heads * e]
  *   and y is [batch, queries, heads * e]. Per head, y = softmax(`scale` * Q K' + mask) V, where the
- *   float `mask` broadcasts to [batch, `heads`, queries, keys]. With `nan_to_zero`, probabilities
- *   that are NaN count as 0, which is how PyTorch treats a row that is masked whole. */
+ *   float `mask` broadcasts to [batch, `heads`, queries, keys]; its first size may also be any
+ *   divisor of the batch, over which it repeats. With `nan_to_zero`, probabilities that are NaN
+ *   count as 0, which is how PyTorch treats a row that is masked whole. */
 #ifndef KILN_OPS_LINEAR_LIST_H
 #define KILN_OPS_LINEAR_LIST_H
 

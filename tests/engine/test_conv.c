@@ -1,0 +1,232 @@
+#include "linear_cases.h"
+
+/* The transforms amplify rounding, most of all in F(6x6,3x3). */
+#define WINOGRAD_TOLERANCE ((test_tolerance){.absolute = 5e-5})
+
+typedef struct conv_case {
+  int axes;
+  int64_t batch, groups, channels, filters; /* the last two per group */
+  int64_t size[3], kernel[3], stride[3], dilation[3], pads[6];
+} conv_case;
+
+static conv_case random_geometry(test_rng *rng) {
+  conv_case c = {.axes = (int)TEST_PICK(rng, 1, 2, 2, 2, 3)};
+  c.batch = TEST_PICK(rng, 0, 1, 1, 1, 1, 2, 2);
+  for (int i = 0; i < c.axes; i++) {
+    const bool widest = i == c.axes - 1;
+    c.kernel[i] = widest ? TEST_PICK(rng, 1, 2, 3, 3, 5, 7) : TEST_PICK(rng, 1, 2, 4);
+    c.stride[i] = TEST_PICK(rng, 1, 1, 1, 2, 2, 3);
+    c.dilation[i] = TEST_PICK(rng, 1, 1, 1, 2);
+    c.pads[i] = test_random_int(rng, 0, c.kernel[i]);
+    c.pads[c.axes + i] = test_random_int(rng, 0, c.kernel[i]);
+    const int64_t least = (c.kernel[i] - 1) * c.dilation[i] + 1 - c.pads[i] - c.pads[c.axes + i];
+    c.size[i] = KILN_MAX(least, 1) + test_random_int(rng, 0, widest ? 60 / c.axes : 3);
+  }
+  return c;
+}
+
+static conv_case square(int64_t batch, int64_t height, int64_t width, int64_t channels,
+                        int64_t filters, int64_t kernel, int64_t pad) {
+  return (conv_case){.axes = 2,
+                     .batch = batch,
+                     .groups = 1,
+                     .channels = channels,
+                     .filters = filters,
+                     .size = {height, width},
+                     .kernel = {kernel, kernel},
+                     .stride = {1, 1},
+                     .dilation = {1, 1},
+                     .pads = {pad, pad, pad, pad}};
+}
+
+static test_shape image_shape(const conv_case *c, const int64_t *sizes, int64_t channels) {
+  test_shape shape = {c->axes + 2, {c->batch}};
+  for (int i = 0; i < c->axes; i++) shape.dims[1 + i] = sizes[i];
+  shape.dims[1 + c->axes] = channels;
+  return shape;
+}
+
+static test_shape output_shape(const conv_case *c) {
+  int64_t sizes[3];
+  for (int i = 0; i < c->axes; i++) {
+    const int64_t padded = c->size[i] + c->pads[i] + c->pads[c->axes + i];
+    sizes[i] = (padded - (c->kernel[i] - 1) * c->dilation[i] - 1) / c->stride[i] + 1;
+  }
+  return image_shape(c, sizes, c->groups * c->filters);
+}
+
+/* A node with its attributes, image and weights. */
+typedef struct operands {
+  test_node *t;
+  float *image, *weights;
+} operands;
+
+static operands start(const kiln_op *op, const conv_case *c, test_role role, test_rng *rng) {
+  test_node *t = test_node_create(op, 1, rng);
+  kiln_attr_set_int(t->node, "channels_last", 1);
+  kiln_attr_set_int(t->node, "group", c->groups);
+  kiln_attr_set_ints(t->node, "strides", c->stride, (size_t)c->axes);
+  kiln_attr_set_ints(t->node, "dilations", c->dilation, (size_t)c->axes);
+  kiln_attr_set_ints(t->node, "pads", c->pads, 2 * (size_t)c->axes);
+  const bool forward = op == &kiln_op_conv;
+  test_shape weights = {
+      c->axes + 2,
+      {c->groups * (forward ? c->filters : c->channels), forward ? c->channels : c->filters}};
+  int64_t terms = c->channels;
+  for (int i = 0; i < c->axes; i++) terms *= weights.dims[2 + i] = c->kernel[i];
+  const test_shape image = image_shape(c, c->size, c->groups * c->channels);
+  float *pixels = test_add_random(t, TEST_VARIABLE, KILN_FLOAT32, image, -1, 1);
+  return (operands){t, pixels, add_weights(t, role, weights, terms)};
+}
+
+static void check(const conv_case *c, test_role role, bool prologue, const char *kernel,
+                  test_rng *rng) {
+  test_node *t = start(&kiln_op_conv, c, role, rng).t;
+  add_random_epilogue(t, c->groups * c->filters, output_shape(c));
+  if (prologue) {
+    kiln_attr_set_int(t->node, "input_relu", test_random_bool(rng));
+    for (int i = 0; i < 2; i++)
+      test_add_random(t, TEST_CONSTANT, KILN_FLOAT32, TEST_SHAPE(c->groups * c->channels), -1, 1);
+  }
+  test_check(t, kernel, kernel[0] == 'w' ? WINOGRAD_TOLERANCE : PRODUCT_TOLERANCE);
+  test_node_destroy(t);
+}
+
+static void known_convolution(void **state) {
+  (void)state;
+  test_rng rng = {1};
+  test_node *t = test_node_create(&kiln_op_conv, 1, &rng);
+  kiln_attr_set_string(t->node, "auto_pad", "SAME_LOWER");
+  test_add_values(t, TEST_VARIABLE, KILN_FLOAT32, TEST_SHAPE(1, 1, 3), TEST_REALS(1, 2, 3));
+  test_add_values(t, TEST_CONSTANT, KILN_FLOAT32, TEST_SHAPE(1, 1, 2), TEST_REALS(10, 1));
+  test_check(t, TEST_REFERENCE, TEST_EXACT);
+  test_expect_output(t, 0, TEST_SHAPE(1, 1, 3), TEST_EXACT, TEST_REALS(1, 12, 23));
+  test_node_destroy(t);
+}
+
+static void direct_and_grouped(void **state) {
+  (void)state;
+  test_rng rng = {2};
+  for (int i = 0; i < 80; i++) {
+    conv_case c = random_geometry(&rng);
+    c.groups = TEST_PICK(&rng, 1, 1, 2, 3);
+    c.channels = TEST_PICK(&rng, 1, 3, 4, 9, 17);
+    c.filters = TEST_PICK(&rng, 2, 5, 8, 19);
+    check(&c, random_role(&rng), i % 4 == 0, c.groups > 1 ? "conv_grouped" : "conv_[dp][io]*",
+          &rng);
+  }
+}
+
+static void patches_in_several_blocks(void **state) {
+  (void)state;
+  test_rng rng = {3};
+  conv_case c = square(1, 9, 8, 67, 18, 3, 1);
+  c.stride[0] = c.stride[1] = 2;
+  check(&c, TEST_CONSTANT, false, "conv_direct", &rng);
+  check(&c, TEST_CONSTANT, true, "conv_direct", &rng);
+  c = square(1, 30, 29, 3, 9, 7, 3);
+  check(&c, TEST_CONSTANT, false, "conv_direct", &rng);
+  c = square(2, 5, 3, 600, 21, 1, 0);
+  check(&c, TEST_CONSTANT, false, "conv_pointwise", &rng);
+  check(&c, TEST_CONSTANT, true, "conv_pointwise", &rng);
+}
+
+static void depthwise(void **state) {
+  (void)state;
+  test_rng rng = {4};
+  for (int i = 0; i < 120; i++) {
+    conv_case c = random_geometry(&rng);
+    c.groups = TEST_PICK(&rng, 2, 8, 16, 21, 70);
+    c.channels = c.filters = 1;
+    check(&c, random_role(&rng), false, "conv_depthwise", &rng);
+  }
+}
+
+static void winograd(void **state) {
+  (void)state;
+  test_rng rng = {5};
+  const struct {
+    conv_case shape;
+    const char *kernel;
+  } cases[] = {
+      {square(1, 7, 7, 65, 81, 3, 1), "winograd_f2"},
+      {square(1, 15, 16, 35, 33, 3, 1), "winograd_f4"},
+      {square(2, 11, 22, 33, 35, 3, 0), "winograd_f*"},
+      {square(1, 9, 10, 48, 40, 3, 2), "winograd_f*"},
+      {square(1, 29, 30, 30, 33, 3, 1), "winograd_f6"},
+  };
+  for (size_t i = 0; i < KILN_COUNT(cases); i++)
+    check(&cases[i].shape, TEST_CONSTANT, false, cases[i].kernel, &rng);
+}
+
+static void winograd_does_not_spread_non_finite_values(void **state) {
+  (void)state;
+  test_rng rng = {6};
+  const conv_case c = square(1, 15, 14, 33, 35, 3, 1);
+  for (size_t round = 0; round < 3; round++) {
+    const operands o = start(&kiln_op_conv, &c, TEST_CONSTANT, &rng);
+    const float special[] = {NAN, INFINITY, -INFINITY};
+    for (size_t i = 0; i < KILN_COUNT(special); i++)
+      o.image[test_random_int(&rng, 0, 15 * 14 * 33 - 1)] = special[i];
+    add_random_epilogue(o.t, c.filters, output_shape(&c));
+    test_check(o.t, "winograd_f*", WINOGRAD_TOLERANCE);
+    test_node_destroy(o.t);
+  }
+
+  const conv_case unpadded = square(1, 15, 14, 33, 35, 3, 0);
+  const operands o = start(&kiln_op_conv, &unpadded, TEST_CONSTANT, &rng);
+  o.weights[1000] = INFINITY;
+  test_check(o.t, "conv_direct", PRODUCT_TOLERANCE);
+  test_node_destroy(o.t);
+}
+
+static void transposed(void **state) {
+  (void)state;
+  test_rng rng = {7};
+  for (int i = 0; i < 50; i++) {
+    conv_case c = random_geometry(&rng);
+    for (int axis = 0; axis < 2 * c.axes; axis++)
+      c.pads[axis] = KILN_MIN(c.pads[axis], (c.kernel[axis % c.axes] - 1) / 2);
+    c.groups = TEST_PICK(&rng, 1, 1, 3);
+    c.channels = TEST_PICK(&rng, 1, 5, 8);
+    c.filters = TEST_PICK(&rng, 1, 3, 17);
+    test_node *t = start(&kiln_op_conv_transpose, &c, random_role(&rng), &rng).t;
+    add_sometimes(t, TEST_CONSTANT, TEST_SHAPE(c.groups * c.filters));
+    test_check(t, "conv_transpose", PRODUCT_TOLERANCE);
+    test_node_destroy(t);
+  }
+}
+
+static void refusals(void **state) {
+  (void)state;
+  test_rng rng = {8};
+  conv_case c = square(1, 2, 9, 3, 4, 3, 0);
+  test_node *t = start(&kiln_op_conv, &c, TEST_CONSTANT, &rng).t;
+  test_expect_error(t, "axis 1 must be at least 3");
+  test_node_destroy(t);
+
+  c = square(1, 9, 9, 3, 4, 3, 0);
+  t = start(&kiln_op_conv, &c, TEST_CONSTANT, &rng).t;
+  kiln_attr_set_int(t->node, "group", 2);
+  test_expect_error(t, "the input has 3 channels, expected 6");
+  test_node_destroy(t);
+
+  c.stride[1] = 0;
+  t = start(&kiln_op_conv, &c, TEST_CONSTANT, &rng).t;
+  test_expect_error(t, "'strides' holds 0");
+  test_node_destroy(t);
+}
+
+int main(void) {
+  const struct CMUnitTest tests[] = {
+      cmocka_unit_test(known_convolution),
+      cmocka_unit_test(direct_and_grouped),
+      cmocka_unit_test(patches_in_several_blocks),
+      cmocka_unit_test(depthwise),
+      cmocka_unit_test(winograd),
+      cmocka_unit_test(winograd_does_not_spread_non_finite_values),
+      cmocka_unit_test(transposed),
+      cmocka_unit_test(refusals),
+  };
+  return cmocka_run_group_tests(tests, NULL, NULL);
+}
