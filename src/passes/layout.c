@@ -317,6 +317,15 @@ static int end_of_group(kiln_symbols *symbols, const kiln_shape *shape, int begi
   return -1;
 }
 
+/* Replaces `y`, given the same `elements` in channels-last order and any shape. */
+static void replace_by_image(layout *l, kiln_value *y, kiln_value *elements) {
+  kiln_shape turned = {.rank = kiln_rank(y)};
+  for (int axis = 0; axis < turned.rank; axis++)
+    turned.dims[turned_axis(axis, turned.rank)] = kiln_size(y, axis);
+  kiln_value *image = kiln_emit_reshape(&l->rw, elements, &turned);
+  kiln_replace(&l->rw, y, add_conversion(l, l->rw.node, image, turned.rank, false));
+}
+
 /* A Reshape that makes an image of a Transpose's output: the Transpose can put the axes that become
  * channels last just as well. So go tokens into images and back, and shuffles of channels or
  * pixels. */
@@ -339,22 +348,15 @@ static void turn_reshape(layout *l, kiln_node *node, wish wanted) {
   int64_t perm[KILN_MAX_RANK];
   for (int axis = 0; axis < from->rank; axis++)
     perm[axis] = axis < begin ? axis : begin + (axis + end - 2 * begin) % (from->rank - begin);
-  kiln_shape turned = {.rank = to->rank};
-  for (int axis = 0; axis < to->rank; axis++)
-    turned.dims[turned_axis(axis, to->rank)] = to->dims[axis];
-
-  kiln_value *image = kiln_emit_reshape(rw, emit_merged(rw, transpose, perm), &turned);
-  kiln_value *first = add_conversion(l, node, image, to->rank, false);
-  if (image->producer) kiln_node_absorb(image->producer, node);
-  kiln_replace(rw, y, first);
+  replace_by_image(l, y, emit_merged(rw, transpose, perm));
 }
 
 /* Spells DepthToSpace or SpaceToDepth out, so that its Transpose can merge with the conversions. */
 static void turn_blocks(layout *l, kiln_node *node, wish wanted) {
   /* A tensor of pixel blocks has these axes, in an order that depends on which side it is. */
   enum { N, C, H, W, ROW, COLUMN, AXES };
-  static const int space[] = {N, C, H, ROW, W, COLUMN};
-  static const int dcr[] = {N, ROW, COLUMN, C, H, W}, crd[] = {N, C, ROW, COLUMN, H, W};
+  static const int space[] = {N, H, ROW, W, COLUMN, C};
+  static const int dcr[] = {N, H, W, ROW, COLUMN, C}, crd[] = {N, H, W, C, ROW, COLUMN};
   kiln_rewriter *rw = &l->rw;
   kiln_value *x = node->inputs[0], *y = node->outputs[0];
   if (kiln_rank(x) != 4 || (!turned_source(x, 4) && wanted != NEEDED) ||
@@ -378,11 +380,8 @@ static void turn_blocks(layout *l, kiln_node *node, wish wanted) {
     place[from[axis]] = axis;
   }
   for (int axis = 0; axis < AXES; axis++) perm[axis] = place[to[axis]];
-  kiln_value *moved = kiln_emit_transpose(rw, kiln_emit_reshape(rw, x, &split), perm);
-  kiln_value *joined = kiln_emit_reshape(rw, moved, kiln_shape_in(y));
-  kiln_replace(rw, y, joined);
-  rw->node = joined->producer;
-  turn_reshape(l, rw->node, wanted);
+  kiln_value *blocks = kiln_emit_reshape(rw, turned_value(l, x, 4), &split);
+  replace_by_image(l, y, kiln_emit_transpose(rw, blocks, perm));
 }
 
 /* A Shape that could not be folded must not keep a conversion alive. */
