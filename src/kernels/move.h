@@ -12,9 +12,10 @@ typedef struct kiln_move_kernels {
   /* Block i of `to` is block picks[i] of `from`. */
   void (*gather_blocks)(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride,
                         const int64_t *picks, size_t count, size_t bytes);
-  /* `from` has `rows` rows of `columns` 4-byte elements, and `to` gets a row for each column. */
-  void (*transpose32)(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride,
-                      size_t rows, size_t columns);
+  /* `from` has `rows` rows of `columns` elements, and `to` gets a row for each column. Returns
+   * false, having done nothing, if vectors do not suit the shape or the size of the elements. */
+  bool (*transpose)(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride,
+                    size_t rows, size_t columns, size_t bytes);
 } kiln_move_kernels;
 
 #endif

@@ -45,11 +45,13 @@ static void transposes(void **state) {
 
 static void transposes_of_every_block_shape(void **state) {
   (void)state;
-  static const int64_t sizes[] = {2, 3, 4, 5, 7, 8, 9, 16, 17, 33, 65, 131};
+  static const int64_t sizes[] = {2, 3, 4, 5, 8, 9, 16, 33, 131};
   test_rng rng = {1};
-  for (size_t r = 0; r < KILN_COUNT(sizes); r++)
-    for (size_t c = 0; c < KILN_COUNT(sizes); c++)
-      finish(transpose(&rng, KILN_INT32, TEST_SHAPE(sizes[r], sizes[c]), NULL, 0));
+  static const kiln_type types[] = {KILN_INT8, KILN_INT16, KILN_INT32, KILN_INT64};
+  for (size_t i = 0; i < KILN_COUNT(types); i++)
+    for (size_t r = 0; r < KILN_COUNT(sizes); r++)
+      for (size_t c = 0; c < KILN_COUNT(sizes); c++)
+        finish(transpose(&rng, types[i], TEST_SHAPE(sizes[r], sizes[c]), NULL, 0));
 }
 
 static void transposes_of_images_and_heads(void **state) {

@@ -34,10 +34,11 @@ KILN_INLINE void copy_unit(char *to, const char *from, size_t unit) {
 
 /* Copies `bytes` in moves of `unit` bytes, of which the last may overlap the one before it. */
 KILN_INLINE void copy_each(blocks job, size_t bytes, size_t unit) {
+#pragma GCC unroll 4
   for (ptrdiff_t i = 0; i < job.count; i++) {
     char *to = job.to + i * job.to_stride;
     const char *from = job.from + (job.picks ? job.picks[i] : i) * job.from_stride;
-    if (job.picks && unit >= VECTOR && i + PREFETCH_AHEAD < job.count) {
+    if (job.picks && bytes >= KILN_CACHE_LINE && i + PREFETCH_AHEAD < job.count) {
       const char *next = job.from + job.picks[i + PREFETCH_AHEAD] * job.from_stride;
       for (size_t at = 0; at < KILN_MIN(bytes, PREFETCH_BYTES); at += KILN_CACHE_LINE)
         __builtin_prefetch(next + at);
@@ -99,16 +100,78 @@ typedef struct matrix {
   ptrdiff_t from_stride;
 } matrix;
 
-/* Four lanes suit matrices that are too narrow for a whole vector, on every instruction set. */
-typedef float quad __attribute__((vector_size(4 * WORD), aligned(1), may_alias));
-#define SHUFFLE __builtin_shufflevector
+/* Vectors of 16 bytes exist on every instruction set, and suit narrow matrices. */
+enum { CHUNK = 16 };
+typedef uint8_t chunk __attribute__((vector_size(CHUNK)));
+typedef uint16_t chunk16 __attribute__((vector_size(CHUNK)));
+typedef uint32_t chunk32 __attribute__((vector_size(CHUNK)));
+typedef uint64_t chunk64 __attribute__((vector_size(CHUNK)));
 
-KILN_INLINE quad source_quad(matrix m, ptrdiff_t row) {
-  return *(const quad *)(m.from + row * m.from_stride);
+/* F(i) for each i below a count. */
+#define EACH_2(F) F(0), F(1)
+#define EACH_4(F) EACH_2(F), F(2), F(3)
+#define EACH_8(F) EACH_4(F), F(4), F(5), F(6), F(7)
+#define EACH_16(F) EACH_8(F), F(8), F(9), F(10), F(11), F(12), F(13), F(14), F(15)
+
+/* Lanes of the pair (a, b), where each has `n` of them. */
+#define ZIP_LOW(i) ((i) / 2 + (i) % 2 * n)
+#define ZIP_HIGH(i) (ZIP_LOW(i) + n / 2)
+#define EVEN(i) (2 * (i))
+#define ODD(i) (2 * (i) + 1)
+
+#define RETURN_SHUFFLED(type, lanes, PICK)                                       \
+  do {                                                                           \
+    enum { n = (lanes) };                                                        \
+    return (chunk)__builtin_shufflevector((type)a, (type)b, EACH_##lanes(PICK)); \
+  } while (0)
+
+#define DEFINE_SHUFFLE(name, PICK)                            \
+  KILN_INLINE chunk name(chunk a, chunk b, ptrdiff_t bytes) { \
+    if (bytes == 1) RETURN_SHUFFLED(chunk, 16, PICK);         \
+    if (bytes == 2) RETURN_SHUFFLED(chunk16, 8, PICK);        \
+    if (bytes == 4) RETURN_SHUFFLED(chunk32, 4, PICK);        \
+    RETURN_SHUFFLED(chunk64, 2, PICK);                        \
+  }
+
+DEFINE_SHUFFLE(zip_low, ZIP_LOW)
+DEFINE_SHUFFLE(zip_high, ZIP_HIGH)
+DEFINE_SHUFFLE(even_lanes, EVEN)
+DEFINE_SHUFFLE(odd_lanes, ODD)
+
+/* Where chunk `index` of a block lies. Rows that are shorter than a chunk must be dense. */
+KILN_INLINE ptrdiff_t chunk_offset(ptrdiff_t index, ptrdiff_t row_bytes, ptrdiff_t stride) {
+  const ptrdiff_t at = index * CHUNK;
+  return row_bytes < CHUNK ? at : at / row_bytes * stride + at % row_bytes;
 }
 
-KILN_INLINE void store_quad(matrix m, ptrdiff_t row, quad value) {
-  *(quad *)(m.to + row * m.to_stride) = value;
+/* Seen as one array, a block with 2^k rows is transposed by zipping its halves k times. One with
+ * 2^k columns is transposed by the inverse, which separates even elements from odd ones. */
+KILN_INLINE void transpose_chunks(matrix m, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t bytes) {
+  const ptrdiff_t count = rows * columns * bytes / CHUNK, half = count / 2;
+  const bool zips = columns == 3 || (rows != 3 && rows <= columns);
+  const int rounds = __builtin_ctz((unsigned)(zips ? rows : columns));
+  chunk v[CHUNK], next[CHUNK];
+#pragma GCC unroll 16
+  for (ptrdiff_t i = 0; i < count; i++)
+    memcpy(&v[i], m.from + chunk_offset(i, columns * bytes, m.from_stride), CHUNK);
+#pragma GCC unroll 8
+  for (int round = 0; round < rounds; round++) {
+#pragma GCC unroll 8
+    for (ptrdiff_t i = 0; i < half; i++) {
+      if (zips) {
+        next[2 * i] = zip_low(v[i], v[half + i], bytes);
+        next[2 * i + 1] = zip_high(v[i], v[half + i], bytes);
+      } else {
+        next[i] = even_lanes(v[2 * i], v[2 * i + 1], bytes);
+        next[half + i] = odd_lanes(v[2 * i], v[2 * i + 1], bytes);
+      }
+    }
+#pragma GCC unroll 16
+    for (ptrdiff_t i = 0; i < count; i++) v[i] = next[i];
+  }
+#pragma GCC unroll 16
+  for (ptrdiff_t i = 0; i < count; i++)
+    memcpy(m.to + chunk_offset(i, rows * bytes, m.to_stride), &v[i], CHUNK);
 }
 
 KILN_INLINE void transpose_vectors(matrix m) {
@@ -121,103 +184,63 @@ KILN_INLINE void transpose_vectors(matrix m) {
   for (int i = 0; i < KILN_LANES; i++) kiln_vf_store((float *)(m.to + i * m.to_stride), rows[i]);
 }
 
-KILN_INLINE void transpose_4x4(matrix m) {
-  const quad a = source_quad(m, 0), b = source_quad(m, 1);
-  const quad c = source_quad(m, 2), d = source_quad(m, 3);
-  const quad ab_low = SHUFFLE(a, b, 0, 4, 1, 5), ab_high = SHUFFLE(a, b, 2, 6, 3, 7);
-  const quad cd_low = SHUFFLE(c, d, 0, 4, 1, 5), cd_high = SHUFFLE(c, d, 2, 6, 3, 7);
-  store_quad(m, 0, SHUFFLE(ab_low, cd_low, 0, 1, 4, 5));
-  store_quad(m, 1, SHUFFLE(ab_low, cd_low, 2, 3, 6, 7));
-  store_quad(m, 2, SHUFFLE(ab_high, cd_high, 0, 1, 4, 5));
-  store_quad(m, 3, SHUFFLE(ab_high, cd_high, 2, 3, 6, 7));
-}
+/* Covers the matrix with blocks, if it suits them. The last block of each direction steps back over
+ * its neighbour, so no edge needs a mask. Bands of rows keep the lines being read in the first
+ * cache while each row of `to` gets a long run of writes. */
+KILN_INLINE bool cover(matrix m, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t height,
+                       ptrdiff_t width, ptrdiff_t bytes) {
+  if (rows < height || columns < width) return false;
+  if (height * bytes < CHUNK && m.to_stride != height * bytes) return false;
+  if (width * bytes < CHUNK && m.from_stride != width * bytes) return false;
 
-/* In the next four, the side with the short rows is dense. */
-
-KILN_INLINE void transpose_2x4(matrix m) {
-  const quad a = source_quad(m, 0), b = source_quad(m, 1);
-  quad *to = (quad *)m.to;
-  to[0] = SHUFFLE(a, b, 0, 4, 1, 5);
-  to[1] = SHUFFLE(a, b, 2, 6, 3, 7);
-}
-
-KILN_INLINE void transpose_4x2(matrix m) {
-  const quad *from = (const quad *)m.from;
-  const quad low = from[0], high = from[1];
-  store_quad(m, 0, SHUFFLE(low, high, 0, 2, 4, 6));
-  store_quad(m, 1, SHUFFLE(low, high, 1, 3, 5, 7));
-}
-
-KILN_INLINE void transpose_3x4(matrix m) {
-  const quad r = source_quad(m, 0), g = source_quad(m, 1), b = source_quad(m, 2);
-  const quad rg = SHUFFLE(r, g, 0, 2, 4, 6); /* r0 r2 g0 g2 */
-  const quad gb = SHUFFLE(g, b, 1, 3, 5, 7); /* g1 g3 b1 b3 */
-  const quad br = SHUFFLE(b, r, 0, 2, 5, 7); /* b0 b2 r1 r3 */
-  quad *to = (quad *)m.to;
-  to[0] = SHUFFLE(rg, br, 0, 2, 4, 6);
-  to[1] = SHUFFLE(gb, rg, 0, 2, 5, 7);
-  to[2] = SHUFFLE(br, gb, 1, 3, 5, 7);
-}
-
-KILN_INLINE void transpose_4x3(matrix m) {
-  const quad *from = (const quad *)m.from;
-  const quad x = from[0], y = from[1], z = from[2];
-  const quad gb = SHUFFLE(x, y, 1, 2, 4, 5); /* g0 b0 g1 b1 */
-  const quad rg = SHUFFLE(y, z, 2, 3, 5, 6); /* r2 g2 r3 g3 */
-  store_quad(m, 0, SHUFFLE(x, rg, 0, 3, 4, 6));
-  store_quad(m, 1, SHUFFLE(gb, rg, 0, 2, 5, 7));
-  store_quad(m, 2, SHUFFLE(gb, z, 1, 3, 4, 7));
-}
-
-/* Covers a matrix with blocks that fit in it. The last block of each direction steps back over its
- * neighbour, so no edge needs a mask. Bands of rows keep the lines being read in the first cache
- * while each row of `to` gets a long run of writes. */
-KILN_INLINE void cover(matrix m, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t height,
-                       ptrdiff_t width, void (*block)(matrix)) {
-  const ptrdiff_t band = rows <= height || columns <= width ? rows : 64;
+  const ptrdiff_t band = columns == width ? rows : 64;
   for (ptrdiff_t first = 0; first < rows; first += band) {
     const ptrdiff_t end = KILN_MIN(first + band, rows);
     for (ptrdiff_t c = 0; c < columns; c += width) {
       const ptrdiff_t column = KILN_MIN(c, columns - width);
       for (ptrdiff_t r = first; r < end; r += height) {
         const ptrdiff_t row = KILN_MIN(r, rows - height);
-        block((matrix){m.to + column * m.to_stride + row * WORD, m.to_stride,
-                       m.from + row * m.from_stride + column * WORD, m.from_stride});
+        const matrix block = {m.to + column * m.to_stride + row * bytes, m.to_stride,
+                              m.from + row * m.from_stride + column * bytes, m.from_stride};
+        if (bytes == WORD && height == KILN_LANES && width == KILN_LANES) {
+          transpose_vectors(block);
+        } else {
+          transpose_chunks(block, height, width, bytes);
+        }
       }
     }
   }
+  return true;
 }
 
-static void transpose32(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride,
-                        size_t row_count, size_t column_count) {
+/* For a matrix with `narrow` rows or columns, such as the channels of an image. */
+KILN_INLINE bool cover_narrow(matrix m, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t narrow,
+                              ptrdiff_t bytes) {
+  const ptrdiff_t length = (narrow % 2 + 1) * CHUNK / bytes; /* for an even number of chunks */
+  return narrow * bytes < CHUNK &&
+         ((rows == narrow && cover(m, narrow, columns, narrow, length, bytes)) ||
+          (columns == narrow && cover(m, rows, narrow, length, narrow, bytes)));
+}
+
+KILN_INLINE bool transpose_in_blocks(matrix m, ptrdiff_t rows, ptrdiff_t columns, ptrdiff_t bytes) {
+  return (bytes == WORD && cover(m, rows, columns, KILN_LANES, KILN_LANES, WORD)) ||
+         cover(m, rows, columns, CHUNK / bytes, CHUNK / bytes, bytes) ||
+         cover_narrow(m, rows, columns, 2, bytes) || cover_narrow(m, rows, columns, 3, bytes) ||
+         cover_narrow(m, rows, columns, 4, bytes);
+}
+
+static bool transpose(void *to, ptrdiff_t to_stride, const void *from, ptrdiff_t from_stride,
+                      size_t row_count, size_t column_count, size_t bytes) {
   const matrix m = {to, to_stride, from, from_stride};
   const ptrdiff_t rows = (ptrdiff_t)row_count, columns = (ptrdiff_t)column_count;
-  const bool interleaves = columns >= 4 && to_stride == rows * WORD;
-  const bool separates = rows >= 4 && from_stride == columns * WORD;
-
-  if (rows >= KILN_LANES && columns >= KILN_LANES) {
-    cover(m, rows, columns, KILN_LANES, KILN_LANES, transpose_vectors);
-  } else if (rows >= 4 && columns >= 4) {
-    cover(m, rows, columns, 4, 4, transpose_4x4);
-  } else if (interleaves && rows == 2) {
-    cover(m, 2, columns, 2, 4, transpose_2x4);
-  } else if (interleaves && rows == 3) {
-    cover(m, 3, columns, 3, 4, transpose_3x4);
-  } else if (separates && columns == 2) {
-    cover(m, rows, 2, 4, 2, transpose_4x2);
-  } else if (separates && columns == 3) {
-    cover(m, rows, 3, 4, 3, transpose_4x3);
-  } else if (rows < columns) {
-    for (ptrdiff_t r = 0; r < rows; r++)
-      copy_blocks(m.to + r * WORD, to_stride, m.from + r * from_stride, WORD, column_count, WORD);
-  } else {
-    for (ptrdiff_t c = 0; c < columns; c++)
-      copy_blocks(m.to + c * to_stride, WORD, m.from + c * WORD, from_stride, row_count, WORD);
-  }
+  if (bytes == 4) return transpose_in_blocks(m, rows, columns, 4);
+  if (bytes == 1) return transpose_in_blocks(m, rows, columns, 1);
+  if (bytes == 2) return transpose_in_blocks(m, rows, columns, 2);
+  return bytes == 8 && transpose_in_blocks(m, rows, columns, 8);
 }
 
 const kiln_move_kernels KILN_ISA(kiln_move_kernels) = {
     .copy_blocks = copy_blocks,
     .gather_blocks = gather_blocks,
-    .transpose32 = transpose32,
+    .transpose = transpose,
 };

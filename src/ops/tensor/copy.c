@@ -104,7 +104,6 @@ typedef struct plane {
   const kiln_move_kernels *kernels;
   kiln_copy_axis outer, inner;
   size_t bytes, strip;
-  bool is_transpose32;
 } plane;
 
 static plane take_plane(kiln_copy *copy, const kiln_move_kernels *kernels) {
@@ -125,30 +124,28 @@ static plane take_plane(kiln_copy *copy, const kiln_move_kernels *kernels) {
   }
   p.outer = take_axis(copy, partner);
   p.strip = densest < labs(p.inner.from) ? STRIP : SIZE_MAX;
-  p.is_transpose32 = p.bytes == 4 && p.inner.to == 4 && p.outer.from == 4 && p.inner.from != 0;
-
-  if (!p.is_transpose32 && p.inner.size < SHORT_AXIS && p.outer.size > p.inner.size &&
-      p.bytes < KILN_CACHE_LINE) {
-    const kiln_copy_axis longer = p.outer;
-    p.outer = p.inner;
-    p.inner = longer;
-    p.strip = STRIP;
-  }
   return p;
 }
 
 static void copy_plane(const plane *p, char *to, const char *from) {
-  if (p->is_transpose32) {
-    p->kernels->transpose32(to, p->outer.to, from, p->inner.from, p->inner.size, p->outer.size);
+  kiln_copy_axis outer = p->outer, inner = p->inner;
+  size_t strip = p->strip;
+  if (inner.to == (ptrdiff_t)p->bytes && outer.from == inner.to && inner.from != 0 &&
+      p->kernels->transpose(to, outer.to, from, inner.from, inner.size, outer.size, p->bytes))
     return;
+
+  if (inner.size < SHORT_AXIS && outer.size > inner.size && p->bytes < KILN_CACHE_LINE) {
+    outer = p->inner;
+    inner = p->outer;
+    strip = STRIP;
   }
-  for (size_t first = 0, count; first < p->inner.size; first += count) {
-    count = KILN_MIN(p->strip, p->inner.size - first);
-    char *strip_to = to + (ptrdiff_t)first * p->inner.to;
-    const char *strip_from = from + (ptrdiff_t)first * p->inner.from;
-    for (ptrdiff_t i = 0; i < (ptrdiff_t)p->outer.size; i++)
-      p->kernels->copy_blocks(strip_to + i * p->outer.to, p->inner.to,
-                              strip_from + i * p->outer.from, p->inner.from, count, p->bytes);
+  for (size_t first = 0, count; first < inner.size; first += count) {
+    count = KILN_MIN(strip, inner.size - first);
+    char *strip_to = to + (ptrdiff_t)first * inner.to;
+    const char *strip_from = from + (ptrdiff_t)first * inner.from;
+    for (ptrdiff_t i = 0; i < (ptrdiff_t)outer.size; i++)
+      p->kernels->copy_blocks(strip_to + i * outer.to, inner.to, strip_from + i * outer.from,
+                              inner.from, count, p->bytes);
   }
 }
 

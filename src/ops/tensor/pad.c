@@ -127,7 +127,7 @@ static void copy_segments(const padding *pad, const kiln_copy *copy, int axis) {
   }
 }
 
-static void move_pad(const kiln_call *call, const kiln_tile *tile) {
+static padding padding_of(const kiln_call *call, const kiln_tile *tile) {
   static const kiln_string zero; /* the widest element */
   const kiln_view *in = &call->in[DATA], *pads = &call->in[PADS];
   const kiln_view *value = kiln_call_input(call, VALUE), *axes = kiln_call_input(call, AXES);
@@ -144,8 +144,31 @@ static void move_pad(const kiln_call *call, const kiln_tile *tile) {
     along->start = KILN_MAX(before, 0);
     along->kept += KILN_MIN(before, 0) + KILN_MIN(after, 0);
   }
-  const kiln_copy whole = kiln_copy_between(&call->out[0], in);
+  return pad;
+}
+
+static void move_pad(const kiln_call *call, const kiln_tile *tile) {
+  const padding pad = padding_of(call, tile);
+  const kiln_copy whole = kiln_copy_between(&call->out[0], &call->in[DATA]);
   copy_segments(&pad, &whole, 0);
+}
+
+/* Whether a pad is so long that it goes through the input several times. */
+static bool repeats_input(const kiln_call *call) {
+  const kiln_view *axes = kiln_call_input(call, AXES);
+  if (!call->in[PADS].data || (axes && !axes->data)) return true;
+  const padding pad = padding_of(call, NULL);
+  if (pad.mode != REFLECT && pad.mode != WRAP) return false;
+  for (int axis = 0; axis < call->out[0].rank; axis++)
+    if (call->out[0].shape[axis] / 4 > pad.axes[axis].kept) return true;
+  return false;
+}
+
+static kiln_status *plan_pad(const kiln_planning *planning, kiln_step *step) {
+  KILN_TRY(kiln_move_plan(planning, step));
+  /* Every tile visits every segment, which would take quadratic time if there are many. */
+  if (repeats_input(&planning->call)) step->phases[0].tiles = 1;
+  return NULL;
 }
 
 const kiln_op kiln_op_pad = {
@@ -156,5 +179,5 @@ const kiln_op kiln_op_pad = {
     .variant = &(const kiln_mover){move_pad},
     .infer = infer_pad,
     .reference = kiln_move_reference,
-    .plan = kiln_move_plan,
+    .plan = plan_pad,
 };

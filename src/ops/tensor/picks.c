@@ -14,7 +14,8 @@ static index_list indices_of(const kiln_call *call) {
   return (index_list){call->in[INDICES].data, call->in[INDICES].type == KILN_INT64};
 }
 
-static kiln_status *out_of_range(int64_t index, int axis, int64_t size) {
+__attribute__((cold, returns_nonnull)) static kiln_status *out_of_range(int64_t index, int axis,
+                                                                        int64_t size) {
   if (size == 0)
     return kiln_invalid("index %" PRId64 " is out of range: axis %d is empty", index, axis);
   return kiln_invalid("index %" PRId64 " is out of range for axis %d; expected %" PRId64
@@ -27,9 +28,36 @@ KILN_INLINE kiln_status *read_index(index_list list, size_t at, int axis, int64_
                                     int64_t *out) {
   const int64_t index =
       list.wide ? ((const int64_t *)list.data)[at] : ((const int32_t *)list.data)[at];
-  *out = index < 0 ? index + size : index;
-  return __builtin_expect((uint64_t)*out < (uint64_t)size, 1) ? NULL
-                                                              : out_of_range(index, axis, size);
+  *out = index;
+  if (__builtin_expect((uint64_t)index < (uint64_t)size, 1)) return NULL;
+  if (index >= 0 || index < -size) return out_of_range(index, axis, size);
+  *out += size;
+  return NULL;
+}
+
+/* Turns `count` indices from `first` on into blocks: base + index * stride, where `base` grows by
+ * `step` with each. */
+typedef struct index_run {
+  size_t first, count;
+  int64_t base, step, stride;
+} index_run;
+
+KILN_INLINE kiln_status *locate_run_in(index_list list, int axis, int64_t size, index_run run,
+                                       int64_t *blocks) {
+#pragma GCC unroll 4
+  for (size_t i = 0; i < run.count; i++, run.base += run.step) {
+    int64_t index;
+    KILN_TRY(read_index(list, run.first + i, axis, size, &index));
+    blocks[i] = run.base + index * run.stride;
+  }
+  return NULL;
+}
+
+/* Gives each type of index a loop of its own. */
+KILN_INLINE kiln_status *locate_run(index_list list, int axis, int64_t size, index_run run,
+                                    int64_t *blocks) {
+  return list.wide ? locate_run_in((index_list){list.data, true}, axis, size, run, blocks)
+                   : locate_run_in((index_list){list.data, false}, axis, size, run, blocks);
 }
 
 static void append_dims(kiln_shape *to, const kiln_shape *from, int begin, int end) {
@@ -68,15 +96,12 @@ static kiln_status *locate_slices(const kiln_call *call, kiln_range range, int64
   const int axis = axis_of(call);
   const int64_t size = call->in[DATA].shape[axis];
   const size_t count = kiln_view_count(&call->in[INDICES]);
-  int64_t base = (int64_t)(range.begin / count) * size;
-  for (size_t pick = range.begin, at = pick % count; pick < range.end; pick++) {
-    int64_t index;
-    KILN_TRY(read_index(indices, at, axis, size, &index));
-    *blocks++ = base + index;
-    if (++at == count) {
-      at = 0;
-      base += size;
-    }
+  index_run run = {range.begin % count, .base = (int64_t)(range.begin / count) * size, .stride = 1};
+  for (size_t pick = range.begin; pick < range.end; pick += run.count) {
+    run.count = KILN_MIN(count - run.first, range.end - pick);
+    KILN_TRY(locate_run(indices, axis, size, run, blocks + (pick - range.begin)));
+    run.first = 0;
+    run.base += size;
   }
   return NULL;
 }
@@ -122,14 +147,12 @@ static kiln_status *locate_elements(const kiln_call *call, kiln_range range, int
   const size_t columns = kiln_view_columns(&call->in[INDICES]);
 
   for (size_t pick = range.begin, row = pick / columns; pick < range.end; row++) {
-    int64_t base = row_base(data, &call->in[INDICES], axis, row) +
-                   (int64_t)(pick - row * columns) * column_step;
-    for (const size_t end = KILN_MIN((row + 1) * columns, range.end); pick < end; pick++) {
-      int64_t index;
-      KILN_TRY(read_index(indices, pick, axis, size, &index));
-      *blocks++ = base + index * stride;
-      base += column_step;
-    }
+    const size_t column = pick - row * columns;
+    const int64_t base = row_base(data, &call->in[INDICES], axis, row);
+    const index_run run = {pick, KILN_MIN(columns - column, range.end - pick),
+                           base + (int64_t)column * column_step, column_step, stride};
+    KILN_TRY(locate_run(indices, axis, size, run, blocks + (pick - range.begin)));
+    pick += run.count;
   }
   return NULL;
 }

@@ -68,7 +68,9 @@ static kiln_status *range_reference(const kiln_call *call) {
   } else {
     const int64_t start = kiln_load_integer(type, call->in[START].data, 0);
     const int64_t delta = kiln_load_integer(type, call->in[DELTA].data, 0);
-    for (size_t i = 0; i < count; i++)
+    int64_t *wide = call->out[0].data; /* positions, which models count on every run */
+    for (size_t i = 0; type == KILN_INT64 && i < count; i++) wide[i] = start + (int64_t)i * delta;
+    for (size_t i = 0; type != KILN_INT64 && i < count; i++)
       kiln_store_integer(type, call->out[0].data, i, start + (int64_t)i * delta);
   }
   return NULL;

@@ -72,7 +72,10 @@ static int64_t reduce_integers(int reduction, wide_integer a, wide_integer b) {
 static void reduce(int reduction, const kiln_view *out, size_t to, const kiln_view *updates,
                    size_t from) {
   const kiln_type type = out->type;
-  if (kiln_type_is_float(type)) {
+  if (type == KILN_FLOAT32) {
+    float *target = (float *)out->data + to;
+    *target = (float)reduce_reals(reduction, *target, ((const float *)updates->data)[from]);
+  } else if (kiln_type_is_float(type)) {
     kiln_store_real(type, out->data, to,
                     reduce_reals(reduction, kiln_load_real(type, out->data, to),
                                  kiln_load_real(type, updates->data, from)));
@@ -122,7 +125,9 @@ static kiln_status *apply_updates(const kiln_call *call, tally *tallies) {
     KILN_TRY(kiln_picker_of(call->node)->locate(call, batch, blocks));
     for (size_t pick = first; pick < batch.end; pick++) {
       const size_t block = (size_t)blocks[pick - first];
-      if (reduction == REPLACE) {
+      if (reduction == REPLACE && bytes == sizeof(float)) {
+        memcpy((float *)out->data + block, (float *)updates->data + pick, sizeof(float));
+      } else if (reduction == REPLACE) {
         memcpy((char *)out->data + block * bytes, (char *)updates->data + pick * bytes, bytes);
       } else if (tallies) {
         for (size_t i = 0; i < size; i++)
