@@ -12,23 +12,35 @@ typedef struct form {
   bool inside; /* the whole run and its taps lie within the line */
 } form;
 
+/* The lines of the window that fall inside the input, for one line of the output. Kernels take it
+ * by value, so that their stores cannot be thought to change it. */
+typedef struct line_job {
+  kiln_window_axis width;
+  const float *source; /* the first of those lines */
+  size_t pitch, channels;
+  size_t planes, lines, plane_stride, line_stride;
+  const float *weights;
+  size_t taps, first_tap, plane_taps;
+  kiln_output output;
+} line_job;
+
 typedef struct run {
   size_t first, pixels; /* of the output line */
   size_t channel, lanes;
 } run;
 
 /* Each pixel of the line is loaded once, for all the sums that it belongs to. */
-KILN_INLINE void add_line_fixed(kiln_vf *sums, form f, const float *source, size_t pitch, size_t x,
-                                size_t line_width, size_t lanes, const float *weights,
-                                size_t weight_pitch) {
+KILN_INLINE void add_line_fixed(kiln_vf *sums, const line_job *job, form f, run r,
+                                const float *source, const float *weights, size_t weight_pitch) {
   kiln_vf taps[MAX_FIXED_KERNEL];
   KILN_UNROLLED
   for (size_t t = 0; t < f.kernel; t++) taps[t] = kiln_vf_load(weights + t * weight_pitch);
-  size_t offset = x * pitch;
+  const size_t x = r.first * f.stride - job->width.pad_begin;
+  size_t offset = x * job->pitch;
   KILN_UNROLLED
-  for (size_t i = 0; i < (RUN - 1) * f.stride + f.kernel; i++, offset += pitch) {
-    if (!f.inside && x + i >= line_width) continue;
-    const kiln_vf pixel = kiln_load_lanes(source + offset, lanes);
+  for (size_t i = 0; i < (RUN - 1) * f.stride + f.kernel; i++, offset += job->pitch) {
+    if (!f.inside && x + i >= job->width.input) continue;
+    const kiln_vf pixel = kiln_vf_load(source + offset);
     KILN_UNROLLED
     for (size_t t = 0; t < f.kernel; t++)
       if (i >= t && (i - t) % f.stride == 0 && (i - t) / f.stride < RUN)
@@ -36,99 +48,103 @@ KILN_INLINE void add_line_fixed(kiln_vf *sums, form f, const float *source, size
   }
 }
 
-KILN_INLINE void add_line_general(kiln_vf *sums, const kiln_window_axis *width, const float *source,
-                                  size_t pitch, run r, const float *weights, size_t weight_pitch) {
-  for (size_t t = 0; t < width->kernel; t++) {
+KILN_INLINE void add_line_general(kiln_vf *sums, const line_job *job, run r, const float *source,
+                                  const float *weights, size_t weight_pitch) {
+  for (size_t t = 0; t < job->width.kernel; t++) {
     const kiln_vf tap = kiln_vf_load(weights + t * weight_pitch);
     KILN_UNROLLED
     for (size_t i = 0; i < RUN; i++) {
-      const size_t x = kiln_window_source(width, r.first + i, t);
-      if (x < width->input)
-        sums[i] = kiln_vf_fma(kiln_load_lanes(source + x * pitch, r.lanes), tap, sums[i]);
+      const size_t x = kiln_window_source(&job->width, r.first + i, t);
+      if (x < job->width.input)
+        sums[i] = kiln_vf_fma(kiln_load_lanes(source + x * job->pitch, r.lanes), tap, sums[i]);
     }
   }
 }
 
-/* What all runs of an output line share. */
-typedef struct line_job {
-  const kiln_patches *input;
-  kiln_line line;
-  kiln_range taps_z, taps_y;
-  const float *weights;
-  const kiln_output *output;
-} line_job;
-
 KILN_INLINE void convolve_vector(const line_job *job, form f, run r) {
-  const kiln_patches *input = job->input;
-  const kiln_window *window = input->window;
-  const kiln_window_axis *width = &window->width;
   const size_t panel = r.channel / KILN_PANEL_COLUMNS * KILN_PANEL_COLUMNS;
   const size_t weight_pitch =
-      kiln_round_up(KILN_MIN(input->channels - panel, KILN_PANEL_COLUMNS), KILN_LANES);
-  const float *column = job->weights + panel * kiln_window_tap_count(window) + (r.channel - panel);
-  const size_t line_stride = window->height.dilation * width->input * input->pitch;
+      f.kernel ? KILN_PANEL_COLUMNS
+               : kiln_round_up(KILN_MIN(job->channels - panel, KILN_PANEL_COLUMNS), KILN_LANES);
+  const float *column = job->weights + panel * job->taps + (r.channel - panel);
+  const size_t kernel = f.kernel ? f.kernel : job->width.kernel;
 
   kiln_vf sums[RUN];
   KILN_UNROLLED
   for (size_t i = 0; i < RUN; i++) sums[i] = kiln_vf_zero();
-  for (size_t z = job->taps_z.begin; z < job->taps_z.end; z++) {
-    const float *top = kiln_line_source(input, job->line, z, job->taps_y.begin) + r.channel;
-    for (size_t y = job->taps_y.begin; y < job->taps_y.end; y++) {
-      const float *source = top + (y - job->taps_y.begin) * line_stride;
+  for (size_t z = 0; z < (f.kernel ? 1 : job->planes); z++)
+    for (size_t y = 0; y < job->lines; y++) {
+      const float *source = job->source + z * job->plane_stride + y * job->line_stride + r.channel;
       const float *weights =
-          column + (z * window->height.kernel + y) * width->kernel * weight_pitch;
+          column + (job->first_tap + z * job->plane_taps + y * kernel) * weight_pitch;
       if (f.kernel)
-        add_line_fixed(sums, f, source, input->pitch, kiln_window_source(width, r.first, 0),
-                       width->input, r.lanes, weights, weight_pitch);
+        add_line_fixed(sums, job, f, r, source, weights, weight_pitch);
       else
-        add_line_general(sums, width, source, input->pitch, r, weights, weight_pitch);
+        add_line_general(sums, job, r, source, weights, weight_pitch);
     }
-  }
-  kiln_sums_finish((kiln_sums){sums, RUN, 1, f.inside ? RUN : r.pixels, r.lanes}, job->output,
+  kiln_sums_finish((kiln_sums){sums, RUN, 1, f.inside ? RUN : r.pixels, r.lanes}, &job->output,
                    r.first, r.channel);
 }
 
-static void convolve_general(const line_job *job, run r) { convolve_vector(job, (form){0}, r); }
+static void convolve_general(line_job job, size_t first_channel) {
+  for (size_t first = 0; first < job.width.output; first += RUN) {
+    run r = {first, KILN_MIN(job.width.output - first, RUN), first_channel, KILN_LANES};
+    for (; r.channel + KILN_LANES <= job.channels; r.channel += KILN_LANES)
+      convolve_vector(&job, (form){0}, r);
+    r.lanes = job.channels % KILN_LANES;
+    if (r.lanes) convolve_vector(&job, (form){0}, r);
+  }
+}
 
-KILN_INLINE void convolve_line(const line_job *job, size_t kernel, size_t stride) {
-  const kiln_window_axis *width = &job->input->window->width;
-  const size_t channels = job->input->channels, whole = channels / KILN_LANES * KILN_LANES;
+/* Takes the channels that fill whole panels of the weights, and returns how many those are. */
+KILN_INLINE size_t convolve_fixed(line_job job, size_t kernel, size_t stride) {
+  const kiln_window_axis *width = &job.width;
+  const size_t whole = job.channels / KILN_PANEL_COLUMNS * KILN_PANEL_COLUMNS;
   for (size_t first = 0; first < width->output; first += RUN) {
     run r = {first, KILN_MIN(width->output - first, RUN), 0, KILN_LANES};
-    const bool inside =
-        r.pixels == RUN && kiln_window_source(width, first, 0) < width->input &&
-        kiln_window_source(width, first + RUN - 1, width->kernel - 1) < width->input;
+    const bool inside = r.pixels == RUN && kiln_window_source(width, first, 0) < width->input &&
+                        kiln_window_source(width, first + RUN - 1, kernel - 1) < width->input;
     if (inside)
       for (; r.channel < whole; r.channel += KILN_LANES)
-        convolve_vector(job, (form){kernel, stride, true}, r);
+        convolve_vector(&job, (form){kernel, stride, true}, r);
     else
       for (; r.channel < whole; r.channel += KILN_LANES)
-        convolve_vector(job, (form){kernel, stride, false}, r);
-    r.lanes = channels - whole;
-    if (r.lanes) convolve_general(job, r);
+        convolve_vector(&job, (form){kernel, stride, false}, r);
   }
+  return whole;
 }
 
 void KILN_ISA(kiln_depthwise)(const kiln_patches *input, size_t line, const float *weights,
                               const kiln_output *output) {
   const kiln_window *window = input->window;
-  line_job job = {input, kiln_line_at(window, line), .weights = weights, .output = output};
-  job.taps_z = kiln_window_taps(&window->depth, job.line.z);
-  job.taps_y = kiln_window_taps(&window->height, job.line.y);
-  if (job.taps_y.begin == job.taps_y.end) job.taps_z.end = job.taps_z.begin;
+  const kiln_line at = kiln_line_at(window, line);
+  const kiln_range z = kiln_window_taps(&window->depth, at.z);
+  const kiln_range y = kiln_window_taps(&window->height, at.y);
+  const size_t line_floats = window->width.input * input->pitch;
+  const size_t plane_taps = window->height.kernel * window->width.kernel;
+  const line_job job = {
+      .width = window->width,
+      .source = kiln_line_source(input, at, z.begin, y.begin),
+      .pitch = input->pitch,
+      .channels = input->channels,
+      .planes = z.end - z.begin,
+      .lines = y.end - y.begin,
+      .plane_stride = window->depth.dilation * window->height.input * line_floats,
+      .line_stride = window->height.dilation * line_floats,
+      .weights = weights,
+      .taps = kiln_window_tap_count(window),
+      .first_tap = z.begin * plane_taps + y.begin * window->width.kernel,
+      .plane_taps = plane_taps,
+      .output = *output,
+  };
 
-  const size_t kernel = window->width.dilation == 1 ? window->width.kernel : 0;
-  const size_t stride = window->width.stride;
-  if (kernel == 3 && stride == 1)
-    convolve_line(&job, 3, 1);
-  else if (kernel == 3 && stride == 2)
-    convolve_line(&job, 3, 2);
-  else if (kernel == 5 && stride == 1)
-    convolve_line(&job, 5, 1);
-  else if (kernel == 5 && stride == 2)
-    convolve_line(&job, 5, 2);
-  else if (kernel == 7 && stride == 1)
-    convolve_line(&job, 7, 1);
-  else
-    convolve_line(&job, 0, 0);
+  const size_t kernel = job.width.dilation == 1 && job.planes == 1 ? job.width.kernel : 0;
+  const size_t stride = job.width.stride;
+  const size_t done = kernel == 3 && stride == 1   ? convolve_fixed(job, 3, 1)
+                      : kernel == 3 && stride == 2 ? convolve_fixed(job, 3, 2)
+                      : kernel == 5 && stride == 1 ? convolve_fixed(job, 5, 1)
+                      : kernel == 5 && stride == 2 ? convolve_fixed(job, 5, 2)
+                      : kernel == 7 && stride == 1 ? convolve_fixed(job, 7, 1)
+                                                   : 0;
+  if (done < job.channels) convolve_general(job, done);
 }
