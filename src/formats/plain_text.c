@@ -1,0 +1,22 @@
+#include "formats/plain_text.h"
+
+#include <string.h>
+
+kiln_status *kiln_plain_text(kiln_arena *arena, kiln_string bytes, const char **out) {
+  const char *text = memcpy(kiln_arena_alloc(arena, bytes.size + 1, 1), bytes.data, bytes.size);
+  *out = strncmp(text, "\xEF\xBB\xBF", 3) ? text : text + 3;
+  if (strlen(text) == bytes.size) return NULL;
+  return kiln_invalid("the file holds zero bytes, as UTF-16 does; save it as UTF-8 text");
+}
+
+kiln_string *kiln_text_lines(kiln_arena *arena, const char *text, size_t *count) {
+  kiln_string *lines = NULL;
+  for (*count = 0; *text;) {
+    const kiln_string line = {text, strcspn(text, "\r\n")};
+    KILN_APPEND(arena, lines, *count, line);
+    text += line.size;
+    text += *text == '\r';
+    text += *text == '\n';
+  }
+  return lines;
+}

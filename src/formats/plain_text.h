@@ -1,0 +1,14 @@
+/* Text files as editors save them. */
+#ifndef KILN_FORMATS_PLAIN_TEXT_H
+#define KILN_FORMATS_PLAIN_TEXT_H
+
+#include "base/arena.h"
+
+/* Both need a guard on `arena`, in which their results live. */
+
+/* A terminated copy of `bytes` without its byte order mark. Refuses UTF-16 and binary data. */
+kiln_status *kiln_plain_text(kiln_arena *arena, kiln_string bytes, const char **out);
+/* The lines of a text, without their LF, CRLF or CR. */
+kiln_string *kiln_text_lines(kiln_arena *arena, const char *text, size_t *count);
+
+#endif

@@ -1,0 +1,210 @@
+#include <ctype.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "formats/plain_text.h"
+#include "formats/proto_text.h"
+#include "formats/proto_token.h"
+#include "graph/type.h"
+
+typedef struct parser {
+  kiln_proto_scanner token;
+  kiln_proto_text *result;
+  const char *path[KILN_PROTO_TEXT_MAX_DEPTH]; /* the fields being read, outermost first */
+  int depth;
+} parser;
+
+int kiln_proto_text_line(const kiln_proto_text *text, const void *part) {
+  const int *line = kiln_map_get(&text->lines, &part, sizeof part);
+  return line ? *line : 0;
+}
+
+static void record_line(parser *p, const void *part) {
+  kiln_arena *arena = p->token.arena;
+  kiln_map_put(&p->result->lines, kiln_arena_copy(arena, &part, sizeof part), sizeof part,
+               kiln_arena_copy(arena, &p->token.token_line, sizeof(int)));
+}
+
+static bool at_symbol(const parser *p, char symbol) {
+  return p->token.kind == KILN_PROTO_SYMBOL && *p->token.text == symbol;
+}
+
+static kiln_status *skip_if(parser *p, char symbol) {
+  return at_symbol(p, symbol) ? kiln_proto_scan(&p->token) : NULL;
+}
+
+static kiln_status *refuse_placeholder(const char *text) {
+  const char *start = strstr(text, "${"), *end = start ? strchr(start, '}') : NULL;
+  if (!end) return NULL;
+  return kiln_invalid("the placeholder %.*s was never filled in", (int)(end + 1 - start), start);
+}
+
+static kiln_status *expected(const parser *p, const char *wanted) {
+  KILN_TRY(refuse_placeholder(p->token.text));
+  if (p->token.kind == KILN_PROTO_END)
+    return kiln_invalid("expected %s, but the file ends", wanted);
+  const char quote = p->token.kind == KILN_PROTO_STRING ? '"' : '\'';
+  return kiln_invalid("expected %s, but found %c%.60s%c", wanted, quote, p->token.text, quote);
+}
+
+static kiln_status *read_integer(const parser *p, kiln_type type, bool negative, void *out) {
+  char *end;
+  errno = 0;
+  const uint64_t magnitude = strtoull(p->token.text, &end, 0);
+  if (p->token.kind != KILN_PROTO_WORD || *end) return expected(p, "a whole number");
+  const bool is_signed = kiln_type_is_signed_integer(type);
+  const uint64_t largest = UINT64_MAX >> (64 - 8 * kiln_type_size(type) + is_signed);
+  if (errno || magnitude > (negative ? is_signed * (largest + 1) : largest))
+    return kiln_invalid("%s%.60s is out of range for %s", negative ? "-" : "", p->token.text,
+                        kiln_type_name(type));
+  kiln_store_integer(type, out, 0, (int64_t)(negative ? -magnitude : magnitude));
+  return NULL;
+}
+
+static kiln_status *read_real(const parser *p, kiln_type type, bool negative, void *out) {
+  char *end;
+  const double value = strtod(p->token.text, &end);
+  if (p->token.kind != KILN_PROTO_WORD || end == p->token.text || end[tolower(*end) == 'f'])
+    return expected(p, "a number");
+  kiln_store_real(type, out, 0, negative ? -value : value);
+  return NULL;
+}
+
+static kiln_status *read_bool(const parser *p, protobuf_c_boolean *out) {
+  static const char *const spellings[] = {"false", "true", "False", "True", "f", "t", "0", "1"};
+  for (size_t i = 0; p->token.kind == KILN_PROTO_WORD && i < KILN_COUNT(spellings); i++) {
+    *out = (protobuf_c_boolean)(i % 2);
+    if (!strcmp(p->token.text, spellings[i])) return NULL;
+  }
+  return expected(p, "true or false");
+}
+
+static kiln_status *read_enum(const parser *p, const kiln_proto_field *field, int *out) {
+  const ProtobufCEnumDescriptor *names = field->descriptor;
+  if (p->token.kind == KILN_PROTO_WORD) {
+    const ProtobufCEnumValue *known;
+    if (isdigit((uint8_t)*p->token.text)) {
+      KILN_TRY(read_integer(p, KILN_INT32, false, out));
+      known = protobuf_c_enum_descriptor_get_value(names, *out);
+    } else {
+      known = protobuf_c_enum_descriptor_get_value_by_name(names, p->token.text);
+    }
+    *out = known ? known->value : 0;
+    if (known) return NULL;
+  }
+  const char *list = "one of";
+  for (unsigned i = 0; i < names->n_values; i++)
+    list = kiln_arena_printf(p->token.arena, "%s%s %s", list, i ? "," : "", names->values[i].name);
+  return expected(p, list);
+}
+
+static kiln_status *read_scalar(parser *p, const kiln_proto_field *field, void *out) {
+  if (field->type == PROTOBUF_C_TYPE_BOOL) return read_bool(p, out);
+  if (field->type == PROTOBUF_C_TYPE_ENUM) return read_enum(p, field, out);
+  if (field->type == PROTOBUF_C_TYPE_STRING) {
+    if (p->token.kind != KILN_PROTO_STRING) return expected(p, "a string in straight quotes");
+    *(char **)out = p->token.text;
+    return refuse_placeholder(p->token.text);
+  }
+  const kiln_type type = kiln_proto_scalar_type(field);
+  const bool negative = at_symbol(p, '-');
+  KILN_TRY(skip_if(p, '-'));
+  return (kiln_type_is_float(type) ? read_real : read_integer)(p, type, negative, out);
+}
+
+static kiln_status *read_fields(parser *p, ProtobufCMessage *message, char closer);
+
+static kiln_status *read_value(parser *p, ProtobufCMessage *message,
+                               const kiln_proto_field *field) {
+  void *value = kiln_proto_add(p->token.arena, message, field);
+  if (field->type == PROTOBUF_C_TYPE_MESSAGE) {
+    if (!at_symbol(p, '{') && !at_symbol(p, '<')) return expected(p, "'{'");
+    const char closer = at_symbol(p, '{') ? '}' : '>';
+    ProtobufCMessage *nested = kiln_proto_new(p->token.arena, field->descriptor);
+    *(ProtobufCMessage **)value = nested;
+    record_line(p, nested);
+    KILN_TRY(kiln_proto_scan(&p->token));
+    KILN_TRY(read_fields(p, nested, closer));
+  } else {
+    KILN_TRY(read_scalar(p, field, value));
+  }
+  return NULL;
+}
+
+static kiln_status *read_list(parser *p, ProtobufCMessage *message, const kiln_proto_field *field) {
+  if (field->label != PROTOBUF_C_LABEL_REPEATED)
+    return kiln_invalid("expected one value, but found a list");
+  KILN_TRY(kiln_proto_scan(&p->token));
+  while (!at_symbol(p, ']')) {
+    KILN_TRY(read_value(p, message, field));
+    KILN_TRY(kiln_proto_scan(&p->token));
+    if (!at_symbol(p, ',') && !at_symbol(p, ']')) return expected(p, "',' or ']'");
+    KILN_TRY(skip_if(p, ','));
+  }
+  return NULL;
+}
+
+static kiln_status *unknown_field(const parser *p, const ProtobufCMessageDescriptor *descriptor) {
+  const char *list = descriptor->n_fields ? "the fields here are" : "there are no fields here";
+  for (unsigned i = 0; i < descriptor->n_fields; i++)
+    list = kiln_arena_printf(p->token.arena, "%s%s %s", list, i ? "," : "",
+                             descriptor->fields[descriptor->fields_sorted_by_name[i]].name);
+  return kiln_invalid("unknown field '%.60s'; %s", p->token.text, list);
+}
+
+static kiln_status *read_field(parser *p, ProtobufCMessage *message) {
+  const kiln_proto_field *field =
+      protobuf_c_message_descriptor_get_field_by_name(message->descriptor, p->token.text);
+  if (!field) return unknown_field(p, message->descriptor);
+  if (p->depth == KILN_PROTO_TEXT_MAX_DEPTH)
+    return kiln_invalid("fields are nested more than %d deep", KILN_PROTO_TEXT_MAX_DEPTH);
+  p->path[p->depth++] = field->name;
+
+  /* The fields of a oneof share their member, so this finds a second of them too. */
+  const void *member = kiln_proto_member(message, field);
+  const int earlier = kiln_proto_text_line(p->result, member);
+  if (!earlier)
+    record_line(p, member);
+  else if (field->label != PROTOBUF_C_LABEL_REPEATED)
+    return kiln_invalid(
+        "line %d has set %s; keep one of the two", earlier,
+        field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF && !kiln_proto_count(message, field)
+            ? "a field that excludes this one"
+            : "this field too");
+
+  KILN_TRY(kiln_proto_scan(&p->token));
+  if (field->type != PROTOBUF_C_TYPE_MESSAGE && !at_symbol(p, ':')) return expected(p, "':'");
+  KILN_TRY(skip_if(p, ':'));
+  KILN_TRY((at_symbol(p, '[') ? read_list : read_value)(p, message, field));
+  p->depth--;
+  KILN_TRY(kiln_proto_scan(&p->token));
+  return skip_if(p, at_symbol(p, ';') ? ';' : ',');
+}
+
+/* Stops on `closer`, or at the end of the text if that is 0. */
+static kiln_status *read_fields(parser *p, ProtobufCMessage *message, char closer) {
+  while (p->token.kind == KILN_PROTO_WORD) KILN_TRY(read_field(p, message));
+  if (closer ? at_symbol(p, closer) : p->token.kind == KILN_PROTO_END) return NULL;
+  if (!closer) return expected(p, "a field's name");
+  return expected(
+      p, kiln_arena_printf(p->token.arena, "a field's name, or '%c' to close the block of line %d",
+                           closer, kiln_proto_text_line(p->result, message)));
+}
+
+kiln_status *kiln_proto_text_parse(kiln_arena *arena, kiln_string source,
+                                   const ProtobufCMessageDescriptor *descriptor,
+                                   kiln_proto_text *out) {
+  *out = (kiln_proto_text){kiln_proto_new(arena, descriptor), {.arena = arena}};
+  const char *text;
+  KILN_TRY(kiln_plain_text(arena, source, &text));
+  parser p = {{arena, text, .line = 1}, out};
+  kiln_status *status = kiln_proto_scan(&p.token);
+  if (!status) status = read_fields(&p, out->message, '\0');
+  if (!status) return NULL;
+
+  const char *path = "";
+  for (int i = 0; i < p.depth; i++)
+    path = kiln_arena_printf(arena, "%s%s%s", path, i ? "." : ", field ", p.path[i]);
+  return kiln_status_wrap(status, "line %d%s", p.token.token_line, path);
+}

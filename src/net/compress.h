@@ -1,0 +1,27 @@
+/* The gzip and deflate codings of HTTP and gRPC. Thread-safe. */
+#ifndef KILN_NET_COMPRESS_H
+#define KILN_NET_COMPRESS_H
+
+#include "base/status.h"
+#include "base/text.h"
+
+typedef enum kiln_coding {
+  KILN_CODING_IDENTITY,
+  KILN_CODING_GZIP,
+  KILN_CODING_DEFLATE, /* with zlib's wrapper */
+} kiln_coding;
+
+const char *kiln_coding_name(kiln_coding coding);
+/* Reads a Content-Encoding, which may be NULL. */
+kiln_status *kiln_coding_parse(const char *header, kiln_coding *out);
+/* What an Accept-Encoding, which may be NULL, likes best. */
+kiln_coding kiln_coding_accepted(const char *header);
+
+/* Inflates either coding piece by piece, so that `sink` can stop it at a limit by failing. */
+kiln_status *kiln_inflate(kiln_string packed,
+                          kiln_status *(*sink)(void *user, const char *data, size_t bytes),
+                          void *user);
+/* Appends the parts to `out` as one stream. If memory runs out, `out->failed` is set. */
+void kiln_deflate(kiln_coding coding, const kiln_string *parts, size_t count, kiln_text *out);
+
+#endif

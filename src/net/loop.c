@@ -1,0 +1,85 @@
+#include "net/loop.h"
+
+#include <stdlib.h>
+
+static void run_posted(uv_async_t *wake) {
+  kiln_loop *loop = wake->data;
+  kiln_mutex_lock(&loop->lock);
+  kiln_task *task = loop->first;
+  loop->first = NULL;
+  loop->tail = &loop->first;
+  kiln_mutex_unlock(&loop->lock);
+  for (kiln_task *next; task; task = next) {
+    next = task->next;
+    task->run(task->argument);
+  }
+}
+
+kiln_status *kiln_loop_init(kiln_loop *loop) {
+  *loop = (kiln_loop){.thread = uv_thread_self(), .tail = &loop->first};
+  int error = uv_loop_init(&loop->uv);
+  if (!error && (error = uv_async_init(&loop->uv, &loop->wake, run_posted)))
+    uv_loop_close(&loop->uv);
+  if (error) return kiln_errorf(KILN_UNAVAILABLE, "no event loop: %s", uv_strerror(error));
+  loop->wake.data = loop;
+  uv_unref((uv_handle_t *)&loop->wake);
+  kiln_mutex_init(&loop->lock);
+  return NULL;
+}
+
+static void close_handle(uv_handle_t *handle, void *unused) {
+  (void)unused;
+  if (!uv_is_closing(handle)) uv_close(handle, NULL);
+}
+
+void kiln_loop_run(kiln_loop *loop) {
+  uv_run(&loop->uv, UV_RUN_DEFAULT);
+  uv_walk(&loop->uv, close_handle, NULL);
+  uv_run(&loop->uv, UV_RUN_DEFAULT);
+  uv_loop_close(&loop->uv);
+  kiln_mutex_destroy(&loop->lock);
+}
+
+bool kiln_loop_is_current(const kiln_loop *loop) {
+  const uv_thread_t self = uv_thread_self();
+  return uv_thread_equal(&self, &loop->thread);
+}
+
+void kiln_loop_post(kiln_loop *loop, kiln_task *task) {
+  task->next = NULL;
+  kiln_mutex_lock(&loop->lock);
+  *loop->tail = task;
+  loop->tail = &task->next;
+  uv_async_send(&loop->wake); /* under the lock, since this task may be the loop's last */
+  kiln_mutex_unlock(&loop->lock);
+}
+
+typedef struct offloaded {
+  uv_work_t request;
+  void (*work)(void *), (*after)(void *);
+  void *argument;
+} offloaded;
+
+static void run_offloaded(uv_work_t *request) {
+  const offloaded *o = request->data;
+  o->work(o->argument);
+}
+
+static void end_offloaded(uv_work_t *request, int status) {
+  (void)status;
+  offloaded *o = request->data;
+  if (o->after) o->after(o->argument);
+  free(o);
+}
+
+void kiln_loop_offload(kiln_loop *loop, void (*work)(void *), void (*after)(void *),
+                       void *argument) {
+  offloaded *o = malloc(sizeof *o);
+  if (o) {
+    *o = (offloaded){{.data = o}, work, after, argument};
+    uv_queue_work(&loop->uv, &o->request, run_offloaded, end_offloaded);
+    return;
+  }
+  work(argument);
+  if (after) after(argument);
+}

@@ -1,0 +1,38 @@
+/* An event loop, and the ways onto it and off it. */
+#ifndef KILN_NET_LOOP_H
+#define KILN_NET_LOOP_H
+
+#include <uv.h>
+
+#include "base/thread.h"
+
+/* Its owner keeps it in place until `run` is called. */
+typedef struct kiln_task {
+  void (*run)(void *argument);
+  void *argument;
+  struct kiln_task *next;
+} kiln_task;
+
+typedef struct kiln_loop {
+  uv_loop_t uv;
+  uv_thread_t thread;
+  uv_async_t wake;
+  kiln_mutex lock;
+  kiln_task *first, **tail;
+} kiln_loop;
+
+/* The calling thread becomes the loop's. `*loop` stays in place until kiln_loop_run returns. */
+kiln_status *kiln_loop_init(kiln_loop *loop);
+/* Runs until no handle or offloaded work is left, and then frees what the loop holds. */
+void kiln_loop_run(kiln_loop *loop);
+
+/* These two may be called from any thread. Posting alone does not keep the loop running. */
+bool kiln_loop_is_current(const kiln_loop *loop);
+void kiln_loop_post(kiln_loop *loop, kiln_task *task);
+
+/* From the loop's thread: calls `work` on a helper thread, and then `after`, unless it is NULL,
+ * on the loop. If memory runs out, both are called here and now. */
+void kiln_loop_offload(kiln_loop *loop, void (*work)(void *), void (*after)(void *),
+                       void *argument);
+
+#endif

@@ -1,0 +1,243 @@
+#include <string.h>
+
+#include "formats/json.h"
+#include "graph/type.h"
+#include "protocol/kserve/binary.h"
+#include "protocol/kserve/http.h"
+#include "protocol/kserve/infer.h"
+#include "serve/datatype.h"
+
+/* `*out` is NULL if the member is absent. */
+static kiln_status *optional(const kiln_json *object, const char *key, kiln_json_kind kind,
+                             const kiln_json **out) {
+  *out = kiln_json_member(object, key);
+  if (!*out || (*out)->kind == kind) return NULL;
+  return kiln_invalid("'%s' must be %s, not %s", key, kiln_json_kind_name(kind),
+                      kiln_json_kind_name((*out)->kind));
+}
+
+static kiln_status *required(const kiln_json *object, const char *key, kiln_json_kind kind,
+                             const kiln_json **out) {
+  KILN_TRY(optional(object, key, kind, out));
+  return *out ? NULL
+              : kiln_invalid("'%s' is missing; it must be %s", key, kiln_json_kind_name(kind));
+}
+
+/* These two leave `*out` alone if the member is absent. */
+static kiln_status *read_flag(const kiln_json *object, const char *key, bool *out) {
+  const kiln_json *flag;
+  KILN_TRY(optional(object, key, KILN_JSON_BOOL, &flag));
+  return flag ? kiln_json_read(flag, KILN_BOOL, out) : NULL;
+}
+
+static kiln_status *read_count(const kiln_json *object, const char *key, uint64_t *out) {
+  const kiln_json *count;
+  KILN_TRY(optional(object, key, KILN_JSON_NUMBER, &count));
+  kiln_status *status = count ? kiln_json_read(count, KILN_UINT64, out) : NULL;
+  if (!status) return NULL;
+  kiln_status_free(status);
+  return kiln_invalid("'%s' must be a whole number from 0 up, not %.*s", key,
+                      (int)KILN_MIN(count->text.size, 40), count->text.data);
+}
+
+static kiln_status *read_name(const kiln_json *tensor, const char **out) {
+  const kiln_json *name;
+  KILN_TRY(required(tensor, "name", KILN_JSON_STRING, &name));
+  *out = name->text.data;
+  return strlen(*out) == name->text.size ? NULL : kiln_invalid("'name' holds a zero byte");
+}
+
+static kiln_status *read_tensor_parameters(const kiln_json *tensor, const kiln_json **out) {
+  KILN_TRY(optional(tensor, "parameters", KILN_JSON_OBJECT, out));
+  if (!kiln_json_member(*out, "shared_memory_region")) return NULL;
+  return kiln_unsupported("shared memory is not supported; send tensors in the body");
+}
+
+static kiln_status *read_type_and_shape(const kiln_json *input, kiln_tensor *out) {
+  const kiln_json *datatype, *shape;
+  KILN_TRY(required(input, "datatype", KILN_JSON_STRING, &datatype));
+  KILN_TRY(kiln_datatype_parse(datatype->text.data, &out->type));
+  KILN_TRY(required(input, "shape", KILN_JSON_ARRAY, &shape));
+  if (shape->first || shape->count > KILN_MAX_RANK)
+    return kiln_invalid("'shape' must be an array of at most %d numbers", KILN_MAX_RANK);
+  out->rank = (int)shape->count;
+  KILN_TRY_IN(kiln_json_read(shape, KILN_INT64, out->shape), "'shape'");
+  for (int i = 0; i < out->rank; i++)
+    if (out->shape[i] < 0)
+      return kiln_invalid("'shape' is %s, but a request must give the actual sizes",
+                          kiln_dims_label(out->shape, out->rank).text);
+  return NULL;
+}
+
+static kiln_status *read_json_data(kiln_arena *arena, const kiln_json *data,
+                                   const kiln_tensor *given, kiln_tensor *tensor) {
+  const size_t count = kiln_json_element_count(data);
+  const size_t expected = tensor->bytes / kiln_type_size(tensor->type);
+  if (count != expected)
+    return kiln_invalid("'data' has %zu elements, but shape %s has %zu", count,
+                        kiln_dims_label(given->shape, given->rank).text, expected);
+  tensor->data = kiln_arena_alloc(arena, tensor->bytes, 1);
+  KILN_TRY_IN(kiln_json_read(data, tensor->type, tensor->data), "'data'");
+  return NULL;
+}
+
+/* `*binary` is what remains of the bytes after the JSON. */
+static kiln_status *read_data(const kiln_exchange *exchange, const kiln_json *input,
+                              const kiln_tensor *given, kiln_string *binary, kiln_tensor *tensor) {
+  const kiln_json *parameters, *data = kiln_json_member(input, "data");
+  KILN_TRY(read_tensor_parameters(input, &parameters));
+  if (!data == !kiln_json_member(parameters, "binary_data_size"))
+    return kiln_invalid("it must have either 'data' or the parameter 'binary_data_size'");
+  if (data) return read_json_data(exchange->arena, data, given, tensor);
+
+  uint64_t size = 0;
+  KILN_TRY(read_count(parameters, "binary_data_size", &size));
+  if (size > binary->size)
+    return kiln_invalid("binary_data_size is %zu, but %zu bytes remain after the JSON%s",
+                        (size_t)size, binary->size,
+                        exchange->is_split ? "" : ", with no " KILN_KSERVE_SPLIT_HEADER " header");
+  const kiln_string raw = {binary->data, size};
+  *binary = (kiln_string){binary->data + size, binary->size - size};
+  return kiln_binary_read(exchange->arena, raw, tensor);
+}
+
+static kiln_status *check_objects(const kiln_json *array, const char *key) {
+  size_t objects = 0;
+  for (const kiln_json *item = array->first; item; item = item->next)
+    objects += item->kind == KILN_JSON_OBJECT;
+  if (objects == array->count) return NULL;
+  return kiln_invalid("'%s' must be an array of objects, each with a 'name'", key);
+}
+
+static kiln_status *read_inputs(kiln_kserve_call *call, const kiln_json *request) {
+  const kiln_json *inputs;
+  KILN_TRY(required(request, "inputs", KILN_JSON_ARRAY, &inputs));
+  KILN_TRY(check_objects(inputs, "inputs"));
+  const kiln_text *attachment = &call->exchange->attachment;
+  kiln_string binary = {kiln_text_string(attachment), attachment->size};
+  size_t index = 0;
+  for (const kiln_json *input = inputs->first; input; input = input->next, index++) {
+    kiln_tensor given = {0}, *tensor;
+    KILN_TRY_IN(read_name(input, &given.name), "inputs[%zu]", index);
+    KILN_TRY_IN(read_type_and_shape(input, &given), "input '%.200s'", given.name);
+    KILN_TRY(kiln_inference_add_input(call->inference, given.name, given.type, given.shape,
+                                      given.rank, &tensor));
+    KILN_TRY_IN(read_data(call->exchange, input, &given, &binary, tensor), "input '%s'",
+                given.name);
+  }
+  if (!binary.size) return NULL;
+  return kiln_invalid("%zu bytes follow the JSON, but the inputs' binary_data_size add up to %zu",
+                      attachment->size, attachment->size - binary.size);
+}
+
+static kiln_status *read_output_parameters(const kiln_json *output, bool *binary,
+                                           uint64_t *class_count) {
+  const kiln_json *parameters;
+  KILN_TRY(read_tensor_parameters(output, &parameters));
+  KILN_TRY(read_flag(parameters, "binary_data", binary));
+  return read_count(parameters, "classification", class_count);
+}
+
+static void set_all_binary(kiln_kserve_call *call, bool binary) {
+  for (size_t i = 0; i < call->served->interface.outputs.count; i++) call->binary[i] = binary;
+}
+
+static kiln_status *read_outputs(kiln_kserve_call *call, const kiln_json *request) {
+  const kiln_json *outputs;
+  KILN_TRY(optional(request, "outputs", KILN_JSON_ARRAY, &outputs));
+  if (!outputs) return NULL;
+  KILN_TRY(check_objects(outputs, "outputs"));
+  size_t index = 0;
+  for (const kiln_json *output = outputs->first; output; output = output->next, index++) {
+    const char *name;
+    bool binary = false;
+    uint64_t class_count = 0;
+    KILN_TRY_IN(read_name(output, &name), "outputs[%zu]", index);
+    KILN_TRY_IN(read_output_parameters(output, &binary, &class_count), "output '%.200s'", name);
+    KILN_TRY(kiln_inference_add_output(call->inference, name, class_count));
+    call->binary[index] = binary;
+  }
+  return NULL;
+}
+
+/* The others are for schedulers and for models that read parameters, as no ONNX model does. */
+static kiln_status *read_request_parameters(kiln_kserve_call *call, const kiln_json *request) {
+  const kiln_json *parameters;
+  KILN_TRY(optional(request, "parameters", KILN_JSON_OBJECT, &parameters));
+  for (const kiln_json *p = parameters ? parameters->first : NULL; p; p = p->next)
+    if (!strncmp(p->key.data, "triton_", strlen("triton_")))
+      return kiln_invalid("parameter '%.200s' starts with 'triton_', which is reserved",
+                          p->key.data);
+  bool binary = false;
+  KILN_TRY(read_flag(parameters, "binary_data_output", &binary));
+  set_all_binary(call, binary);
+  return NULL;
+}
+
+/* One item of the port's shape, with at most one free size, which `bytes` settles. */
+static kiln_status *infer_raw_shape(const kiln_port *port, bool batched, size_t bytes,
+                                    kiln_pattern *shape) {
+  *shape = port->shape.rank < 0 ? (kiln_pattern){1, {-1}} : port->shape;
+  if (batched) shape->dims[0] = 1;
+  int64_t *free_size = NULL;
+  for (int i = 0; i < shape->rank; i++) {
+    if (shape->dims[i] >= 0) continue;
+    if (free_size)
+      return kiln_invalid("shape %s has more than one free size",
+                          kiln_pattern_label(&port->shape).text);
+    free_size = &shape->dims[i];
+    *free_size = 1;
+  }
+  size_t unit;
+  KILN_TRY(kiln_tensor_bytes(port->tensor->type, shape->dims, shape->rank, &unit));
+  if (port->tensor->type == KILN_STRING)
+    return unit == sizeof(kiln_string) ? NULL : kiln_invalid("BYTES must have a single element");
+  if (!free_size || !unit) return NULL;
+  *free_size = (int64_t)(bytes / unit);
+  if (bytes % unit == 0) return NULL;
+  return kiln_invalid("it has %zu bytes, but shape %s takes a multiple of %zu", bytes,
+                      kiln_pattern_label(&port->shape).text, unit);
+}
+
+/* With no JSON at all, the body is the model's only input. */
+static kiln_status *read_raw_request(kiln_kserve_call *call) {
+  const kiln_interface *interface = &call->served->interface;
+  if (interface->inputs.count != 1)
+    return kiln_invalid("the model must have one input, but has %s",
+                        kiln_ports_label(interface->inputs).text);
+  const kiln_port *port = interface->inputs.items;
+  const kiln_text *body = &call->exchange->attachment;
+  const kiln_string raw = {kiln_text_string(body), body->size};
+  kiln_pattern shape;
+  kiln_tensor *tensor;
+  KILN_TRY_IN(infer_raw_shape(port, interface->batched, raw.size, &shape), "input '%s'",
+              port->name);
+  KILN_TRY(kiln_inference_add_input(call->inference, port->name, port->tensor->type, shape.dims,
+                                    shape.rank, &tensor));
+  if (tensor->type == KILN_STRING)
+    tensor->data = kiln_arena_copy(call->exchange->arena, &raw, sizeof raw);
+  else
+    KILN_TRY_IN(kiln_binary_read(call->exchange->arena, raw, tensor), "input '%s'", port->name);
+  set_all_binary(call, true);
+  return NULL;
+}
+
+kiln_status *kiln_kserve_read_request(void *argument) {
+  kiln_kserve_call *call = argument;
+  kiln_exchange *exchange = call->exchange;
+  call->inference = kiln_inference_create(exchange->arena, call->served);
+  call->binary = KILN_NEW(exchange->arena, bool, call->served->interface.outputs.count);
+  if (exchange->is_split && !exchange->body.size) {
+    KILN_TRY_IN(read_raw_request(call), "with " KILN_KSERVE_SPLIT_HEADER " 0");
+    return NULL;
+  }
+  const kiln_json *request, *id;
+  KILN_TRY(kiln_json_parse(exchange->arena, &exchange->body, &request));
+  if (request->kind != KILN_JSON_OBJECT)
+    return kiln_invalid("the request must be a JSON object with 'inputs', not an array");
+  KILN_TRY(optional(request, "id", KILN_JSON_STRING, &id));
+  call->id = id ? &id->text : NULL;
+  KILN_TRY(read_request_parameters(call, request));
+  KILN_TRY(read_outputs(call, request));
+  return read_inputs(call, request);
+}

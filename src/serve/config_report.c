@@ -1,0 +1,98 @@
+#include "serve/config_report.h"
+
+#include "serve/datatype.h"
+
+/* What Triton reports for a model with a free batch size and no limit of its own. */
+enum { REPORTED_BATCH_SIZE = 4 };
+
+static int64_t *config_dims(kiln_arena *arena, const kiln_pattern *shape, bool batched,
+                            size_t *count) {
+  *count = (size_t)KILN_MAX(shape->rank - batched, 0);
+  return kiln_arena_copy(arena, shape->dims + batched, *count * sizeof *shape->dims);
+}
+
+static Kiln__Reshape *config_reshape(kiln_arena *arena, const kiln_port *port, bool batched) {
+  if (!port->reshape) return NULL;
+  Kiln__Reshape *reshape = kiln_proto_new(arena, &kiln__reshape__descriptor);
+  reshape->shape = config_dims(arena, &port->inner, batched, &reshape->n_shape);
+  return reshape;
+}
+
+/* For an input or output message, whose types differ. */
+#define DESCRIBE(message, arena, port, batched)                                        \
+  do {                                                                                 \
+    (message)->name = (char *)(port)->name;                                            \
+    (message)->data_type = kiln_datatype_in_config((port)->tensor->type);              \
+    (message)->dims = config_dims(arena, &(port)->shape, batched, &(message)->n_dims); \
+    (message)->reshape = config_reshape(arena, port, batched);                         \
+  } while (0)
+
+static Kiln__Input *describe_input(kiln_arena *arena, const kiln_port *port, bool batched,
+                                   const Kiln__Input *written) {
+  Kiln__Input *input = kiln_proto_new(arena, &kiln__input__descriptor);
+  if (written) *input = *written;
+  DESCRIBE(input, arena, port, batched);
+  input->optional = port->optional;
+  return input;
+}
+
+static Kiln__Output *describe_output(kiln_arena *arena, const kiln_port *port, bool batched,
+                                     const Kiln__Output *written) {
+  Kiln__Output *output = kiln_proto_new(arena, &kiln__output__descriptor);
+  if (written) *output = *written;
+  DESCRIBE(output, arena, port, batched);
+  return output;
+}
+
+static void free_text(void *text) { kiln_text_free(text); }
+
+const char *kiln_port_text(kiln_arena *arena, const kiln_port *port, bool is_input, bool batched) {
+  const ProtobufCMessage *message = is_input ? &describe_input(arena, port, batched, NULL)->base
+                                             : &describe_output(arena, port, batched, NULL)->base;
+  kiln_text *text = KILN_NEW(arena, kiln_text, 1);
+  kiln_arena_defer(arena, free_text, text);
+  kiln_proto_text_print_block(text, is_input ? "input" : "output", message);
+  return kiln_text_string(text);
+}
+
+static void complete_batching(kiln_arena *arena, Kiln__ModelConfig *report) {
+  report->max_batch_size = REPORTED_BATCH_SIZE;
+  if (report->scheduler_case) return;
+  report->scheduler_case = KILN__MODEL_CONFIG__SCHEDULER_DYNAMIC_BATCHING;
+  report->dynamic_batching = kiln_proto_new(arena, &kiln__dynamic_batching__descriptor);
+  report->dynamic_batching->n_preferred_batch_size = 1;
+  report->dynamic_batching->preferred_batch_size = &report->max_batch_size;
+}
+
+static Kiln__VersionPolicy *latest_version_only(kiln_arena *arena) {
+  Kiln__VersionPolicy *policy = kiln_proto_new(arena, &kiln__version_policy__descriptor);
+  policy->choice_case = KILN__VERSION_POLICY__CHOICE_LATEST;
+  policy->latest = kiln_proto_new(arena, &kiln__version_policy__latest__descriptor);
+  policy->latest->num_versions = 1;
+  return policy;
+}
+
+const Kiln__ModelConfig *kiln_config_report(const kiln_config *config, const kiln_backend *backend,
+                                            const char *file, const kiln_interface *interface) {
+  kiln_arena *arena = config->arena;
+  const Kiln__ModelConfig *written = config->written;
+  Kiln__ModelConfig *report = kiln_arena_copy(arena, written, sizeof *written);
+  report->name = (char *)config->name;
+  report->backend = (char *)backend->name;
+  report->default_model_filename = (char *)file;
+  if (!*report->platform) report->platform = (char *)backend->platform;
+  if (!report->version_policy) report->version_policy = latest_version_only(arena);
+  if (interface->batched && !interface->batch_limit) complete_batching(arena, report);
+
+  report->n_input = interface->inputs.count;
+  report->input = KILN_NEW(arena, Kiln__Input *, report->n_input);
+  for (size_t i = 0; i < report->n_input; i++)
+    report->input[i] = describe_input(arena, &interface->inputs.items[i], interface->batched,
+                                      written->n_input ? written->input[i] : NULL);
+  report->n_output = interface->outputs.count;
+  report->output = KILN_NEW(arena, Kiln__Output *, report->n_output);
+  for (size_t i = 0; i < report->n_output; i++)
+    report->output[i] = describe_output(arena, &interface->outputs.items[i], interface->batched,
+                                        written->n_output ? written->output[i] : NULL);
+  return report;
+}

@@ -1,0 +1,171 @@
+#include "serve/inference.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "graph/type.h"
+#include "serve/classify.h"
+#include "serve/datatype.h"
+
+static void release_job(void *argument) {
+  kiln_job *job = argument;
+  kiln_status_free(job->status);
+  kiln_run_release(job->run);
+}
+
+kiln_inference *kiln_inference_create(kiln_arena *arena, const kiln_served *served) {
+  const kiln_interface *interface = &served->interface;
+  kiln_inference *inference = KILN_NEW(arena, kiln_inference, 1);
+  inference->arena = arena;
+  inference->served = served;
+  inference->inputs = KILN_NEW(arena, kiln_tensor, interface->inputs.count);
+  inference->wanted = KILN_NEW(arena, kiln_wanted, interface->outputs.count);
+  inference->results = KILN_NEW(arena, kiln_tensor, interface->outputs.count);
+  kiln_arena_defer(arena, release_job, &inference->job);
+  return inference;
+}
+
+/* Turns a shape that fits `from` into the one of `to` that has the same free sizes. */
+static void reshape(kiln_tensor *tensor, const kiln_pattern *from, const kiln_pattern *to) {
+  kiln_pattern result = *to;
+  for (int i = 0, source = 0; i < to->rank; i++) {
+    if (to->dims[i] >= 0) continue;
+    while (from->dims[source] >= 0) source++;
+    result.dims[i] = tensor->shape[source++];
+  }
+  tensor->rank = result.rank;
+  memcpy(tensor->shape, result.dims, sizeof result.dims);
+}
+
+static kiln_status *check_batch(const kiln_inference *inference, const char *name, int64_t size) {
+  const kiln_served *served = inference->served;
+  const kiln_interface *interface = &served->interface;
+  if (size > interface->batch_limit)
+    return kiln_invalid("input '%s' has a batch of %" PRId64
+                        ", but model '%s' has max_batch_size %" PRId64,
+                        name, size, served->name, interface->batch_limit);
+  for (size_t i = 0; i < interface->inputs.count; i++) {
+    const kiln_tensor *other = &inference->inputs[i];
+    if (other->name && other->rank && other->shape[0] != size)
+      return kiln_invalid("input '%s' has a batch of %" PRId64 ", but input '%s' has %" PRId64
+                          "; they must be equal",
+                          name, size, interface->inputs.items[i].name, other->shape[0]);
+  }
+  return NULL;
+}
+
+kiln_status *kiln_inference_add_input(kiln_inference *inference, const char *name, kiln_type type,
+                                      const int64_t *shape, int rank, kiln_tensor **out) {
+  const kiln_served *served = inference->served;
+  const kiln_interface *interface = &served->interface;
+  const kiln_port *port = kiln_ports_find(interface->inputs, name);
+  if (!port)
+    return kiln_invalid("model '%s' has no input '%.200s'; it takes %s", served->name, name,
+                        kiln_ports_label(interface->inputs).text);
+  kiln_tensor *tensor = *out = &inference->inputs[port - interface->inputs.items];
+  if (tensor->name) return kiln_invalid("input '%s' is given twice", name);
+  if (type != port->tensor->type)
+    return kiln_invalid("input '%s' has datatype %s, but model '%s' expects %s", name,
+                        kiln_datatype_name(type), served->name,
+                        kiln_datatype_name(port->tensor->type));
+  KILN_TRY_IN(kiln_tensor_bytes(type, shape, rank, &tensor->bytes), "input '%s'", name);
+
+  const bool own_shape = port->reshape == KILN_RESHAPE_IMPLIED && rank == port->inner.rank;
+  if (!own_shape && !kiln_pattern_admits(&port->shape, shape, rank))
+    return kiln_invalid("input '%s' has shape %s, but model '%s' expects %s", name,
+                        kiln_dims_label(shape, rank).text, served->name,
+                        kiln_pattern_label(&port->shape).text);
+  if (interface->batch_limit && rank) KILN_TRY(check_batch(inference, name, shape[0]));
+
+  tensor->name = port->tensor->name;
+  tensor->type = type;
+  tensor->rank = rank;
+  memcpy(tensor->shape, shape, (size_t)rank * sizeof *shape);
+  if (port->reshape && !own_shape) reshape(tensor, &port->shape, &port->inner);
+  inference->own_shapes |= own_shape;
+  return NULL;
+}
+
+kiln_status *kiln_inference_add_output(kiln_inference *inference, const char *name,
+                                       size_t class_count) {
+  const kiln_served *served = inference->served;
+  const kiln_port *port = kiln_ports_find(served->interface.outputs, name);
+  if (!port)
+    return kiln_invalid("model '%s' has no output '%.200s'; it gives %s", served->name, name,
+                        kiln_ports_label(served->interface.outputs).text);
+  for (size_t i = 0; i < inference->wanted_count; i++)
+    if (inference->wanted[i].port == port)
+      return kiln_invalid("output '%s' is asked for twice", name);
+  const kiln_type type = port->tensor->type;
+  if (class_count && (type == KILN_BOOL || type == KILN_STRING))
+    return kiln_invalid("output '%s' has datatype %s, but classification needs numbers", name,
+                        kiln_datatype_name(type));
+  inference->wanted[inference->wanted_count++] = (kiln_wanted){port, class_count};
+  return NULL;
+}
+
+kiln_status *kiln_inference_submit(kiln_inference *inference, void (*done)(void *), void *user) {
+  const kiln_served *served = inference->served;
+  const kiln_interface *interface = &served->interface;
+  size_t given = 0;
+  for (size_t i = 0; i < interface->inputs.count; i++) {
+    const kiln_port *port = &interface->inputs.items[i];
+    if (inference->inputs[i].name)
+      inference->inputs[given++] = inference->inputs[i];
+    else if (!port->optional)
+      return kiln_invalid("input '%s' is missing; model '%s' expects it as %s %s", port->name,
+                          served->name, kiln_datatype_name(port->tensor->type),
+                          kiln_pattern_label(&port->shape).text);
+  }
+  if (!inference->wanted_count) {
+    inference->wanted_count = interface->outputs.count;
+    for (size_t i = 0; i < interface->outputs.count; i++)
+      inference->wanted[i].port = &interface->outputs.items[i];
+  }
+  for (size_t i = 0; i < inference->wanted_count; i++)
+    inference->results[i].name = inference->wanted[i].port->tensor->name;
+
+  kiln_job *job = &inference->job;
+  job->request =
+      (kiln_request){sizeof job->request, .inputs = inference->inputs, .input_count = given,
+                     .outputs = inference->results, .output_count = inference->wanted_count};
+  job->done = done;
+  job->user = user;
+  kiln_queue_submit(served->queue, job);
+  return NULL;
+}
+
+void kiln_inference_cancel(kiln_inference *inference) {
+  kiln_queue_cancel(inference->served->queue, &inference->job);
+}
+
+size_t kiln_inference_output_bytes(const kiln_inference *inference, size_t index) {
+  if (inference->job.status) return 0;
+  return kiln_run_outputs(inference->job.run, &(size_t){0})[index].bytes;
+}
+
+static kiln_status *present(kiln_inference *inference, kiln_wanted wanted, kiln_tensor *result) {
+  const kiln_port *port = wanted.port;
+  result->name = port->name;
+  if (port->reshape == KILN_RESHAPE_WRITTEN || (port->reshape && !inference->own_shapes)) {
+    if (!kiln_pattern_admits(&port->inner, result->shape, result->rank))
+      return kiln_errorf(KILN_INTERNAL, "the model gave shape %s, but its config reshapes %s",
+                         kiln_dims_label(result->shape, result->rank).text,
+                         kiln_pattern_label(&port->inner).text);
+    reshape(result, &port->inner, &port->shape);
+  }
+  if (!wanted.class_count) return NULL;
+  return kiln_classify(inference->arena, port, inference->served->interface.batched,
+                       wanted.class_count, result);
+}
+
+kiln_status *kiln_inference_collect(kiln_inference *inference) {
+  if (inference->job.status) return kiln_status_clone(inference->job.status);
+  const kiln_tensor *outputs = kiln_run_outputs(inference->job.run, &(size_t){0});
+  for (size_t i = 0; i < inference->wanted_count; i++) {
+    inference->results[i] = outputs[i];
+    KILN_TRY_IN(present(inference, inference->wanted[i], &inference->results[i]), "output '%s'",
+                inference->wanted[i].port->name);
+  }
+  return NULL;
+}

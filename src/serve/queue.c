@@ -1,0 +1,144 @@
+#include "serve/queue.h"
+
+#include "base/clock.h"
+#include "base/thread.h"
+
+/* Handing a job to a worker and back takes tens of microseconds, so the smallest jobs of quick
+ * models run on the caller's thread. Time can depend on the input, so such a run is cut short if
+ * it proves slow, and the next jobs go to the workers. */
+enum {
+  QUICK_NS = 100000,
+  QUICK_TIMEOUT_NS = 1000000,
+  QUICK_BYTES = 16384,
+  JOBS_AFTER_SLOW_RUN = 64,
+};
+
+TAILQ_HEAD(job_list, kiln_job);
+
+struct kiln_queue {
+  kiln_engine *engine;
+  kiln_model *model;
+  int priority;
+  bool quick;
+  atomic_int jobs_before_quick;
+  kiln_mutex lock; /* guards the rest, and each job's `run`, `waiting` and `cancelled` */
+  struct job_list waiting;
+  int waiting_count, free_slots;
+};
+
+static void destroy_queue(void *queue) { kiln_mutex_destroy(&((kiln_queue *)queue)->lock); }
+
+kiln_queue *kiln_queue_create(kiln_arena *arena, kiln_engine *engine, kiln_model *model,
+                              int priority, uint64_t run_ns) {
+  kiln_queue *queue = KILN_NEW(arena, kiln_queue, 1);
+  *queue = (kiln_queue){engine, model, priority, .quick = run_ns < QUICK_NS};
+  queue->free_slots = kiln_context_threads(engine->context);
+  TAILQ_INIT(&queue->waiting);
+  kiln_mutex_init(&queue->lock);
+  kiln_arena_defer(arena, destroy_queue, queue);
+  return queue;
+}
+
+static void stop_waiting(kiln_queue *queue, kiln_job *job) {
+  TAILQ_REMOVE(&queue->waiting, job, link);
+  queue->waiting_count--;
+  job->waiting = false;
+}
+
+static void on_run_end(void *user, kiln_run *run);
+
+/* Starts jobs while there are slots, unlocks the queue, and reports those that could not start. */
+static void dispatch_and_unlock(kiln_queue *queue) {
+  struct job_list failed = TAILQ_HEAD_INITIALIZER(failed);
+  kiln_job *job;
+  while (queue->free_slots && (job = TAILQ_FIRST(&queue->waiting))) {
+    stop_waiting(queue, job);
+    job->status = kiln_model_start(queue->model, &job->request, on_run_end, job, &job->run);
+    if (job->status) {
+      TAILQ_INSERT_TAIL(&failed, job, link);
+    } else {
+      queue->free_slots--;
+      queue->engine->running++;
+    }
+  }
+  kiln_mutex_unlock(&queue->lock);
+  while ((job = TAILQ_FIRST(&failed))) {
+    TAILQ_REMOVE(&failed, job, link);
+    job->done(job->user);
+  }
+}
+
+static void on_run_end(void *user, kiln_run *run) {
+  kiln_job *job = user;
+  kiln_queue *queue = job->queue;
+  kiln_status *status = kiln_run_wait(run);
+  kiln_mutex_lock(&queue->lock);
+  job->status = status;
+  queue->free_slots++;
+  queue->engine->running--;
+  dispatch_and_unlock(queue);
+  job->done(job->user);
+}
+
+/* Returns false if the job is still to do. */
+static bool run_here(kiln_queue *queue, kiln_job *job) {
+  size_t bytes = 0;
+  for (size_t i = 0; i < job->request.input_count; i++) bytes += job->request.inputs[i].bytes;
+  if (!queue->quick || bytes > QUICK_BYTES || queue->engine->running) return false;
+  if (queue->jobs_before_quick > 0) {
+    queue->jobs_before_quick--;
+    return false;
+  }
+  kiln_request request = job->request;
+  request.timeout_ns = QUICK_TIMEOUT_NS;
+  const uint64_t start_ns = kiln_now_ns();
+  kiln_run *run;
+  kiln_status *status = kiln_model_run(queue->model, &request, &run);
+  if (kiln_now_ns() - start_ns > 4 * QUICK_NS) queue->jobs_before_quick = JOBS_AFTER_SLOW_RUN;
+  if (kiln_status_code(status) == KILN_DEADLINE_EXCEEDED) {
+    kiln_status_free(status);
+    return false;
+  }
+  kiln_mutex_lock(&queue->lock);
+  job->status = status;
+  job->run = run;
+  kiln_mutex_unlock(&queue->lock);
+  return true;
+}
+
+static kiln_status *cancelled(void) {
+  return kiln_errorf(KILN_CANCELLED, "the request was cancelled");
+}
+
+void kiln_queue_submit(kiln_queue *queue, kiln_job *job) {
+  job->queue = queue;
+  job->request.priority = queue->priority;
+  if (!run_here(queue, job)) {
+    kiln_mutex_lock(&queue->lock);
+    if (!job->cancelled && queue->waiting_count < KILN_QUEUE_MAX_WAITING) {
+      TAILQ_INSERT_TAIL(&queue->waiting, job, link);
+      queue->waiting_count++;
+      job->waiting = true;
+      dispatch_and_unlock(queue);
+      return;
+    }
+    job->status = job->cancelled
+                      ? cancelled()
+                      : kiln_errorf(KILN_UNAVAILABLE, "Exceeds maximum queue size of %d requests",
+                                    KILN_QUEUE_MAX_WAITING);
+    kiln_mutex_unlock(&queue->lock);
+  }
+  job->done(job->user);
+}
+
+void kiln_queue_cancel(kiln_queue *queue, kiln_job *job) {
+  kiln_mutex_lock(&queue->lock);
+  const bool was_waiting = job->waiting;
+  job->cancelled = true;
+  if (was_waiting) stop_waiting(queue, job);
+  if (job->run) kiln_run_cancel(job->run);
+  kiln_mutex_unlock(&queue->lock);
+  if (!was_waiting) return;
+  job->status = cancelled();
+  job->done(job->user);
+}
