@@ -37,10 +37,6 @@ typedef struct kiln_gemm_kernels {
   void (*multiply)(kiln_gemm_strips *job, size_t strip_rows, size_t strips);
   /* Writes `rows` rows of one panel. */
   void (*pack)(kiln_matrix source, size_t rows, size_t columns, float *panel);
-  /* What lies between attention's two products. Turns a row of scores s into exp(t - max(t)),
-   * where t = s * scale + mask, and returns their sum. `mask` may be NULL. */
-  float (*weigh)(float *scores, size_t count, float scale, const float *mask);
-  void (*scale_rows)(float *x, size_t pitch, size_t rows, size_t columns, const float *factors);
 } kiln_gemm_kernels;
 
 typedef struct kiln_gemm {

@@ -2,7 +2,6 @@
 #include "kernels/gemm.h"
 
 #include "kernels/isa/finish.h"
-#include "kernels/isa/weigh_scores.h"
 
 enum {
   /* Per row of the panel: enough that two strips fetch the whole of the next panel. */
@@ -140,6 +139,4 @@ const kiln_gemm_kernels KILN_ISA(kiln_gemm_kernels) = {
     .bytes_per_prefetch = BYTES_PER_PREFETCH,
     .multiply = multiply,
     .pack = pack,
-    .weigh = KILN_ISA(kiln_weigh_scores),
-    .scale_rows = KILN_ISA(kiln_scale_rows),
 };
