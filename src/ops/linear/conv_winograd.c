@@ -2,15 +2,12 @@
  * step takes a cache-sized block through all three stages. Staged, for small images and large
  * filters: a phase per stage, so that each thread reads only its share of the filters. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/cpu.h"
 #include "kernels/winograd.h"
 #include "ops/linear/conv.h"
 #include "ops/linear/epilogue.h"
 #include "ops/linear/grid.h"
-
-#define TUNE(name, fallback) (getenv(name) ? atof(getenv(name)) : (fallback))
 
 typedef struct winograd_params {
   kiln_conv conv;
@@ -124,12 +121,12 @@ static void schedule(const kiln_planning *planning, winograd_params *params, kil
   const double total_ns = winograd_ns(kernels, params);
   step->scratch_bytes = kiln_winograd_scratch_bytes(kernels, conv->channels, conv->columns);
 
-  const size_t fitting = (size_t)(TUNE("WL2", 0.4) * kiln_cpu_info()->l2_bytes) /
-                         (params->points * widest * sizeof(float));
-  const size_t most_tiles = KILN_MIN(KILN_MAX(fitting, (size_t)TUNE("WMIN", 18)), 48);
+  /* A block should fit in L2, but have enough rows to be worth reading all the filters for. */
+  const size_t fitting = kiln_cpu_info()->l2_bytes / 2 / (params->points * widest * sizeof(float));
+  const size_t most_tiles = KILN_MIN(KILN_MAX(fitting, 30), 48);
   const size_t blocks = kiln_round_up(kiln_div_up(params->tiles, most_tiles), threads);
-  const double longest_block_ns = TUNE("WNS", 400e3);
-  if ((blocks == 1 || params->tiles / blocks >= TUNE("WROWS", MEMORY_BOUND_ROWS)) &&
+  const double longest_block_ns = 500e3;
+  if ((blocks == 1 || params->tiles / blocks >= MEMORY_BOUND_ROWS) &&
       total_ns / (double)blocks <= longest_block_ns) {
     params->blocks = blocks;
     params->input_stride = params->product_stride =
@@ -200,8 +197,7 @@ kiln_status *kiln_conv_plan_winograd(const kiln_planning *planning, const kiln_c
                                    .form = form,
                                    .tiles = kiln_winograd_tiles(&conv->window, form),
                                    .points = form->side * form->side};
-    const double ns = getenv("WFORM") ? (form->outputs == TUNE("WFORM", 0) ? 0 : 1e30)
-                                      : winograd_ns(kernels, &trial);
+    const double ns = winograd_ns(kernels, &trial);
     if (ns >= best_ns) continue;
     best_ns = ns;
     best = trial;
