@@ -35,9 +35,9 @@ kiln_status *kiln_context_create(const kiln_context_options *given, kiln_context
       .log = options.log,
       .threads = options.threads ? options.threads : kiln_cpu_count(),
       .machine_memory = kiln_machine_memory(),
-      .kernels = kiln_kernel_sets[best_set],
   };
   kiln_status *status = kiln_pool_create(&context->allocator, context->threads, &context->pool);
+  if (!status) status = kiln_context_choose_kernels(context, kiln_kernel_sets + best_set);
   if (status)
     kiln_context_destroy(context);
   else

@@ -8,7 +8,7 @@
 /* What the planner knows of one value. */
 typedef struct kiln_slot {
   kiln_fact fact; /* has `data` if the contents exist already */
-  kiln_operand operand;
+  kiln_plan_operand operand;
   size_t bytes;
   kiln_buffer *buffer; /* holds contents that planning computed */
   bool fixed;          /* the contents follow from constants and shapes */

@@ -35,7 +35,7 @@ static void set_contents(kiln_slot *slot, const void *data) {
 /* The fact's shape must be known. */
 static void set_fact(kiln_slot *slot, const kiln_fact *fact, int base) {
   slot->fact = *fact;
-  slot->operand = (kiln_operand){.view = kiln_view_of(fact), .base = base};
+  slot->operand = (kiln_plan_operand){.view = kiln_view_of(fact), .base = base};
   slot->bytes = kiln_view_bytes(&slot->operand.view);
   if (fact->data || !slot->bytes) set_contents(slot, slot->bytes ? fact->data : nothing);
 }

@@ -129,7 +129,7 @@ static size_t lay_out_block(const kiln_draft *draft) {
 }
 
 static void locate(kiln_slot *slot) {
-  kiln_operand *operand = &slot->operand;
+  kiln_plan_operand *operand = &slot->operand;
   const kiln_slot *holder = slot;
   while (holder->has_parent_pitch) holder = holder->parent;
   operand->view.pitch = kiln_view_columns(&holder->operand.view);

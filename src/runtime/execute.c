@@ -5,7 +5,7 @@
 
 static kiln_plan *current_plan(const kiln_run *run) { return run->plans[run->plan_count - 1]; }
 
-static void *address_of(const kiln_run *run, const kiln_operand *operand) {
+static void *address_of(const kiln_run *run, const kiln_plan_operand *operand) {
   return operand->base == KILN_BASE_NONE ? operand->view.data
                                          : run->bases[operand->base] + operand->offset;
 }

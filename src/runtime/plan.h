@@ -18,29 +18,29 @@ static inline int kiln_output_base(const kiln_graph *graph, size_t port) {
   return kiln_input_base(graph->input_count + port);
 }
 
-typedef struct kiln_operand {
+typedef struct kiln_plan_operand {
   kiln_view view; /* has its `data` if `base` is KILN_BASE_NONE */
   int base;
   size_t offset;
-} kiln_operand;
+} kiln_plan_operand;
 
 typedef struct kiln_plan_step {
   const kiln_node *node;
   kiln_step step;         /* without phases if the outputs are views */
-  kiln_operand *operands; /* the node's inputs, then its outputs */
+  kiln_plan_operand *operands; /* the node's inputs, then its outputs */
   size_t workspace_offset;
 } kiln_plan_step;
 
 /* A graph output. Unless it is computed in its own storage, it is copied there at the end. */
 typedef struct kiln_result {
   size_t port;
-  kiln_operand operand;
+  kiln_plan_operand operand;
 } kiln_result;
 
 /* A dense tensor that exists before a stretch starts. */
 typedef struct kiln_given {
   const kiln_value *value;
-  kiln_operand operand;
+  kiln_plan_operand operand;
   bool fixed; /* its contents follow from constants and shapes */
 } kiln_given;
 
