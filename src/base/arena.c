@@ -83,7 +83,7 @@ static char *take(kiln_arena *arena, size_t bytes) {
 void *kiln_arena_try_alloc(kiln_arena *arena, size_t count, size_t size) {
   size_t bytes;
   if (!kiln_size_mul(count, size, &bytes) || bytes > PTRDIFF_MAX / 2) return NULL;
-  char *memory = take(arena, kiln_round_up(KILN_MAX(bytes, 1) + KILN_RED_ZONE / 4, ALIGNMENT));
+  char *memory = take(arena, kiln_round_up(KILN_MAX(bytes, 1) + KILN_RED_ZONE, ALIGNMENT));
   if (!memory) return NULL;
   KILN_UNPOISON(memory, bytes);
   return memset(memory, 0, bytes);

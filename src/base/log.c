@@ -11,13 +11,7 @@ void kiln_log(const kiln_log_sink *sink, kiln_log_level level, const char *forma
   va_start(arguments, format);
   kiln_text_vprintf(&raw, format, arguments);
   va_end(arguments);
-  for (size_t i = 0; i < raw.size; i++) {
-    const unsigned char c = (unsigned char)raw.data[i];
-    if (c < ' ' || c == 0x7f)
-      kiln_text_printf(&line, "\\x%02x", c);
-    else
-      kiln_text_append(&line, &c, 1);
-  }
+  kiln_text_append_escaped(&line, kiln_text_string(&raw));
   sink->write(sink->user, level,
               raw.failed || line.failed ? "out of memory for a log line" : kiln_text_string(&line));
   kiln_text_free(&raw);

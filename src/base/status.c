@@ -12,7 +12,7 @@ struct kiln_status {
 
 static kiln_status out_of_memory = {KILN_RESOURCE_EXHAUSTED, "out of memory"};
 
-kiln_status *kiln_out_of_memory(void) { return &out_of_memory; }
+kiln_status *(kiln_out_of_memory)(void) { return &out_of_memory; }
 
 /* The formatted text, then ": " and `cause` if there is one. NULL if memory ran out. */
 KILN_PRINTF(3, 0)
@@ -33,7 +33,7 @@ static kiln_status *make_status(kiln_code code, const char *cause, const char *f
   return status;
 }
 
-kiln_status *kiln_errorf(kiln_code code, const char *format, ...) {
+kiln_status *(kiln_errorf)(kiln_code code, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   kiln_status *status = make_status(code, NULL, format, arguments);
@@ -41,7 +41,7 @@ kiln_status *kiln_errorf(kiln_code code, const char *format, ...) {
   return status ? status : &out_of_memory;
 }
 
-kiln_status *kiln_status_wrap(kiln_status *status, const char *format, ...) {
+kiln_status *(kiln_status_wrap)(kiln_status *status, const char *format, ...) {
   va_list arguments;
   va_start(arguments, format);
   kiln_status *wrapped = make_status(status->code, status->message, format, arguments);

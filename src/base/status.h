@@ -20,6 +20,17 @@ KILN_MUST_USE __attribute__((returns_nonnull)) kiln_status *kiln_out_of_memory(v
 /* NULL for NULL. */
 KILN_MUST_USE kiln_status *kiln_status_clone(const kiln_status *status);
 
+/* Clang's analyzer ignores returns_nonnull, and would follow each error as if it were a success. */
+#ifdef __clang_analyzer__
+static inline kiln_status *kiln_not_null(kiln_status *status) {
+  if (!status) __builtin_unreachable();
+  return status;
+}
+#define kiln_errorf(...) kiln_not_null(kiln_errorf(__VA_ARGS__))
+#define kiln_status_wrap(...) kiln_not_null(kiln_status_wrap(__VA_ARGS__))
+#define kiln_out_of_memory() kiln_not_null(kiln_out_of_memory())
+#endif
+
 #define kiln_invalid(...) kiln_errorf(KILN_INVALID_ARGUMENT, __VA_ARGS__)
 #define kiln_unsupported(...) kiln_errorf(KILN_UNIMPLEMENTED, __VA_ARGS__)
 

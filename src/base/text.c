@@ -38,6 +38,15 @@ void kiln_text_puts(kiln_text *text, const char *string) {
   kiln_text_append(text, string, strlen(string));
 }
 
+void kiln_text_append_escaped(kiln_text *text, const char *string) {
+  for (const unsigned char *c = (const unsigned char *)string; *c; c++) {
+    if (*c < ' ' || *c == 0x7f)
+      kiln_text_printf(text, "\\x%02x", *c);
+    else
+      kiln_text_append(text, c, 1);
+  }
+}
+
 void kiln_text_vprintf(kiln_text *text, const char *format, va_list arguments) {
   /* Tries the room that is left, and then the room that the first try asked for. */
   size_t needed = 0;

@@ -15,6 +15,9 @@ typedef struct kiln_text {
 
 void kiln_text_append(kiln_text *text, const void *data, size_t bytes);
 void kiln_text_puts(kiln_text *text, const char *string);
+/* Writes control characters as \xNN, so that `string` can neither break a line nor drive a
+ * terminal. */
+void kiln_text_append_escaped(kiln_text *text, const char *string);
 void kiln_text_printf(kiln_text *text, const char *format, ...) KILN_PRINTF(2, 3);
 void kiln_text_vprintf(kiln_text *text, const char *format, va_list arguments) KILN_PRINTF(2, 0);
 /* Room for `bytes` more, or NULL. Write there, then call kiln_text_commit with the bytes used. */

@@ -114,12 +114,16 @@ kiln_turn kiln_board_take_turn(kiln_board *board, size_t lane, size_t seat) {
     await_news(board, seen);
     return KILN_TURN_AGAIN;
   }
-  if (board->begun && !has_failed(board)) {
+  uint32_t done = 1;
+  if (has_failed(board)) {
+    done += kiln_lanes_clear(board->lanes, span);
+  } else if (board->begun) {
     char *scratch = board->scratch ? kiln_buffer_data(board->scratch) : NULL;
     if (scratch) scratch += seat * board->scratch_stride;
     kiln_status *status = board->job->run_tile(board->job, tile, scratch);
     if (status) kiln_board_fail(board, status);
   }
-  const bool last = atomic_fetch_sub_explicit(&board->unfinished, 1, memory_order_acq_rel) == 1;
+  const bool last =
+      atomic_fetch_sub_explicit(&board->unfinished, done, memory_order_acq_rel) == done;
   return last && !start_phase(board, lane) ? KILN_TURN_ENDED : KILN_TURN_AGAIN;
 }

@@ -43,4 +43,14 @@ static inline bool kiln_lanes_claim(kiln_lane *lanes, size_t lane_count, size_t 
   return false;
 }
 
+/* Claims all the tiles that are left, and returns how many. The caller must hold a tile. */
+static inline uint32_t kiln_lanes_clear(kiln_lane *lanes, size_t lane_count) {
+  uint32_t count = 0;
+  for (size_t i = 0; i < lane_count; i++) {
+    const uint64_t left = atomic_exchange_explicit(&lanes[i].tiles, 0, memory_order_acquire);
+    count += (uint32_t)(left >> 32) - (uint32_t)left;
+  }
+  return count;
+}
+
 #endif

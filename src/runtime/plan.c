@@ -31,7 +31,8 @@ static kiln_status *copy_step(kiln_plan *plan, const kiln_draft_step *from, kiln
       .workspace_offset = from->workspace.offset,
   };
   for (int i = 0; i < count; i++)
-    to->operands[i] = from->in[i] ? from->in[i]->operand : (kiln_plan_operand){.base = KILN_BASE_NONE};
+    to->operands[i] =
+        from->in[i] ? from->in[i]->operand : (kiln_plan_operand){.base = KILN_BASE_NONE};
   plan->scratch_bytes = KILN_MAX(plan->scratch_bytes, to->step.scratch_bytes);
   for (int i = 0; i < KILN_MAX_PHASES && to->step.phases[i].run; i++)
     plan->width = KILN_MAX(plan->width, to->step.phases[i].tiles);

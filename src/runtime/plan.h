@@ -26,7 +26,7 @@ typedef struct kiln_plan_operand {
 
 typedef struct kiln_plan_step {
   const kiln_node *node;
-  kiln_step step;         /* without phases if the outputs are views */
+  kiln_step step;              /* without phases if the outputs are views */
   kiln_plan_operand *operands; /* the node's inputs, then its outputs */
   size_t workspace_offset;
 } kiln_plan_step;
