@@ -75,12 +75,16 @@ typedef struct kiln_normalization {
   float *means, *inverse_deviations; /* results, one per row; either may be NULL */
 } kiln_normalization;
 
-/* Operators on bools and integers, and those that give or take bools. */
+/* Operators that have a plain loop for each of their common types. */
 typedef enum kiln_typed_kind {
   KILN_TYPED_NONE,
   KILN_TYPED_ADD,
   KILN_TYPED_SUB,
   KILN_TYPED_MUL,
+  KILN_TYPED_DIV,
+  KILN_TYPED_POW,
+  KILN_TYPED_NEG,
+  KILN_TYPED_ABS,
   KILN_TYPED_MIN,
   KILN_TYPED_MAX,
   KILN_TYPED_EQUAL,
@@ -89,12 +93,17 @@ typedef enum kiln_typed_kind {
   KILN_TYPED_GREATER,
   KILN_TYPED_GREATER_OR_EQUAL,
   KILN_TYPED_IS_NAN,
+  KILN_TYPED_IS_INF,
   KILN_TYPED_NOT,
   KILN_TYPED_AND,
   KILN_TYPED_OR,
   KILN_TYPED_XOR,
   KILN_TYPED_WHERE,
   KILN_TYPED_TO_FLOAT32,
+  KILN_TYPED_TO_FLOAT16,
+  KILN_TYPED_TO_BFLOAT16,
+  KILN_TYPED_TO_FLOAT64,
+  KILN_TYPED_TO_UINT8,
   KILN_TYPED_TO_INT32,
   KILN_TYPED_TO_INT64,
   KILN_TYPED_TO_BOOL,

@@ -22,7 +22,7 @@ static void unary_steps_match(void **state) {
       "Reciprocal", "Exp",     "Log",  "Erf",      "Sin",         "Cos",       "Relu",
       "LeakyRelu",  "Sigmoid", "Tanh", "Swish",    "HardSigmoid", "HardSwish", "Gelu",
       "Elu",        "Selu",    "Celu", "Softplus", "Softsign",    "Mish",      "ThresholdedRelu",
-      "Shrink",     "IsNaN"};
+      "Shrink",     "IsNaN",   "IsInf"};
   test_rng rng = {1};
   for (size_t i = 0; i < 10 * KILN_COUNT(names); i++) {
     const kiln_op *op = kiln_op_find(names[i / 10]);
@@ -33,7 +33,7 @@ static void unary_steps_match(void **state) {
       if (op == &kiln_op_gelu) kiln_attr_set_string(t->node, spec->name, "tanh");
     }
     test_add_floats(t, test_awkward_shape(&rng, 0, 3), i % 3 ? 5 : 50, true);
-    test_check(t, op == &kiln_op_is_nan ? "typed_loop" : "[au]*", CLOSE);
+    test_check(t, op == &kiln_op_is_nan || op == &kiln_op_is_inf ? "typed_loop" : "[au]*", CLOSE);
     test_node_destroy(t);
   }
 }
@@ -101,7 +101,7 @@ static void large_broadcasts_are_shared_among_tiles(void **state) {
 
 static void small_powers_are_tuned(void **state) {
   (void)state;
-  static const double exponents[] = {1, 2, 3, 4, -1, 0.5, -0.5};
+  static const double exponents[] = {1, 2, 3, 4, -1, 0.5, -0.5, 1.7};
   test_rng rng = {5};
   for (size_t i = 0; i < 4 * KILN_COUNT(exponents); i++) {
     test_node *t = test_node_create(&kiln_op_pow, 1, &rng);
@@ -109,7 +109,7 @@ static void small_powers_are_tuned(void **state) {
     const double *exponent = &exponents[i / 4];
     const kiln_type type = i % 2 && *exponent == floor(*exponent) ? KILN_INT64 : KILN_FLOAT32;
     test_add_values(t, TEST_CONSTANT, type, i % 4 ? TEST_SCALAR : TEST_SHAPE(1, 1, 1), exponent, 1);
-    test_check(t, "unary", (test_tolerance){.relative = 3e-7});
+    test_check(t, *exponent == 1.7 ? "typed_loop" : "unary", (test_tolerance){.relative = 3e-7});
     test_node_destroy(t);
   }
 }
@@ -149,13 +149,23 @@ static void typed_loops_match(void **state) {
     const char *name;
     size_t first_type, last_type;
   } cases[] = {
-      {"Add", 0, 1},     {"Sub", 0, 1},
-      {"Mul", 0, 1},     {"Min", 0, 1},
-      {"Max", 0, 1},     {"Equal", 0, 3},
-      {"Less", 0, 2},    {"LessOrEqual", 0, 2},
-      {"Greater", 0, 2}, {"GreaterOrEqual", 0, 2},
-      {"Not", 3, 3},     {"And", 3, 3},
-      {"Or", 3, 3},      {"Xor", 3, 3},
+      {"Add", 0, 1},
+      {"Sub", 0, 1},
+      {"Mul", 0, 1},
+      {"Div", 0, 1},
+      {"Neg", 0, 1},
+      {"Abs", 0, 1},
+      {"Min", 0, 1},
+      {"Max", 0, 1},
+      {"Equal", 0, 3},
+      {"Less", 0, 2},
+      {"LessOrEqual", 0, 2},
+      {"Greater", 0, 2},
+      {"GreaterOrEqual", 0, 2},
+      {"Not", 3, 3},
+      {"And", 3, 3},
+      {"Or", 3, 3},
+      {"Xor", 3, 3},
       {"Where", 0, 4},
   };
   test_rng rng = {6};
@@ -164,6 +174,36 @@ static void typed_loops_match(void **state) {
       check_typed(&rng, cases[i].name, types[type], KILN_UNDEFINED);
   for (size_t from = 0; from < 5; from++)
     for (size_t to = 0; to < 4; to++) check_typed(&rng, "Cast", types[from], types[to]);
+}
+
+/* Every 16-bit float, and the float32 values at and beside each tie between two of them. */
+static void casts_of_other_widths_round_exactly(void **state) {
+  (void)state;
+  static const kiln_type types[] = {KILN_FLOAT16, KILN_BFLOAT16, KILN_FLOAT64, KILN_UINT8,
+                                    KILN_INT8};
+  enum { COUNT = 1 << 16 };
+  test_rng rng = {11};
+  for (size_t i = 0; i < KILN_COUNT(types); i++) {
+    test_node *widen = test_node_create(&kiln_op_cast, 1, &rng);
+    kiln_attr_set_int(widen->node, "to", KILN_FLOAT32);
+    void *narrow = test_add_random(widen, TEST_VARIABLE, types[i], TEST_SHAPE(COUNT), -128, 255);
+    for (size_t at = 0; kiln_type_size(types[i]) == 2 && at < COUNT; at++)
+      ((uint16_t *)narrow)[at] = (uint16_t)at;
+    test_check(widen, "typed_loop", TEST_EXACT);
+
+    test_node *t = test_node_create(&kiln_op_cast, 1, &rng);
+    kiln_attr_set_int(t->node, "to", types[i]);
+    float *x = test_add_floats(t, TEST_SHAPE(4, COUNT), 7e4, true);
+    const float *values = widen->out[0].data;
+    for (size_t at = 0; at + 1 < COUNT; at++) {
+      x[3 * at] = values[at] / 2 + values[at + 1] / 2;
+      x[3 * at + 1] = nextafterf(x[3 * at], 0);
+      x[3 * at + 2] = nextafterf(x[3 * at], 2 * x[3 * at]);
+    }
+    test_check(t, types[i] == KILN_INT8 ? TEST_REFERENCE : "typed_loop", TEST_EXACT);
+    test_node_destroy(t);
+    test_node_destroy(widen);
+  }
 }
 
 static void integers_are_exact_and_never_trap(void **state) {
@@ -330,6 +370,7 @@ int main(void) {
       cmocka_unit_test(large_broadcasts_are_shared_among_tiles),
       cmocka_unit_test(small_powers_are_tuned),
       cmocka_unit_test(typed_loops_match),
+      cmocka_unit_test(casts_of_other_widths_round_exactly),
       cmocka_unit_test(integers_are_exact_and_never_trap),
       cmocka_unit_test(rules_follow_contents),
       cmocka_unit_test(bad_nodes_are_refused),

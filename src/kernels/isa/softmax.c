@@ -67,9 +67,42 @@ KILN_INLINE void softmax_rows(bool logarithm, size_t rows, size_t columns, const
   }
 }
 
+/* Up to KILN_LANES rows of at most KILN_GROUP_FLOATS columns, turned so that each row is a lane. */
+static void softmax_across_lanes(bool logarithm, size_t rows, size_t columns, const float *x,
+                                 size_t x_pitch, float *y, size_t y_pitch) {
+  kiln_vf scores[KILN_GROUP_FLOATS], terms[KILN_GROUP_FLOATS];
+  for (size_t at = 0; at < columns; at += KILN_LANES) {
+    const size_t n = KILN_MIN(columns - at, KILN_LANES);
+#pragma GCC unroll 16
+    for (size_t row = 0; row < KILN_LANES; row++)
+      scores[at + row] = row < rows ? kiln_vf_load_n(x + row * x_pitch + at, n) : kiln_vf_zero();
+    kiln_vf_transpose(scores + at);
+  }
+  kiln_vf peak = kiln_vf_splat(-INFINITY), sum = kiln_vf_zero();
+  for (size_t i = 0; i < columns; i++) peak = kiln_vf_max(peak, scores[i]);
+  for (size_t i = 0; i < columns; i++) {
+    scores[i] = kiln_vf_sub(scores[i], peak);
+    terms[i] = kiln_vf_exp_bounded(scores[i]);
+    sum = kiln_vf_add(sum, terms[i]);
+  }
+  const kiln_vf factor = logarithm ? kiln_vf_log(sum) : kiln_vf_div(kiln_vf_splat(1), sum);
+  for (size_t i = 0; i < columns; i++)
+    scores[i] = logarithm ? kiln_vf_sub(scores[i], factor) : kiln_vf_mul(terms[i], factor);
+
+  for (size_t at = 0; at < columns; at += KILN_LANES) {
+    kiln_vf_transpose(scores + at);
+    for (size_t row = 0; row < rows; row++)
+      kiln_vf_store_n(y + row * y_pitch + at, scores[at + row], KILN_MIN(columns - at, KILN_LANES));
+  }
+}
+
 void KILN_ISA(kiln_math_softmax)(bool logarithm, size_t rows, size_t columns, const float *x,
                                  size_t x_pitch, float *y, size_t y_pitch) {
-  if (logarithm) {
+  if (columns < KILN_GROUP_FLOATS) {
+    for (size_t row = 0; row < rows; row += KILN_LANES)
+      softmax_across_lanes(logarithm, KILN_MIN(rows - row, KILN_LANES), columns, x + row * x_pitch,
+                           x_pitch, y + row * y_pitch, y_pitch);
+  } else if (logarithm) {
     softmax_rows(true, rows, columns, x, x_pitch, y, y_pitch);
   } else {
     softmax_rows(false, rows, columns, x, x_pitch, y, y_pitch);

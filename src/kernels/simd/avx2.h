@@ -83,6 +83,10 @@ KILN_INLINE kiln_vf kiln_vf_select(kiln_vmask mask, kiln_vf yes, kiln_vf no) {
   return _mm256_blendv_ps(no, yes, mask);
 }
 
+KILN_INLINE kiln_vf kiln_vf_shuffle(kiln_vf v, const int32_t *places) {
+  return _mm256_permutevar8x32_ps(v, _mm256_loadu_si256((const __m256i *)places));
+}
+
 KILN_INLINE float kiln_vf_sum(kiln_vf v) {
   const __m128 four = _mm_add_ps(_mm256_castps256_ps128(v), _mm256_extractf128_ps(v, 1));
   const __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));

@@ -79,6 +79,10 @@ KILN_INLINE kiln_vf kiln_vf_select(kiln_vmask mask, kiln_vf yes, kiln_vf no) {
   return _mm512_mask_blend_ps(mask, no, yes);
 }
 
+KILN_INLINE kiln_vf kiln_vf_shuffle(kiln_vf v, const int32_t *places) {
+  return _mm512_permutexvar_ps(_mm512_loadu_si512(places), v);
+}
+
 KILN_INLINE float kiln_vf_sum(kiln_vf v) { return _mm512_reduce_add_ps(v); }
 KILN_INLINE float kiln_vf_largest(kiln_vf v) { return _mm512_reduce_max_ps(v); }
 

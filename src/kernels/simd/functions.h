@@ -129,7 +129,8 @@ KILN_INLINE kiln_vf kiln_vf_tanh(kiln_vf x) {
   static const float above[] = {1.33835636e-08f, 2.06353052e-05f, 0.00349742663f, 0.133826613f, 1};
   static const float below[] = {7.789954e-07f, 0.000328846625f, 0.0258842427f, 0.467159837f, 1};
   const kiln_vf a = kiln_vf_min(kiln_vf_splat(10), kiln_vf_abs(x)), square = kiln_vf_mul(a, a);
-  const kiln_vf ratio = kiln_vf_div(kiln_vf_mul(a, KILN_VF_POLYNOMIAL(square, above)), KILN_VF_POLYNOMIAL(square, below));
+  const kiln_vf ratio = kiln_vf_div(kiln_vf_mul(a, KILN_VF_POLYNOMIAL(square, above)),
+                                    KILN_VF_POLYNOMIAL(square, below));
   return kiln_vf_copysign(kiln_vf_min(kiln_vf_splat(1), ratio), x);
 }
 

@@ -73,6 +73,11 @@ KILN_INLINE kiln_vf kiln_vf_select(kiln_vmask mask, kiln_vf yes, kiln_vf no) {
   return vbslq_f32(mask, yes, no);
 }
 
+KILN_INLINE kiln_vf kiln_vf_shuffle(kiln_vf v, const int32_t *places) {
+  const int32x4_t bytes = vmlaq_n_s32(vdupq_n_s32(0x03020100), vld1q_s32(places), 0x04040404);
+  return vreinterpretq_f32_u8(vqtbl1q_u8(vreinterpretq_u8_f32(v), vreinterpretq_u8_s32(bytes)));
+}
+
 KILN_INLINE float kiln_vf_sum(kiln_vf v) { return vaddvq_f32(v); }
 KILN_INLINE float kiln_vf_largest(kiln_vf v) { return vmaxvq_f32(v); }
 

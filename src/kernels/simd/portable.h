@@ -83,6 +83,10 @@ KILN_INLINE kiln_vf kiln_vf_and(kiln_vf a, kiln_vf b) {
   return (kiln_vf)((kiln_vmask)a & (kiln_vmask)b);
 }
 
+KILN_INLINE kiln_vf kiln_vf_shuffle(kiln_vf v, const int32_t *places) {
+  return (kiln_vf){v[places[0]], v[places[1]], v[places[2]], v[places[3]]};
+}
+
 KILN_INLINE float kiln_vf_sum(kiln_vf v) { return (v[0] + v[2]) + (v[1] + v[3]); }
 KILN_INLINE float kiln_vf_largest(kiln_vf v) {
   const float even = KILN_MAX(v[0], v[2]), odd = KILN_MAX(v[1], v[3]);

@@ -112,7 +112,8 @@ static void plan_power(const kiln_planning *planning, kiln_step *step) {
       if (powers[i].exponent == exponent)
         kiln_plan_unary(planning, (kiln_unary){powers[i].kernel}, step);
   }
-  if (!step->kernel) step->reason = "the exponent is not a constant 1, 2, 3, 4, -1, 0.5 or -0.5";
+  if (step->kernel) return;
+  kiln_plan_typed(planning, KILN_TYPED_POW, step);
 }
 
 static kiln_status *binary_plan(const kiln_planning *planning, kiln_step *step) {
@@ -149,7 +150,7 @@ const kiln_op kiln_op_sub =
 const kiln_op kiln_op_mul =
     BINARY("Mul", fusing, KILN_MUL, KILN_NUMBERS, KILN_TYPED_MUL, KILN_BINARY_MUL);
 const kiln_op kiln_op_div =
-    BINARY("Div", fusing, KILN_DIV, KILN_NUMBERS, .kernel = KILN_BINARY_DIV);
+    BINARY("Div", fusing, KILN_DIV, KILN_NUMBERS, KILN_TYPED_DIV, KILN_BINARY_DIV);
 const kiln_op kiln_op_mod =
     BINARY("Mod", KILN_ATTRS({"fmod", KILN_ATTR_INT}), KILN_MOD, KILN_NUMBERS);
 const kiln_op kiln_op_pow = BINARY("Pow", NULL, KILN_POW, KILN_NUMBERS);

@@ -43,10 +43,10 @@ static kiln_status *cast_reference(const kiln_call *call) {
 
 static kiln_status *cast_plan(const kiln_planning *planning, kiln_step *step) {
   static const kiln_typed_kind loops[KILN_BFLOAT16 + 1] = {
-      [KILN_FLOAT32] = KILN_TYPED_TO_FLOAT32,
-      [KILN_INT32] = KILN_TYPED_TO_INT32,
-      [KILN_INT64] = KILN_TYPED_TO_INT64,
-      [KILN_BOOL] = KILN_TYPED_TO_BOOL,
+      [KILN_FLOAT32] = KILN_TYPED_TO_FLOAT32,   [KILN_FLOAT16] = KILN_TYPED_TO_FLOAT16,
+      [KILN_BFLOAT16] = KILN_TYPED_TO_BFLOAT16, [KILN_FLOAT64] = KILN_TYPED_TO_FLOAT64,
+      [KILN_UINT8] = KILN_TYPED_TO_UINT8,       [KILN_INT32] = KILN_TYPED_TO_INT32,
+      [KILN_INT64] = KILN_TYPED_TO_INT64,       [KILN_BOOL] = KILN_TYPED_TO_BOOL,
   };
   kiln_plan_typed(planning, loops[planning->call.out[0].type], step);
   return NULL;

@@ -19,6 +19,7 @@ typedef struct params {
 /* Rough nanoseconds per element. */
 #define MOVE_NS 0.1
 #define FUNCTION_NS 0.35
+#define SCALAR_NS 4.0
 
 static kiln_status *run(const kiln_tile *tile) {
   const params *p = tile->params;
@@ -154,7 +155,8 @@ void kiln_plan_typed(const kiln_planning *planning, kiln_typed_kind kind, kiln_s
   kiln_typed_loop *loop =
       planning->kernels->math->find_typed(kind, planning->call.in[inputs - 1].type);
   if (loop) {
-    plan(planning, "typed_loop", (params){visit_typed, inputs, .loop = loop}, 2 * MOVE_NS, step);
+    plan(planning, "typed_loop", (params){visit_typed, inputs, .loop = loop},
+         kind == KILN_TYPED_DIV || kind == KILN_TYPED_POW ? SCALAR_NS : 2 * MOVE_NS, step);
   } else {
     step->reason = "no tuned kernel has this operator for this type";
   }

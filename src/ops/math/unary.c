@@ -21,7 +21,7 @@ typedef struct unary {
   int64_t (*integer)(kiln_type type, int64_t x); /* where a double would lose digits */
   bool gives_bool;
   parameters defaults;
-  kiln_unary_kind kernel;
+  kiln_unary_kind kernel; /* for float32 */
   kiln_typed_kind loop;
 } unary;
 
@@ -115,11 +115,14 @@ static kiln_status *unary_plan(const kiln_planning *planning, kiln_step *step) {
   const unary *u = node->op->variant;
   const kiln_activation activation = kiln_attribute_activation(node);
   const parameters p = parameters_of(node);
-  if (u->loop) {
+  const bool float32 = planning->call.in[0].type == KILN_FLOAT32;
+  if (u->loop == KILN_TYPED_IS_INF && (p.alpha == 0 || p.beta == 0)) {
+    step->reason = "the tuned kernel detects both infinities";
+  } else if (u->loop && !(float32 && u->kernel)) {
     kiln_plan_typed(planning, u->loop, step);
   } else if (!u->kernel && !activation.kind) {
     step->reason = "this operator has no tuned kernel";
-  } else if (planning->call.in[0].type != KILN_FLOAT32) {
+  } else if (!float32) {
     step->reason = KILN_ONLY_FLOAT32;
   } else if (activation.kind) {
     kiln_plan_activation(planning, activation, step);
@@ -141,10 +144,10 @@ static kiln_status *unary_plan(const kiln_planning *planning, kiln_step *step) {
 static const kiln_attr_spec alpha[] = {{"alpha", KILN_ATTR_FLOAT}, {0}};
 #define TWO(kind, first, second) KILN_ATTRS({first, kind}, {second, kind})
 
-const kiln_op kiln_op_abs =
-    UNARY("Abs", NULL, KILN_NUMBERS, fabs, .integer = kiln_integer_abs, .kernel = KILN_UNARY_ABS);
-const kiln_op kiln_op_neg =
-    UNARY("Neg", NULL, KILN_NUMBERS, negate, .integer = negate_integer, .kernel = KILN_UNARY_NEG);
+const kiln_op kiln_op_abs = UNARY("Abs", NULL, KILN_NUMBERS, fabs, .integer = kiln_integer_abs,
+                                  .kernel = KILN_UNARY_ABS, .loop = KILN_TYPED_ABS);
+const kiln_op kiln_op_neg = UNARY("Neg", NULL, KILN_NUMBERS, negate, .integer = negate_integer,
+                                  .kernel = KILN_UNARY_NEG, .loop = KILN_TYPED_NEG);
 const kiln_op kiln_op_sign = UNARY("Sign", NULL, KILN_NUMBERS, sign, .kernel = KILN_UNARY_SIGN);
 const kiln_op kiln_op_ceil = UNARY("Ceil", NULL, KILN_FLOATS, ceil, .kernel = KILN_UNARY_CEIL);
 const kiln_op kiln_op_floor = UNARY("Floor", NULL, KILN_FLOATS, floor, .kernel = KILN_UNARY_FLOOR);
@@ -175,7 +178,7 @@ const kiln_op kiln_op_is_nan =
     UNARY("IsNaN", NULL, KILN_FLOATS, is_nan, .gives_bool = true, .loop = KILN_TYPED_IS_NAN);
 const kiln_op kiln_op_is_inf =
     UNARY("IsInf", TWO(KILN_ATTR_INT, "detect_negative", "detect_positive"), KILN_FLOATS,
-          .with = is_inf, .gives_bool = true, .defaults = {1, 1});
+          .with = is_inf, .gives_bool = true, .defaults = {1, 1}, .loop = KILN_TYPED_IS_INF);
 
 const kiln_op kiln_op_relu = UNARY("Relu", NULL, KILN_NUMBERS, .integer = rectify);
 const kiln_op kiln_op_leaky_relu = UNARY("LeakyRelu", alpha, KILN_FLOATS);
