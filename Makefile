@@ -47,11 +47,13 @@ isa_flags = -DKILN_ISA_$(shell echo $(1) | tr a-z A-Z) $(ISA_FLAGS_$(1))
 sources = $(shell find $(wildcard $(1)) /dev/null -name '*.c' -o -name '*.cc' -o -name '*.proto' | sort)
 objects = $(patsubst %,$(BUILD)/obj/%.o,$(call sources,$(1)))
 
-ISA_SOURCES := $(wildcard src/kernels/isa/*.c)
+# The sources in an isa/ folder are compiled once for each instruction set.
+isa_objects = $(foreach isa,$(ISAS),$(patsubst %,$(BUILD)/obj/$(isa)/%.o,$(call sources,$(1))))
+
 ENGINE_OBJECTS := \
   $(filter-out $(BUILD)/obj/src/kernels/isa/%, \
     $(call objects,$(addprefix src/,base graph kernels ops passes runtime))) \
-  $(foreach isa,$(ISAS),$(ISA_SOURCES:%=$(BUILD)/obj/$(isa)/%.o))
+  $(call isa_objects,src/kernels/isa)
 IMPORT_OBJECTS := $(call objects,src/import)
 PROGRAM_OBJECTS := $(call objects,$(addprefix src/,formats serve net protocol tools cli))
 PROTO_HEADERS := $(patsubst src/%.proto,$(BUILD)/gen/%.pb-c.h,$(filter %.proto,$(call sources,src)))
@@ -111,7 +113,7 @@ $(IMPORT_OBJECTS) $(PROGRAM_OBJECTS): | $(PROTO_HEADERS)
 # Each tests/engine/test_*.c and tests/program/test_*.c is a cmocka program. The first kind links
 # only the engine, so it also runs under emulators.
 $(BUILD)/obj/tests/%: ALL_CFLAGS += -Itests
-$(BUILD)/obj/support.a: $(call objects,tests/support)
+$(BUILD)/obj/support.a: $(call objects,tests/support) $(call isa_objects,tests/isa)
 
 $(BUILD)/tests/engine/%: $(BUILD)/obj/tests/engine/%.c.o $(BUILD)/obj/support.a $(BUILD)/obj/engine.a
 	@mkdir -p $(@D)

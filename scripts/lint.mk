@@ -1,6 +1,7 @@
 # Formatters, linters and the layer check.
 
 C_FILES := $(shell find $(wildcard include src tests examples bench) -name '*.[ch]' -o -name '*.cc')
+ISA_SOURCES := $(call sources,src/kernels/isa tests/isa)
 TIDY_SOURCES := $(filter-out %.h $(ISA_SOURCES),$(C_FILES))
 TIDY_ISAS := portable avx2 avx512 neon
 TIDY_STAMPS := $(TIDY_SOURCES:%=$(BUILD)/tidy/%.ok) \
