@@ -15,6 +15,7 @@ enum { MAX_STEPS = 10 };
 typedef struct attention {
   const kiln_node *product; /* of Q and K */
   double scale;
+  kiln_value *query_scale; /* a factor of the product that is the same for all keys, or NULL */
   kiln_mask mask;
   bool nan_to_zero;
   bool regrouped;  /* a Reshape changes the leading axes of the scores */
@@ -59,6 +60,20 @@ static bool match_term(const kiln_node *node, int side, kiln_mask_term term, att
   return true;
 }
 
+/* Such as a learnt temperature for each head. */
+static bool match_query_scale(const kiln_node *mul, int side, attention *found) {
+  const kiln_value *product = mul->inputs[side];
+  kiln_value *factor = mul->inputs[!side];
+  if (!product->producer || product->use_count != 1 || !is_bare_product(product->producer) ||
+      !kiln_same_shape(product, mul->outputs[0]) || !kiln_shape_evaluable(kiln_shape_in(factor)) ||
+      (kiln_rank(factor) && !kiln_dim_is(kiln_size(factor, -1), 1))) {
+    return false;
+  }
+  found->product = product->producer;
+  found->query_scale = factor;
+  return true;
+}
+
 static bool match_scores(const kiln_value *scores, attention *found, int steps) {
   scores = skip_regrouping(scores, found);
   const kiln_node *node = scores->producer;
@@ -76,6 +91,8 @@ static bool match_scores(const kiln_value *scores, attention *found, int steps) 
     if (node->op == &kiln_op_add && kiln_is_plain(node)) {
       const kiln_mask_term term = {node->inputs[!side], .kind = KILN_MASK_ADD};
       if (match_term(node, side, term, found, steps)) return true;
+    } else if (node->op == &kiln_op_mul && kiln_is_plain(node)) {
+      if (match_query_scale(node, side, found)) return true;
     } else if (node->op == &kiln_op_where) {
       kiln_mask_term term = {node->inputs[0],
                              .kind = side ? KILN_MASK_FILL_IF : KILN_MASK_FILL_UNLESS};
@@ -211,6 +228,7 @@ static bool fuse_attention(kiln_rewriter *rw, kiln_node *node) {
   const kiln_dim batch = kiln_dim_div(symbols, matrices, heads);
   found.scale *= strip_scales(rw, &q.value);
   found.scale *= strip_scales(rw, &k.value);
+  if (found.query_scale) q.value = KILN_EMIT(rw, &kiln_op_mul, q.value, found.query_scale);
   kiln_value *inputs[4];
   inputs[3] = kiln_emit_mask(rw, &found.mask, batch, heads.value);
   inputs[0] = emit_joined_heads(rw, &q, batch, heads);

@@ -16,6 +16,16 @@ kiln_shape kiln_shape_padded(const kiln_shape *shape, int rank) {
   return padded;
 }
 
+bool kiln_keeps_order(const kiln_shape *shape, const int64_t *perm) {
+  int64_t last = -1;
+  for (int axis = 0; axis < shape->rank; axis++) {
+    if (kiln_dim_is(shape->dims[perm[axis]], 1)) continue;
+    if (perm[axis] < last) return false;
+    last = perm[axis];
+  }
+  return true;
+}
+
 bool kiln_divide_exactly(kiln_symbols *symbols, kiln_dim a, kiln_dim b, kiln_dim *quotient) {
   if (kiln_dim_is(a, 0) || kiln_dim_is(b, 0)) return false;
   *quotient = kiln_dim_div(symbols, a, b);

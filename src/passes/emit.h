@@ -9,6 +9,8 @@
 bool kiln_shape_evaluable(const kiln_shape *shape);
 /* `shape` with axes of size 1 ahead of it, up to `rank`. */
 kiln_shape kiln_shape_padded(const kiln_shape *shape, int rank);
+/* Whether transposing `shape` by `perm` moves only axes of size 1, and so no element. */
+bool kiln_keeps_order(const kiln_shape *shape, const int64_t *perm);
 /* Whether `a` is a multiple of `b`, and not the number 0, for every binding. */
 bool kiln_divide_exactly(kiln_symbols *symbols, kiln_dim a, kiln_dim b, kiln_dim *quotient);
 

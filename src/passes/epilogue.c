@@ -100,13 +100,15 @@ static bool takes_activation(const kiln_op *op) {
 static bool fuse_activation(kiln_rewriter *rw, kiln_node *node) {
   kiln_activation activation;
   if (!node->input_count || !kiln_node_is_activation(node, &activation)) return false;
-  kiln_value *x = node->inputs[0];
+  const kiln_value *x = node->inputs[0];
+  while (x->use_count == 1 && kiln_is_movement(x->producer)) x = x->producer->inputs[0];
   if (!x->producer || x->use_count != 1 || !takes_activation(x->producer->op) ||
       !kiln_is_plain(x->producer)) {
     return false;
   }
   kiln_set_fused_activation(x->producer, activation);
-  return kiln_replace(rw, node->outputs[0], x);
+  kiln_node_absorb(x->producer, node);
+  return kiln_replace(rw, node->outputs[0], node->inputs[0]);
 }
 
 const kiln_rule kiln_epilogue_rules[] = {

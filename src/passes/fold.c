@@ -1,12 +1,13 @@
 /* Computes at load what does not depend on the contents of the inputs. */
 #include "passes/emit.h"
+#include "passes/evaluate.h"
 #include "passes/rules.h"
 
 enum {
   /* A result with more elements than its inputs is cheaper to make than to keep, past this size. */
   MAX_INFLATED_BYTES = 4 << 20,
-  /* References take nanoseconds per multiply-add, so a larger product would stall loading. */
-  MAX_MULTIPLY_ADDS = 1 << 25,
+  /* Products are charged for their time too. Only float32 has kernels as quick as this. */
+  MULTIPLY_ADDS_PER_BYTE = 16,
 };
 
 static kiln_value *constant_of_symbolic(kiln_rewriter *rw, const kiln_fact *fact, size_t count) {
@@ -61,20 +62,24 @@ static bool reshape_constant(kiln_rewriter *rw, kiln_node *node) {
   return kiln_replace(rw, y, kiln_view_constant(rw, x, kiln_shape_in(y)));
 }
 
-/* MatMul packs its weights anyway, and can do that from either order. */
-static bool transpose_weights(kiln_rewriter *rw, kiln_node *node) {
-  kiln_value *weights = node->inputs[0], *y = node->outputs[0];
-  if (!kiln_value_is_constant(weights) || kiln_rank(weights) != 2) return false;
+/* MatMul packs B anyway, and can do that from either order. This comes ahead of folding, which
+ * would copy the weights. */
+static bool transpose_while_packing(kiln_rewriter *rw, kiln_node *node) {
+  kiln_value *b = node->inputs[0], *y = node->outputs[0];
+  const int row_axis = kiln_rank(b) - 2;
   int64_t perm[KILN_MAX_RANK];
   kiln_permutation(node, perm);
-  if (perm[0] == 0) return false;
+  if (row_axis < 0 || perm[row_axis] == row_axis) return false;
+  for (int axis = 0; axis < row_axis; axis++) {
+    if (perm[axis] != axis) return false;
+  }
   for (const kiln_use *use = y->uses; use; use = use->next) {
     if (!use->node || use->node->op != &kiln_op_matmul || use->index != 1) return false;
   }
   for (const kiln_use *use = y->uses; use; use = use->next) {
     kiln_attr_set_int(use->node, "transB", !kiln_attr_int(use->node, "transB", 0));
   }
-  return kiln_replace(rw, y, weights);
+  return kiln_replace(rw, y, b);
 }
 
 static double multiply_adds(const kiln_node *node) {
@@ -99,32 +104,17 @@ static bool afford(kiln_rewriter *rw, const kiln_node *node) {
     written += kiln_view_count(&view);
   }
   if (written > read && bytes > MAX_INFLATED_BYTES) return false;
-  if (bytes > rw->foldable_bytes || multiply_adds(node) > MAX_MULTIPLY_ADDS) return false;
-  rw->foldable_bytes -= bytes;
+  const double rate = kiln_is_f32(node->outputs[0]) ? MULTIPLY_ADDS_PER_BYTE : 1;
+  const double cost = (double)bytes + multiply_adds(node) / rate;
+  if (cost > (double)rw->foldable_bytes) return false;
+  rw->foldable_bytes -= (size_t)cost;
   return true;
-}
-
-static kiln_status *compute(kiln_graph *graph, const kiln_node *node, kiln_value **results) {
-  kiln_view *in = KILN_NEW(graph->arena, kiln_view, (size_t)node->input_count);
-  kiln_view *out = KILN_NEW(graph->arena, kiln_view, (size_t)node->output_count);
-  for (int i = 0; i < node->input_count; i++) {
-    if (node->inputs[i]) in[i] = kiln_view_of(&node->inputs[i]->fact);
-  }
-  bool empty = true;
-  for (int i = 0; i < node->output_count; i++) {
-    const kiln_fact *fact = &node->outputs[i]->fact;
-    out[i] = kiln_view_of(fact);
-    KILN_TRY(kiln_graph_new_constant(graph, fact->type, &fact->shape, &results[i], &out[i].data));
-    empty = empty && !kiln_view_count(&out[i]);
-  }
-  if (empty) return NULL;
-  return node->op->reference(&(kiln_call){node, in, out, kiln_arena_allocator(graph->arena)});
 }
 
 static bool fold_constants(kiln_rewriter *rw, kiln_node *node) {
   if (!node->op->reference || !reads_only_constants(node) || !afford(rw, node)) return false;
   kiln_value **results = KILN_NEW(rw->graph->arena, kiln_value *, (size_t)node->output_count);
-  kiln_status *status = compute(rw->graph, node, results);
+  kiln_status *status = kiln_evaluate(node, results);
   if (status) {
     kiln_status_free(status); /* the run that needs this node reports it */
     return false;
@@ -139,7 +129,7 @@ static bool fold_constants(kiln_rewriter *rw, kiln_node *node) {
 const kiln_rule kiln_fold_rules[] = {
     {"fold sizes", NULL, fold_sizes},
     {"reshape a constant", NULL, reshape_constant},
-    {"transpose weights", &kiln_op_transpose, transpose_weights},
+    {"transpose while packing", &kiln_op_transpose, transpose_while_packing},
     {"fold constants", NULL, fold_constants},
     {0},
 };

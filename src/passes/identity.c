@@ -1,4 +1,5 @@
-/* Copies that change nothing. Those that change only the shape become Reshape, which is free. */
+/* Copies that change nothing, or that the next one makes needless. Those that change only the shape
+ * become Reshape, which is free. */
 #include "passes/emit.h"
 #include "passes/match.h"
 #include "passes/rules.h"
@@ -36,6 +37,37 @@ static bool slice_all(kiln_rewriter *rw, kiln_node *node) {
   return holds_only(kiln_node_input(node, 4), 1) && bypass_same_shape(rw, node);
 }
 
+/* Reads a Slice's constant lists onto the ends of `lists`, and returns their length; or -1. */
+static int append_slice(const kiln_node *slice, int64_t lists[4][2 * KILN_MAX_RANK], int at) {
+  const int count = kiln_fact_ints(&slice->inputs[1]->fact, &lists[0][at], KILN_MAX_RANK);
+  for (int i = 1; i < 4; i++) {
+    const kiln_value *given = kiln_node_input(slice, i + 1);
+    if (given && kiln_fact_ints(&given->fact, &lists[i][at], KILN_MAX_RANK) != count) return -1;
+    for (int j = 0; j < count && !given; j++) lists[i][at + j] = i == 2 ? j : 1;
+  }
+  return count;
+}
+
+/* Python's x[a:b, c:d] is exported as one Slice for each axis. */
+static bool slice_twice(kiln_rewriter *rw, kiln_node *node) {
+  const kiln_node *first = kiln_made_by(node->inputs[0], &kiln_op_slice);
+  int64_t lists[4][2 * KILN_MAX_RANK];
+  const int inner = first ? append_slice(first, lists, 0) : -1;
+  const int outer = inner < 0 ? -1 : append_slice(node, lists, inner);
+  if (outer < 0) return false;
+  kiln_value *inputs[5] = {first->inputs[0]};
+  unsigned axes = 0;
+  for (int i = 0; i < inner + outer; i++) {
+    const unsigned axis = 1U << kiln_axis_of(inputs[0], lists[2][i]);
+    if (axes & axis) return false;
+    axes |= axis;
+  }
+  for (int i = 0; i < 4; i++) {
+    inputs[i + 1] = kiln_graph_add_ints(rw->graph, lists[i], (size_t)inner + (size_t)outer);
+  }
+  return kiln_replace(rw, node->outputs[0], kiln_finish(rw, kiln_begin(rw, node->op, inputs, 5)));
+}
+
 static bool pad_nothing(kiln_rewriter *rw, kiln_node *node) {
   return holds_only(node->inputs[1], 0) && bypass_same_shape(rw, node);
 }
@@ -64,6 +96,7 @@ const kiln_rule kiln_identity_rules[] = {
     {"Cast to the same type", &kiln_op_cast, cast_to_same_type},
     {"Cast of a cast bool", &kiln_op_cast, cast_bool_twice},
     {"Slice of all", &kiln_op_slice, slice_all},
+    {"Slice twice", &kiln_op_slice, slice_twice},
     {"Pad by nothing", &kiln_op_pad, pad_nothing},
     {"Concat of one", &kiln_op_concat, concat_one},
     {"Split into one", &kiln_op_split, bypass_same_shape},

@@ -22,14 +22,9 @@ static bool one_explicit_reshape(kiln_rewriter *rw, kiln_node *node) {
 
 static bool transpose_nothing(kiln_rewriter *rw, kiln_node *node) {
   kiln_value *x = node->inputs[0], *y = node->outputs[0];
-  int64_t perm[KILN_MAX_RANK], last = -1;
+  int64_t perm[KILN_MAX_RANK];
   kiln_permutation(node, perm);
-  for (int axis = 0; axis < kiln_rank(y); axis++) {
-    if (kiln_dim_is(kiln_size(y, axis), 1)) continue;
-    if (perm[axis] < last) return false;
-    last = perm[axis];
-  }
-  return kiln_shape_evaluable(kiln_shape_in(y)) &&
+  return kiln_keeps_order(kiln_shape_in(x), perm) && kiln_shape_evaluable(kiln_shape_in(y)) &&
          kiln_replace(rw, y, kiln_emit_reshape(rw, x, kiln_shape_in(y)));
 }
 
@@ -108,37 +103,68 @@ static void join(kiln_symbols *symbols, factors *list) {
   list->count = kept;
 }
 
+static int result_axis(const factors *list, int index) {
+  int axis = 0;
+  for (int i = 0; i < list->count; i++) axis += list->items[i].to < list->items[index].to;
+  return axis;
+}
+
 static kiln_value *emit_permuted(kiln_rewriter *rw, kiln_value *x, const factors *list) {
   kiln_shape shape = {.rank = list->count};
   int64_t perm[KILN_MAX_RANK] = {0};
   for (int i = 0; i < list->count; i++) {
-    int axis = 0;
-    for (int j = 0; j < list->count; j++) axis += list->items[j].to < list->items[i].to;
     shape.dims[i] = list->items[i].size;
-    perm[axis] = i;
+    perm[result_axis(list, i)] = i;
   }
   return kiln_emit_transpose(rw, kiln_emit_reshape(rw, x, &shape), perm);
 }
 
-static bool transpose_across_reshape(kiln_rewriter *rw, kiln_node *node) {
-  const kiln_node *reshape = kiln_made_by(node->inputs[0], &kiln_op_reshape);
-  const kiln_node *first = reshape ? kiln_made_by(reshape->inputs[0], &kiln_op_transpose) : NULL;
-  if (!first) return false;
-  const kiln_value *before = reshape->inputs[0], *after = reshape->outputs[0];
-  factors list;
-  if (!kiln_shape_evaluable(kiln_shape_in(before)) || !kiln_shape_evaluable(kiln_shape_in(after)) ||
-      !factorize(rw->graph->symbols, *kiln_shape_in(before), *kiln_shape_in(after), &list)) {
+/* The one permutation that a Transpose, the Reshape after it and then `outer` come to. */
+static bool compose(kiln_symbols *symbols, const kiln_node *reshape, const int64_t *outer,
+                    factors *out) {
+  const kiln_node *first = kiln_made_by(reshape->inputs[0], &kiln_op_transpose);
+  const kiln_shape *before = kiln_shape_in(reshape->inputs[0]);
+  const kiln_shape *after = kiln_shape_in(reshape->outputs[0]);
+  if (!first || !kiln_shape_evaluable(before) || !kiln_shape_evaluable(after) ||
+      !factorize(symbols, *before, *after, out)) {
     return false;
   }
-  int64_t inner[KILN_MAX_RANK], outer[KILN_MAX_RANK];
+  int64_t inner[KILN_MAX_RANK];
   kiln_permutation(first, inner);
-  kiln_permutation(node, outer);
-  list = place(&list, inner, outer, kiln_rank(after));
-  join(rw->graph->symbols, &list);
-  if (list.count > KILN_MAX_RANK) return false;
-  kiln_value *x = list.count > 1 ? emit_permuted(rw, first->inputs[0], &list) : first->inputs[0];
-  kiln_value *y = node->outputs[0];
+  *out = place(out, inner, outer, after->rank);
+  join(symbols, out);
+  return out->count <= KILN_MAX_RANK;
+}
+
+static kiln_value *transposed_source(const kiln_node *reshape) {
+  return reshape->inputs[0]->producer->inputs[0];
+}
+
+static bool transpose_across_reshape(kiln_rewriter *rw, kiln_node *node) {
+  const kiln_node *reshape = kiln_made_by(node->inputs[0], &kiln_op_reshape);
+  int64_t perm[KILN_MAX_RANK];
+  kiln_permutation(node, perm);
+  factors list;
+  if (!reshape || !compose(rw->graph->symbols, reshape, perm, &list)) return false;
+  kiln_value *x = transposed_source(reshape), *y = node->outputs[0];
+  if (list.count > 1) x = emit_permuted(rw, x, &list);
   return kiln_replace(rw, y, kiln_emit_reshape(rw, x, kiln_shape_in(y)));
+}
+
+/* A Reshape that only joins axes which moved together goes first, so that the Transpose is left
+ * next to its reader. */
+static bool join_before_transposing(kiln_rewriter *rw, kiln_node *node) {
+  static const int64_t in_order[KILN_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
+  kiln_value *y = node->outputs[0];
+  factors list;
+  if (node->inputs[0]->use_count != 1 || !compose(rw->graph->symbols, node, in_order, &list) ||
+      list.count != kiln_rank(y)) {
+    return false;
+  }
+  for (int i = 0; i < list.count; i++) {
+    if (!kiln_dim_equal(list.items[i].size, kiln_size(y, result_axis(&list, i)))) return false;
+  }
+  return kiln_replace(rw, y, emit_permuted(rw, transposed_source(node), &list));
 }
 
 const kiln_rule kiln_movement_rules[] = {
@@ -146,5 +172,6 @@ const kiln_rule kiln_movement_rules[] = {
     {"Transpose twice", &kiln_op_transpose, transpose_twice},
     {"Transpose of nothing", &kiln_op_transpose, transpose_nothing},
     {"Transpose across a Reshape", &kiln_op_transpose, transpose_across_reshape},
+    {"join before transposing", &kiln_op_reshape, join_before_transposing},
     {0},
 };

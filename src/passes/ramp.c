@@ -48,14 +48,25 @@ static bool reshape_ramp(kiln_symbols *symbols, const kiln_value *from, const ki
   }
 }
 
+/* What is left of a Range over a fixed size: 0, 1, 2, ... in any shape. */
+static bool constant_ramp(const kiln_value *value, ramp *out) {
+  const int64_t *elements = value->fact.data;
+  const kiln_view view = kiln_view_of(&value->fact);
+  for (size_t i = 0; i < kiln_view_count(&view); i++) {
+    if (elements[i] != (int64_t)i) return false;
+  }
+  for (int axis = 0; axis < view.rank; axis++) {
+    out->steps[axis] = kiln_dim_of((int64_t)kiln_view_span(&view, axis + 1, view.rank));
+  }
+  return true;
+}
+
 static bool match_ramp(kiln_symbols *symbols, const kiln_value *value, ramp *out, int depth) {
   *out = (ramp){0};
-  if (kiln_is_scalar(value, 0)) return true; /* all that is left of a Range over a batch of 1 */
+  if (value->fact.type != KILN_INT64) return false;
+  if (kiln_value_is_constant(value)) return constant_ramp(value, out);
   const kiln_node *node = value->producer;
-  if (!node || value->fact.type != KILN_INT64 || !kiln_shape_evaluable(kiln_shape_in(value)) ||
-      !depth--) {
-    return false;
-  }
+  if (!node || !kiln_shape_evaluable(kiln_shape_in(value)) || !depth--) return false;
   kiln_value *const *in = node->inputs;
   const kiln_dim one = kiln_dim_of(1);
   if (node->op == &kiln_op_range) return kiln_is_scalar(in[0], 0) && read_factor(in[2], out->steps);

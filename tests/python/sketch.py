@@ -121,8 +121,9 @@ class Sketch:
         }
 
     def layers(self, *outputs, sizes=SIZES):
-        """Checks the outputs against ONNX Runtime, and returns what ran for the last sizes."""
-        return oracle.compare(self.model(*outputs), *map(self.feed, sizes))
+        """Checks the outputs against ONNX Runtime. Returns the work done for the last sizes."""
+        layers = oracle.compare(self.model(*outputs), *map(self.feed, sizes))
+        return [layer for layer in layers if layer.kernel != "view"]
 
     def ops(self, *outputs, sizes=SIZES):
         return [layer.op for layer in self.layers(*outputs, sizes=sizes)]

@@ -148,7 +148,8 @@ def test_multihead_attention_with_the_sequence_first():
     packed = g.Squeeze(g.Unsqueeze(packed, [0]).permute(3, 1, 2, 0, 4), [3])
     q, k, v = (packed.take(i, 0).reshape(length, -1, DEPTH).permute(1, 0, 2) for i in range(3))
     y = g.Softmax((q * SCALE) @ k.permute(0, 2, 1)) @ v
-    y = g.Gemm(y.permute(1, 0, 2).reshape(-1, WIDTH), g.weights(WIDTH, WIDTH), transB=1)
+    y = y.reshape(batch, HEADS, length, DEPTH).permute(2, 0, 1, 3)
+    y = g.Gemm(y.reshape(-1, WIDTH), g.weights(WIDTH, WIDTH), transB=1)
     expect_fused(g, y.reshape(length, batch, WIDTH).permute(1, 0, 2) + x, products=3)
 
 
@@ -176,6 +177,28 @@ def test_shifted_windows():
     ops = g.ops(join_heads(attend(g, *separate(g, windows), mask)))
     assert "Attention" in ops
     assert not {"Transpose", "Softmax"} & set(ops)
+
+
+def test_rotary_embeddings_need_no_transposes():
+    g = Sketch()
+    q, k, v = separate(g, tokens(g))
+    cos, sin = g.input(1, 1, "sequence", DEPTH), g.input("sequence", DEPTH)
+
+    def rotate(x):
+        low, high = g.Slice(x, [0], [4], [3]), g.Slice(x, [4], [DEPTH], [-1])
+        return x * cos + g.Concat(g.Neg(high), low, axis=-1) * sin
+
+    ops = g.ops(join_heads(attend(g, rotate(q), rotate(k), v)))
+    assert "Attention" in ops
+    assert "Transpose" not in ops
+
+
+def test_cosine_attention_with_a_scale_for_each_head():
+    g = Sketch()
+    q, k, v = separate(g, tokens(g))
+    q, k = (x / g.Clip(g.ReduceL2(x, [-1]), 1e-12) for x in (q, k))
+    y = g.Softmax(q @ k.permute(0, 1, 3, 2) * (g.weights(HEADS, 1, 1) * 10)) @ v
+    expect_fused(g, join_heads(y), ["LpNormalization", "LpNormalization", "Mul"])
 
 
 def test_cross_attention_with_shared_keys_and_wider_values():
@@ -250,5 +273,5 @@ def test_a_row_is_not_taken_ahead_of_what_mixes_rows():
     x = g.input("batch", 6, 8)
     assert g.ops(g.LayerNormalization(x, g.weights(6, 8), axis=1).take(2, 1))[-1] == "Gather"
     assert g.ops(g.Softmax(x, axis=1).take(2, 1))[-1] == "Gather"
-    mixed = g.Cast(x + g.weights(6, 1), to=TensorProto.DOUBLE)
+    mixed = g.Cast(x + g.weights(6, 8), to=TensorProto.DOUBLE)
     assert g.ops(mixed.take(2, 1))[0] == "Gather"

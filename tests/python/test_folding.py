@@ -16,6 +16,21 @@ def test_constants_are_computed_at_load():
     assert g.ops(g.Max(g.input("batch", 8, 2), first - second)) == ["Max"]
 
 
+def test_large_constants_are_computed_at_load():
+    g = Sketch()
+    table = g.linear(g.weights(300, 200), 170, 200).permute(1, 0)
+    image = g.Conv(g.weights(1, 16, 40, 40), g.weights(17, 16, 3, 3)).reshape(1, -1)
+    y = g.Max(g.input(170, 300), g.Softmax(table), g.Slice(image, [0], [300], [1]))
+    assert set(g.ops(y, sizes=[{}])) == {"Max"}
+
+
+def test_slices_of_different_axes_are_one():
+    g = Sketch()
+    rows = g.Slice(g.input("batch", 9, 8, 3), [1], [99], [1], [2])
+    assert g.ops(g.Slice(rows, [-2], [0], [-2], [-3])) == ["Slice"]
+    assert g.ops(g.Slice(rows, [1], [3], [-3])) == ["Slice", "Slice"]
+
+
 def test_shape_chains_vanish_and_do_not_count_as_readers():
     g = Sketch()
     product = g.input("batch", "sequence", 8) @ g.weights(8, 6)
@@ -56,7 +71,7 @@ def test_transposed_weights_are_not_copied():
 
 def test_an_error_in_folding_waits_for_the_run():
     g = Sketch()
-    y = g.input(2) + g.Gather(g.weights(3), [1, 5])
+    y = g.input(2) + g.Gather(g.weights(3), np.arange(100).reshape(50, 2))
     model = oracle.load(g.model(y))
     with pytest.raises(kiln.KilnError, match="Gather"):
         model.run(g.feed({}))

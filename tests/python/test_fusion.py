@@ -135,6 +135,12 @@ def test_what_a_product_cannot_take_stays():
     assert len(g.ops((product + x) * g.weights(8))) == 2
 
 
+def test_an_activation_passes_movement():
+    g = Sketch()
+    y = (g.input("batch", 4, 8) @ g.weights(8, 6)).permute(0, 2, 1).reshape(0, -1)
+    assert g.ops(g.Relu(y)) == ["MatMul", "Transpose"]
+
+
 def test_shared_weights_are_not_scaled():
     g = Sketch()
     weights = g.weights(8, 8)

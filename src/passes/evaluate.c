@@ -1,0 +1,65 @@
+#include "passes/evaluate.h"
+
+#include "ops/step.h"
+
+/* Up to this many elements, the reference is as quick as planning a step. */
+enum { SMALL_NODE_ELEMENTS = 4096 };
+
+/* A constant that nothing reads is freed when the graph is next pruned. */
+static kiln_status *temporary(kiln_graph *graph, size_t bytes, void **out) {
+  const kiln_shape shape = {1, {kiln_dim_of((int64_t)bytes)}};
+  kiln_value *holder;
+  return kiln_graph_new_constant(graph, KILN_UINT8, &shape, &holder, out);
+}
+
+static kiln_status *pack(const kiln_planning *planning, const kiln_pack_request *request,
+                         const void **out) {
+  void *packed;
+  KILN_TRY(temporary(planning->owner, request->bytes, &packed));
+  request->fill(request->argument, packed);
+  *out = packed;
+  return NULL;
+}
+
+static const kiln_kernels *portable_kernels(void) {
+  const kiln_kernels *const *set = kiln_kernel_sets;
+  while (set[1]) set++;
+  return *set;
+}
+
+static kiln_status *run(kiln_graph *graph, const kiln_call *call, size_t elements) {
+  const kiln_op *op = call->node->op;
+  const kiln_planning planning = {*call, portable_kernels(), 1, graph->arena, pack, graph};
+  kiln_step step = {0};
+  if (op->plan && elements > SMALL_NODE_ELEMENTS) KILN_TRY(op->plan(&planning, &step));
+  if (!step.kernel) return op->reference(call);
+
+  kiln_tile tile = {.call = call, .kernels = planning.kernels, .params = step.params};
+  KILN_TRY(temporary(graph, step.scratch_bytes, &tile.scratch));
+  KILN_TRY(temporary(graph, step.workspace_bytes, &tile.workspace));
+  for (size_t i = 0; i < KILN_MAX_PHASES && step.phases[i].run; i++) {
+    tile.count = step.phases[i].tiles;
+    for (tile.index = 0; tile.index < tile.count; tile.index++) KILN_TRY(step.phases[i].run(&tile));
+  }
+  return NULL;
+}
+
+kiln_status *kiln_evaluate(const kiln_node *node, kiln_value **results) {
+  kiln_graph *graph = node->graph;
+  kiln_view *in = KILN_NEW(graph->arena, kiln_view, (size_t)node->input_count);
+  kiln_view *out = KILN_NEW(graph->arena, kiln_view, (size_t)node->output_count);
+  size_t read = 0, written = 0;
+  for (int i = 0; i < node->input_count; i++) {
+    if (!node->inputs[i]) continue;
+    in[i] = kiln_view_of(&node->inputs[i]->fact);
+    read += kiln_view_count(&in[i]);
+  }
+  for (int i = 0; i < node->output_count; i++) {
+    const kiln_fact *fact = &node->outputs[i]->fact;
+    out[i] = kiln_view_of(fact);
+    KILN_TRY(kiln_graph_new_constant(graph, fact->type, &fact->shape, &results[i], &out[i].data));
+    written += kiln_view_count(&out[i]);
+  }
+  const kiln_call call = {node, in, out, kiln_arena_allocator(graph->arena)};
+  return written ? run(graph, &call, read + written) : NULL;
+}
