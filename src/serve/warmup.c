@@ -35,7 +35,7 @@ static void guess_shape(const kiln_port *port, kiln_map *named, kiln_tensor *ten
   }
 }
 
-/* Ones suit masks, divisors and indexes alike. Strings are empty. */
+/* Ones suit masks, divisors and indexes alike, but a table of token types may have only row 0. */
 static kiln_status *fill(kiln_tensor *tensor) {
   KILN_TRY(kiln_tensor_bytes(tensor->type, tensor->shape, tensor->rank, &tensor->bytes));
   if (tensor->bytes > 1 << 30) return kiln_invalid("input '%s' is over 1 GiB", tensor->name);
@@ -44,7 +44,7 @@ static kiln_status *fill(kiln_tensor *tensor) {
     if (tensor->type == KILN_STRING)
       ((kiln_string *)tensor->data)[i].data = "";
     else
-      kiln_store_real(tensor->type, tensor->data, i, 1);
+      kiln_store_real(tensor->type, tensor->data, i, !strstr(tensor->name, "type"));
   }
   return NULL;
 }
