@@ -1,155 +1,24 @@
 /* Channels last, in one walk through the graph.
  *
- * A node that is turned reads channels-last inputs, and each of its outputs is followed by a
- * Transpose back to channels first, so the graph is right after every step. A later node that is
- * turned reads from ahead of that Transpose, which goes once it has no reader left. Transposes that
- * the model itself holds look the same, and so cancel in the same way. */
+ * A node that is turned reads inputs whose axes are in another order, and each of its outputs is
+ * followed by a Transpose back to the model's order, so the graph is right after every step. A
+ * later node that is turned reads from ahead of that Transpose, which goes once it has no reader
+ * left. The model's own Transposes to channels first look the same, and cancel in the same way. */
 #include <string.h>
 
-#include "ops/window.h"
+#include "ops/activation.h"
+#include "passes/axes.h"
 #include "passes/convolution.h"
 #include "passes/emit.h"
-#include "passes/match.h"
 #include "passes/passes.h"
 #include "passes/rules.h"
 
-/* How much the readers of a value would like its channels last. */
-typedef enum wish {
-  NO_WISH,
-  WELCOME, /* one can take it so at no cost */
-  NEEDED,  /* one will convert it if it must */
-} wish;
-
-/* How a node names the axes that it works on. */
-typedef enum naming { FIXED, NO_AXES, LAYOUT_ATTR, AXIS_ATTR, AXES_ATTR, AXES_INPUT } naming;
-
-typedef struct role {
-  naming naming;
-  wish wish;      /* its own; with none it passes on that of its readers */
-  int axes_input; /* for AXES_INPUT */
-  int64_t axis;   /* for AXIS_ATTR: the default */
-  bool reduces;   /* it has `keepdims` */
-} role;
-
 typedef struct layout {
   kiln_rewriter rw;
-  wish *wishes;       /* by id, for the values that the graph began with */
-  kiln_map converted; /* from a value's id to its channels-last copy */
+  kiln_wish *wishes; /* of their readers, by id, for the values that the graph began with */
+  kiln_map copies;   /* from a value's id to its latest copy in another order */
+  kiln_map restored; /* has the id of each value that this pass put back in the model's order */
 } layout;
-
-/* ---- Axes ---- */
-
-static int64_t turned_axis(int64_t axis, int rank) {
-  if (axis < 0) axis += rank;
-  return axis == 0 ? 0 : axis == 1 ? rank - 1 : axis - 1;
-}
-
-static int64_t unturned_axis(int64_t axis, int rank) {
-  return axis == 0 ? 0 : axis == rank - 1 ? 1 : axis + 1;
-}
-
-/* The axes that a node names, counted from the front; -1 if they are not known. */
-static int named_axes(const kiln_node *node, role kind, int64_t axes[KILN_MAX_RANK]) {
-  const kiln_value *x = node->inputs[0];
-  const kiln_value *list =
-      kind.naming == AXES_INPUT ? kiln_node_input(node, kind.axes_input) : NULL;
-  size_t listed = 0;
-  const int64_t *attr = kind.naming == AXES_ATTR ? kiln_attr_ints(node, "axes", &listed) : NULL;
-  int count = kiln_rank(x);
-  for (int i = 0; i < count; i++) axes[i] = i;
-  if (kind.naming == AXIS_ATTR) {
-    count = 1;
-    axes[0] = kiln_attr_int(node, "axis", kind.axis);
-  } else if (listed) {
-    count = (int)listed;
-    memcpy(axes, attr, listed * sizeof *axes);
-  } else if (list) {
-    count = kiln_fact_ints(&list->fact, axes, KILN_MAX_RANK);
-  } else if (node->op == &kiln_op_slice) {
-    const kiln_dim starts = kiln_size(node->inputs[1], 0);
-    count = kiln_dim_known(starts) ? (int)starts.value : -1;
-  } else if (kind.reduces) {
-    count = -1; /* all of them, or none */
-  }
-  for (int i = 0; i < count; i++) axes[i] = kiln_axis_of(x, axes[i]);
-  return count;
-}
-
-static unsigned named_mask(const kiln_node *node, role kind) {
-  int64_t axes[KILN_MAX_RANK];
-  unsigned mask = 0;
-  for (int i = named_axes(node, kind, axes); i > 0; i--) mask |= 1u << axes[i - 1];
-  return mask;
-}
-
-enum { BATCH_BIT = 1 << 0, CHANNEL_BIT = 1 << 1 };
-
-static bool drops_axes(const kiln_node *node, role kind) {
-  return kind.reduces && !kiln_attr_int(node, "keepdims", 1);
-}
-
-/* ---- Roles ---- */
-
-static role usual_role(const kiln_node *node) {
-  static const struct {
-    const kiln_op *op;
-    role role;
-  } roles[] = {
-      {&kiln_op_affine, {LAYOUT_ATTR}},
-      {&kiln_op_batch_normalization, {LAYOUT_ATTR}},
-      {&kiln_op_global_average_pool, {LAYOUT_ATTR, WELCOME}},
-      {&kiln_op_global_max_pool, {LAYOUT_ATTR, WELCOME}},
-      {&kiln_op_resize, {AXES_ATTR, WELCOME}},
-      {&kiln_op_concat, {AXIS_ATTR}},
-      {&kiln_op_split, {AXIS_ATTR}},
-      {&kiln_op_gather, {AXIS_ATTR}},
-      {&kiln_op_slice, {AXES_INPUT, .axes_input = 3}},
-      {&kiln_op_pad, {AXES_INPUT, .axes_input = 3}},
-      {&kiln_op_arg_max, {AXIS_ATTR, WELCOME, .reduces = true}},
-      {&kiln_op_arg_min, {AXIS_ATTR, WELCOME, .reduces = true}},
-      {&kiln_op_softmax, {AXIS_ATTR, WELCOME, .axis = -1}},
-      {&kiln_op_log_softmax, {AXIS_ATTR, WELCOME, .axis = -1}},
-      {&kiln_op_lp_normalization, {AXIS_ATTR, WELCOME, .axis = -1}},
-  };
-  for (size_t i = 0; i < KILN_COUNT(roles); i++)
-    if (roles[i].op == node->op) return roles[i].role;
-  if (strncmp(node->op->name, "Reduce", strlen("Reduce")) == 0)
-    return (role){AXES_INPUT, WELCOME, .axes_input = 1, .reduces = true};
-  if (node->op->flags & KILN_OP_CHANNELS_LAST) return (role){LAYOUT_ATTR, NEEDED};
-  return (role){node->op->flags & KILN_OP_ELEMENTWISE ? NO_AXES : FIXED};
-}
-
-/* The rank of the images that a node works on. A window tells it even if its input does not. */
-static int image_rank(const kiln_node *node) {
-  if (node->op->flags & KILN_OP_ELEMENTWISE) return kiln_rank(node->outputs[0]);
-  if (node->op == &kiln_op_conv || node->op == &kiln_op_conv_transpose)
-    return kiln_rank(node->inputs[1]);
-  size_t axes;
-  kiln_attr_ints(node, "kernel_shape", &axes);
-  return axes && axes <= KILN_MAX_SPATIAL ? (int)axes + 2 : kiln_rank(node->inputs[0]);
-}
-
-static role role_of(const kiln_node *node) {
-  const role kind = usual_role(node), fixed = {FIXED};
-  if (kind.naming == FIXED || image_rank(node) < 3 || kiln_channels_last(node)) return fixed;
-  if (kind.wish == NEEDED) return kind;
-  if (kiln_rank(node->outputs[0]) == KILN_UNKNOWN_RANK) return fixed;
-  if (kind.naming == NO_AXES || kind.naming == LAYOUT_ATTR) return kind;
-
-  const unsigned mask = named_mask(node, kind);
-  if (!mask || (drops_axes(node, kind) && (mask & (BATCH_BIT | CHANNEL_BIT)) == BATCH_BIT) ||
-      (node->op == &kiln_op_gather && kiln_rank(node->inputs[1]) != 1))
-    return fixed;
-  /* These are at their best along the last axis. */
-  return kind.naming == AXIS_ATTR && kind.wish && mask != CHANNEL_BIT ? fixed : kind;
-}
-
-static bool is_image_input(const kiln_node *node, int index) {
-  const kiln_op *op = node->op;
-  return node->inputs[index] &&
-         (index == 0 || op->flags & KILN_OP_ELEMENTWISE || op == &kiln_op_concat ||
-          (op == &kiln_op_conv && index == KILN_RESIDUAL_INPUT));
-}
 
 static bool moves_blocks(const kiln_node *node) {
   return node->op == &kiln_op_depth_to_space || node->op == &kiln_op_space_to_depth;
@@ -157,210 +26,244 @@ static bool moves_blocks(const kiln_node *node) {
 
 /* ---- Wishes ---- */
 
-static wish wish_for_outputs(const layout *l, const kiln_node *node) {
-  wish most = NO_WISH;
+static kiln_wish wish_for_outputs(const layout *l, const kiln_node *node) {
+  kiln_wish most = KILN_NO_WISH;
   for (int i = 0; i < node->output_count; i++)
     most = KILN_MAX(most, l->wishes[node->outputs[i]->id]);
   return most;
 }
 
+static kiln_wish wish_for_inputs(const layout *l, const kiln_node *node) {
+  const kiln_wish later = wish_for_outputs(l, node);
+  if (node->op == &kiln_op_transpose || moves_blocks(node)) return KILN_WELCOME;
+  if (node->op == &kiln_op_reshape) return KILN_MIN(later, KILN_WELCOME);
+  const kiln_axes axes = kiln_axes_of(node);
+  const kiln_order last = kiln_channels_last_order(axes.rank);
+  if (!kiln_axes_allow(&axes, &last)) return KILN_NO_WISH;
+  /* What a reduction leaves is cheaper to convert than what it reads. */
+  return axes.reduces ? axes.wish : KILN_MAX(axes.wish, later);
+}
+
 static void gather_wishes(layout *l) {
   for (const kiln_node *node = l->rw.graph->last; node; node = node->previous) {
-    const role kind = role_of(node);
-    const wish later = wish_for_outputs(l, node);
-    wish own = kind.naming == FIXED ? NO_WISH
-               : kind.reduces       ? kind.wish
-                                    : KILN_MAX(kind.wish, later);
-    if (node->op == &kiln_op_transpose || moves_blocks(node)) own = WELCOME;
-    if (node->op == &kiln_op_reshape) own = KILN_MIN(later, WELCOME);
+    const kiln_wish wish = wish_for_inputs(l, node);
     for (int i = 0; i < node->input_count; i++) {
-      if (!is_image_input(node, i)) continue;
-      wish *slot = &l->wishes[node->inputs[i]->id];
-      *slot = KILN_MAX(*slot, own);
+      if (!kiln_input_has_axes(node, i)) continue;
+      kiln_wish *slot = &l->wishes[node->inputs[i]->id];
+      *slot = KILN_MAX(*slot, wish);
     }
   }
 }
 
 /* ---- Conversions ---- */
 
-/* The channels-last value that `value` is the Transpose of, or NULL. */
-static kiln_value *turned_source(const kiln_value *value, int rank) {
+/* The order of the value that `value` is a Transpose of; of rank 0 if there is none. */
+static kiln_order source_order(const kiln_value *value) {
   const kiln_node *transpose = kiln_made_by(value, &kiln_op_transpose);
   size_t count = 0;
   const int64_t *perm = transpose ? kiln_attr_ints(transpose, "perm", &count) : NULL;
-  if (rank < 3 || count != (size_t)rank) return NULL;
-  for (int axis = 0; axis < rank; axis++)
-    if (perm[axis] != turned_axis(axis, rank)) return NULL;
-  return transpose->inputs[0];
+  kiln_order order = {count <= KILN_MAX_RANK ? (int)count : 0};
+  for (int axis = 0; axis < order.rank; axis++) order.place[axis] = perm[axis];
+  return order;
 }
 
-static kiln_value *converted_copy(const layout *l, const kiln_value *value, int rank) {
-  kiln_value *copy = kiln_map_get(&l->converted, &value->id, sizeof value->id);
-  return copy && copy->producer->graph && kiln_rank(copy) == rank ? copy : NULL;
+static bool comes_from(const kiln_value *value, const kiln_order *order) {
+  const kiln_order source = source_order(value);
+  return kiln_order_equal(&source, order);
 }
 
-static kiln_value *add_conversion(layout *l, kiln_node *before, kiln_value *value, int rank,
-                                  bool to_last) {
+/* Whether it is this pass's business to carry the Transpose that makes `value` further. */
+static bool is_turned(const layout *l, const kiln_value *value) {
+  const int rank = source_order(value).rank;
+  const kiln_order last = kiln_channels_last_order(rank);
+  return rank >= 3 &&
+         (comes_from(value, &last) || kiln_map_get(&l->restored, &value->id, sizeof value->id));
+}
+
+/* `value` in `order`, if the graph has that already. */
+static kiln_value *find_in_order(const layout *l, const kiln_value *value,
+                                 const kiln_order *order) {
+  if (comes_from(value, order)) return value->producer->inputs[0];
+  kiln_value *copy = kiln_map_get(&l->copies, &value->id, sizeof value->id);
+  const kiln_order inverse = kiln_order_inverse(order);
+  return copy && copy->producer->graph && comes_from(copy, &inverse) ? copy : NULL;
+}
+
+static kiln_value *add_transpose(layout *l, kiln_node *before, kiln_value *value,
+                                 const kiln_order *perm, const char *purpose) {
   kiln_graph *graph = l->rw.graph;
-  int64_t perm[KILN_MAX_RANK];
-  for (int axis = 0; axis < rank; axis++)
-    perm[axis] = (to_last ? unturned_axis : turned_axis)(axis, rank);
-  const char *name = kiln_arena_printf(graph->arena, "%s/channels_%s", l->rw.node->name,
-                                       to_last ? "last" : "first");
+  const char *name = kiln_arena_printf(graph->arena, "%s/%s", l->rw.node->name, purpose);
   kiln_node *node = kiln_graph_add_node(graph, before, &kiln_op_transpose, name, &value, 1, 1);
-  kiln_attr_set_ints(node, "perm", perm, (size_t)rank);
+  kiln_attr_set_ints(node, "perm", perm->place, (size_t)perm->rank);
   return kiln_finish(&l->rw, node);
 }
 
-/* `value`, broadcast to `rank` axes, with its channels last. */
-static kiln_value *turned_value(layout *l, kiln_value *value, int rank) {
-  static const int64_t leading[KILN_MAX_RANK] = {0, 1, 2, 3, 4, 5, 6, 7};
-  kiln_value *found = turned_source(value, rank);
-  if (found || (found = converted_copy(l, value, rank))) return found;
-  kiln_value *whole = value;
-  if (kiln_rank(value) != KILN_UNKNOWN_RANK && kiln_rank(value) < rank) {
-    kiln_value *axes = kiln_graph_add_ints(l->rw.graph, leading, (size_t)(rank - kiln_rank(value)));
+/* `value`, broadcast to the rank of `order`, in that order. */
+static kiln_value *convert(layout *l, kiln_value *value, const kiln_order *order) {
+  kiln_value *found = find_in_order(l, value, order), *whole = value;
+  if (found) return found;
+  if (kiln_rank(value) != KILN_UNKNOWN_RANK && kiln_rank(value) < order->rank) {
+    const kiln_order leading = kiln_plain_order(order->rank - kiln_rank(value));
+    kiln_value *axes = kiln_graph_add_ints(l->rw.graph, leading.place, (size_t)leading.rank);
     whole = KILN_EMIT(&l->rw, &kiln_op_unsqueeze, value, axes);
   }
-  found = add_conversion(l, l->rw.node, whole, rank, true);
-  kiln_map_put(&l->converted, &value->id, sizeof value->id, found);
-  return found;
+  const kiln_order inverse = kiln_order_inverse(order);
+  kiln_value *copy = add_transpose(l, l->rw.node, whole, &inverse, "channels_last");
+  kiln_map_put(&l->copies, &value->id, sizeof value->id, copy);
+  return copy;
 }
 
-/* Has the readers of `value`, which now has its channels last, read it through a Transpose. */
-static void turn_back(layout *l, kiln_value *value, int rank) {
-  kiln_value *first = add_conversion(l, value->producer->next, value, rank, false);
-  kiln_value_replace(l->rw.graph, value, first);
-  kiln_node_set_input(first->producer, 0, value);
+/* Puts `value`, which is in `order`, back in the model's. */
+static kiln_value *restore(layout *l, kiln_node *before, kiln_value *value,
+                           const kiln_order *order) {
+  kiln_value *plain = add_transpose(l, before, value, order, "channels_first");
+  kiln_map_put(&l->restored, &plain->id, sizeof plain->id, plain);
+  return plain;
 }
 
-/* ---- Nodes ---- */
+/* ---- Nodes that can work in another order ---- */
 
-static bool is_one_pixel(const kiln_shape *shape) {
-  for (int axis = 2; axis < shape->rank; axis++)
-    if (!kiln_dim_is(shape->dims[axis], 1)) return false;
+/* Whether only axes of size 1 would move. */
+static bool is_also_in_order(const kiln_value *value, const kiln_order *order) {
+  const kiln_shape shape = kiln_shape_padded(kiln_shape_in(value), order->rank);
+  int64_t last = -1;
+  for (int axis = 0; axis < shape.rank; axis++) {
+    if (kiln_dim_is(shape.dims[axis], 1)) continue;
+    if (order->place[axis] < last) return false;
+    last = order->place[axis];
+  }
   return true;
 }
 
-static bool is_one_element(const kiln_value *value) {
-  return kiln_shape_known(kiln_shape_in(value)) && kiln_element_count(value) == 1;
-}
-
-static bool converts_for_free(const layout *l, const kiln_value *value, int rank) {
-  const kiln_shape shape = kiln_shape_padded(kiln_shape_in(value), rank);
-  return kiln_value_is_constant(value) || converted_copy(l, value, rank) ||
-         kiln_dim_is(shape.dims[1], 1) || is_one_pixel(&shape);
-}
-
-/* Whether turning `node` leaves no more to convert than there would be anyway. */
-static bool pays_to_turn(const layout *l, const kiln_node *node, role kind) {
-  if (kind.wish == NEEDED) return true;
-  const int rank = image_rank(node);
-  bool follows = false, shared = false, costs = false;
+/* Whether working in `order` leaves no more to convert than there would be anyway. */
+static bool pays(const layout *l, const kiln_node *node, kiln_wish wish, const kiln_order *order) {
+  bool shared = false, costs = false;
   for (int i = 0; i < node->input_count; i++) {
     const kiln_value *x = node->inputs[i];
-    if (!is_image_input(node, i)) continue;
-    if (turned_source(x, rank)) {
-      follows = true;
-      shared |= x->use_count > 1;
-    } else {
-      costs |= !converts_for_free(l, x, rank);
-    }
+    if (!kiln_input_has_axes(node, i)) continue;
+    shared |= comes_from(x, order) && x->use_count > 1;
+    costs |=
+        !find_in_order(l, x, order) && !kiln_value_is_constant(x) && !is_also_in_order(x, order);
   }
-  const wish wanted = KILN_MAX(kind.wish, wish_for_outputs(l, node));
-  return follows && (costs ? wanted == NEEDED : wanted != NO_WISH || !shared);
+  const kiln_order last = kiln_channels_last_order(order->rank);
+  return costs ? wish == KILN_NEEDED && kiln_order_equal(order, &last) : wish || !shared;
 }
 
-static void rename_axes(layout *l, kiln_node *node, role kind, int rank) {
-  if (kind.naming == LAYOUT_ATTR) kiln_attr_set_int(node, "channels_last", 1);
-  if (kind.naming == LAYOUT_ATTR || kind.naming == NO_AXES) return;
-  int64_t axes[KILN_MAX_RANK];
-  const size_t count = (size_t)named_axes(node, kind, axes);
-  for (size_t i = 0; i < count; i++) axes[i] = turned_axis(axes[i], rank);
-  if (kind.naming == AXIS_ATTR)
-    kiln_attr_set_int(node, "axis", axes[0]);
-  else if (kind.naming == AXES_ATTR)
-    kiln_attr_set_ints(node, "axes", axes, count);
-  else
-    kiln_rewire(&l->rw, node, kind.axes_input, kiln_graph_add_ints(l->rw.graph, axes, count));
-}
-
-static void turn_node(layout *l, kiln_node *node, role kind) {
-  const int rank = image_rank(node);
-  const bool drops = drops_axes(node, kind);
-  const int out_rank = !drops                                 ? rank
-                       : named_mask(node, kind) & CHANNEL_BIT ? 0
-                                                              : kiln_rank(node->outputs[0]);
-  rename_axes(l, node, kind, rank);
+static bool choose_order(const layout *l, const kiln_node *node, const kiln_axes *axes,
+                         kiln_order *order) {
+  *order = kiln_channels_last_order(axes->rank);
+  if (axes->wish == KILN_NEEDED) return true;
+  const kiln_wish wish = KILN_MAX(axes->wish, wish_for_outputs(l, node));
+  kiln_order tried = {0};
   for (int i = 0; i < node->input_count; i++) {
-    if (!is_image_input(node, i) || (kind.naming == NO_AXES && is_one_element(node->inputs[i])))
+    if (!kiln_input_has_axes(node, i) || !is_turned(l, node->inputs[i]) ||
+        comes_from(node->inputs[i], &tried))
       continue;
-    kiln_rewire(&l->rw, node, i, turned_value(l, node->inputs[i], rank));
+    *order = tried = source_order(node->inputs[i]);
+    if (kiln_axes_allow(axes, order) && pays(l, node, wish, order)) return true;
+  }
+  return false;
+}
+
+static void turn_node(layout *l, kiln_node *node, const kiln_axes *axes) {
+  kiln_order order;
+  if (!choose_order(l, node, axes, &order)) return;
+  const kiln_order result = kiln_rename_axes(&l->rw, node, axes, &order);
+  for (int i = 0; i < node->input_count; i++) {
+    kiln_value *x = node->inputs[i];
+    if (!kiln_input_has_axes(node, i)) continue;
+    const bool scalar = kiln_shape_known(kiln_shape_in(x)) && kiln_element_count(x) == 1;
+    if (!scalar || axes->naming != KILN_AXES_UNNAMED || comes_from(x, &order))
+      kiln_rewire(&l->rw, node, i, convert(l, x, &order));
   }
   kiln_finish(&l->rw, node);
-  for (int i = 0; i < node->output_count && out_rank >= 3; i++)
-    turn_back(l, node->outputs[i], out_rank);
+
+  const kiln_order plain = kiln_plain_order(result.rank);
+  for (int i = 0; i < node->output_count && !kiln_order_equal(&result, &plain); i++) {
+    kiln_value *y = node->outputs[i], *restored = restore(l, node->next, y, &result);
+    kiln_value_replace(l->rw.graph, y, restored);
+    kiln_node_set_input(restored->producer, 0, y);
+  }
 }
 
-/* Transposes the output of the Transpose `first` further, in one move from its input. */
-static kiln_value *emit_merged(kiln_rewriter *rw, const kiln_node *first, const int64_t *perm) {
-  int64_t inner[KILN_MAX_RANK], merged[KILN_MAX_RANK];
+/* ---- Nodes that move or count axes ---- */
+
+/* The `perm` that does what the Transpose `first` and then `perm` do. */
+static kiln_order merged_perm(const kiln_node *first, const int64_t *perm) {
+  int64_t inner[KILN_MAX_RANK];
   kiln_permutation(first, inner);
-  for (int axis = 0; axis < kiln_rank(first->inputs[0]); axis++) merged[axis] = inner[perm[axis]];
-  return kiln_emit_transpose(rw, first->inputs[0], merged);
+  kiln_order merged = {kiln_rank(first->inputs[0])};
+  for (int axis = 0; axis < merged.rank; axis++) merged.place[axis] = inner[perm[axis]];
+  return merged;
 }
 
-/* The least `end` for which axes [begin, end) hold `size` elements, or -1. */
+static void turn_transpose(layout *l, kiln_node *node) {
+  const kiln_node *first = kiln_made_by(node->inputs[0], &kiln_op_transpose);
+  if (!first || kiln_rank(node->inputs[0]) == KILN_UNKNOWN_RANK) return;
+  int64_t perm[KILN_MAX_RANK];
+  kiln_permutation(node, perm);
+  const kiln_order merged = merged_perm(first, perm);
+  kiln_replace(&l->rw, node->outputs[0],
+               kiln_emit_transpose(&l->rw, first->inputs[0], merged.place));
+}
+
+/* Replaces `y`, given its `elements` as `order` lists them, in any shape. */
+static void replace_in_order(layout *l, kiln_value *y, kiln_value *elements,
+                             const kiln_order *order) {
+  kiln_shape shape = {.rank = order->rank};
+  for (int axis = 0; axis < shape.rank; axis++) shape.dims[order->place[axis]] = kiln_size(y, axis);
+  kiln_value *turned = kiln_emit_reshape(&l->rw, elements, &shape);
+  kiln_replace(&l->rw, y, restore(l, l->rw.node, turned, order));
+}
+
+/* An `end` for which axes [begin, end) hold `size` elements, or -1. */
 static int end_of_group(kiln_symbols *symbols, const kiln_shape *shape, int begin, kiln_dim size) {
-  for (int end = begin; begin >= 0 && end <= shape->rank; end++)
+  for (int end = begin + 1; begin >= 0 && end <= shape->rank; end++)
     if (kiln_dim_equal(kiln_shape_product(symbols, shape, begin, end), size)) return end;
-  return -1;
+  return kiln_dim_is(size, 1) ? begin : -1;
 }
 
-/* Replaces `y`, given the same `elements` in channels-last order and any shape. */
-static void replace_by_image(layout *l, kiln_value *y, kiln_value *elements) {
-  kiln_shape turned = {.rank = kiln_rank(y)};
-  for (int axis = 0; axis < turned.rank; axis++)
-    turned.dims[turned_axis(axis, turned.rank)] = kiln_size(y, axis);
-  kiln_value *image = kiln_emit_reshape(&l->rw, elements, &turned);
-  kiln_replace(&l->rw, y, add_conversion(l, l->rw.node, image, turned.rank, false));
+/* The order of `pieces`, a reshaped `image`, that has the image's channels last; or rank 0. */
+static kiln_order order_of_pieces(const layout *l, const kiln_value *pieces,
+                                  const kiln_value *image) {
+  kiln_symbols *symbols = l->rw.graph->symbols;
+  const int begin = end_of_group(symbols, kiln_shape_in(pieces), 0, kiln_size(image, 0));
+  const int end = end_of_group(symbols, kiln_shape_in(pieces), begin, kiln_size(image, 1));
+  return kiln_order_moving_last(end < 0 ? 0 : kiln_rank(pieces), begin, end);
 }
 
-/* A Reshape that makes an image of a Transpose's output: the Transpose can put the axes that become
- * channels last just as well. So go tokens into images and back, and shuffles of channels or
- * pixels. */
-static void turn_reshape(layout *l, kiln_node *node, wish wanted) {
-  kiln_rewriter *rw = &l->rw;
+/* A Transpose can pass a Reshape that keeps the channels apart from the pixels. So go images into
+ * tokens and back, groups of channels, and shuffles of channels or pixels. */
+static void turn_reshape(layout *l, kiln_node *node) {
   kiln_value *x = node->inputs[0], *y = node->outputs[0];
   const kiln_node *transpose = kiln_made_by(x, &kiln_op_transpose);
-  const kiln_shape *from = kiln_shape_in(x), *to = kiln_shape_in(y);
-  if (!transpose || from->rank < 3 || to->rank < 3 || !kiln_shape_evaluable(to)) return;
+  const kiln_wish wish = wish_for_outputs(l, node);
+  if (!transpose || kiln_rank(x) < 3 || kiln_rank(y) < 3 || (!wish && x->use_count > 1) ||
+      !kiln_shape_evaluable(kiln_shape_in(y)))
+    return;
+  kiln_value *source = transpose->inputs[0];
+  const kiln_order x_last = kiln_channels_last_order(kiln_rank(x));
+  const kiln_order y_last = kiln_channels_last_order(kiln_rank(y));
+  const kiln_order joined = order_of_pieces(l, x, y), split = order_of_pieces(l, y, x);
 
-  int begin = 1, end = 2;
-  const bool keeps = turned_source(x, from->rank) && kiln_dim_equal(from->dims[0], to->dims[0]) &&
-                     kiln_dim_equal(from->dims[1], to->dims[1]);
-  if (keeps ? !wanted && x->use_count > 1 : wanted != NEEDED) return;
-  if (!keeps) {
-    begin = end_of_group(rw->graph->symbols, from, 0, to->dims[0]);
-    end = end_of_group(rw->graph->symbols, from, begin, to->dims[1]);
-    if (end < 0) return;
+  if (joined.rank && (comes_from(x, &joined) || wish == KILN_NEEDED)) {
+    const kiln_order inverse = kiln_order_inverse(&joined);
+    const kiln_order perm = merged_perm(transpose, inverse.place);
+    replace_in_order(l, y, kiln_emit_transpose(&l->rw, source, perm.place), &y_last);
+  } else if (split.rank && comes_from(x, &x_last)) {
+    replace_in_order(l, y, source, &split);
   }
-  int64_t perm[KILN_MAX_RANK];
-  for (int axis = 0; axis < from->rank; axis++)
-    perm[axis] = axis < begin ? axis : begin + (axis + end - 2 * begin) % (from->rank - begin);
-  replace_by_image(l, y, emit_merged(rw, transpose, perm));
 }
 
-/* Spells DepthToSpace or SpaceToDepth out, so that its Transpose can merge with the conversions. */
-static void turn_blocks(layout *l, kiln_node *node, wish wanted) {
-  /* A tensor of pixel blocks has these axes, in an order that depends on which side it is. */
+/* Spells DepthToSpace or SpaceToDepth out as a Transpose between channels-last images. */
+static void turn_blocks(layout *l, kiln_node *node) {
   enum { N, C, H, W, ROW, COLUMN, AXES };
   static const int space[] = {N, H, ROW, W, COLUMN, C};
   static const int dcr[] = {N, H, W, ROW, COLUMN, C}, crd[] = {N, H, W, C, ROW, COLUMN};
-  kiln_rewriter *rw = &l->rw;
+  const kiln_order last = kiln_channels_last_order(4);
   kiln_value *x = node->inputs[0], *y = node->outputs[0];
-  if (kiln_rank(x) != 4 || (!turned_source(x, 4) && wanted != NEEDED) ||
-      !kiln_shape_evaluable(kiln_shape_in(x)))
+  if (!kiln_shape_evaluable(kiln_shape_in(x)) ||
+      (!comes_from(x, &last) && wish_for_outputs(l, node) != KILN_NEEDED))
     return;
   const bool to_space = node->op == &kiln_op_depth_to_space;
   const int *depth = strcmp(kiln_attr_string(node, "mode", "DCR"), "CRD") == 0 ? crd : dcr;
@@ -380,50 +283,58 @@ static void turn_blocks(layout *l, kiln_node *node, wish wanted) {
     place[from[axis]] = axis;
   }
   for (int axis = 0; axis < AXES; axis++) perm[axis] = place[to[axis]];
-  kiln_value *blocks = kiln_emit_reshape(rw, turned_value(l, x, 4), &split);
-  replace_by_image(l, y, kiln_emit_transpose(rw, blocks, perm));
+  kiln_value *blocks = kiln_emit_reshape(&l->rw, convert(l, x, &last), &split);
+  replace_in_order(l, y, kiln_emit_transpose(&l->rw, blocks, perm), &last);
 }
 
 /* A Shape that could not be folded must not keep a conversion alive. */
 static void turn_shape(layout *l, kiln_node *node) {
-  const int rank = kiln_rank(node->inputs[0]);
-  kiln_value *x = turned_source(node->inputs[0], rank);
-  if (!x) return;
-  int64_t range[] = {kiln_attr_int(node, "start", 0), kiln_attr_int(node, "end", rank)};
+  const kiln_value *x = node->inputs[0];
+  if (!is_turned(l, x)) return;
+  const kiln_order order = source_order(x);
+  int64_t range[] = {kiln_attr_int(node, "start", 0), kiln_attr_int(node, "end", order.rank)};
   for (size_t i = 0; i < KILN_COUNT(range); i++)
-    range[i] = range[i] < 0 ? KILN_MAX(range[i] + rank, 0) : KILN_MIN(range[i], rank);
-  int64_t axes[KILN_MAX_RANK];
-  size_t count = 0;
-  for (int64_t axis = range[0]; axis < range[1]; axis++) axes[count++] = turned_axis(axis, rank);
-  kiln_value *sizes = KILN_EMIT(&l->rw, &kiln_op_shape, x);
-  kiln_value *picked = kiln_graph_add_ints(l->rw.graph, axes, count);
-  kiln_replace(&l->rw, node->outputs[0], KILN_EMIT(&l->rw, &kiln_op_gather, sizes, picked));
+    range[i] = range[i] < 0 ? KILN_MAX(range[i] + order.rank, 0) : KILN_MIN(range[i], order.rank);
+  const size_t count = (size_t)KILN_MAX(range[1] - range[0], 0);
+  kiln_value *sizes = KILN_EMIT(&l->rw, &kiln_op_shape, x->producer->inputs[0]);
+  kiln_value *places = kiln_graph_add_ints(l->rw.graph, order.place + range[0], count);
+  kiln_replace(&l->rw, node->outputs[0], KILN_EMIT(&l->rw, &kiln_op_gather, sizes, places));
 }
 
 static void visit(layout *l, kiln_node *node) {
   l->rw.node = node;
   l->rw.first_new_id = l->rw.graph->value_count;
-  const role kind = role_of(node);
-  if (kind.naming != FIXED) {
-    if (pays_to_turn(l, node, kind)) turn_node(l, node, kind);
-  } else if (node->op == &kiln_op_transpose) {
-    const kiln_node *first = kiln_made_by(node->inputs[0], &kiln_op_transpose);
-    if (!first || kiln_rank(node->inputs[0]) == KILN_UNKNOWN_RANK) return;
-    int64_t perm[KILN_MAX_RANK];
-    kiln_permutation(node, perm);
-    kiln_replace(&l->rw, node->outputs[0], emit_merged(&l->rw, first, perm));
-  } else if (node->op == &kiln_op_reshape) {
-    turn_reshape(l, node, wish_for_outputs(l, node));
-  } else if (moves_blocks(node)) {
-    turn_blocks(l, node, wish_for_outputs(l, node));
-  } else if (node->op == &kiln_op_shape) {
-    turn_shape(l, node);
-  }
+  const kiln_axes axes = kiln_axes_of(node);
+  if (axes.naming != KILN_AXES_FIXED) turn_node(l, node, &axes);
+  if (node->op == &kiln_op_transpose) turn_transpose(l, node);
+  if (node->op == &kiln_op_reshape) turn_reshape(l, node);
+  if (node->op == &kiln_op_shape) turn_shape(l, node);
+  if (moves_blocks(node)) turn_blocks(l, node);
 }
 
+/* ---- Nodes that a Transpose kept apart ---- */
+
+/* Brings an activation next to the convolution whose image became tokens. */
+static bool activate_before_reshape(kiln_rewriter *rw, kiln_node *node) {
+  kiln_activation activation;
+  if (!node->input_count || !kiln_node_is_activation(node, &activation)) return false;
+  const kiln_node *reshape = kiln_privately_made_by(node->inputs[0], &kiln_op_reshape);
+  kiln_node *conv = reshape ? kiln_privately_made_by(reshape->inputs[0], &kiln_op_conv) : NULL;
+  if (!conv || kiln_fused_activation(conv).kind != KILN_ACTIVATION_NONE) return false;
+  kiln_set_fused_activation(conv, activation);
+  kiln_node_absorb(conv, node);
+  return kiln_replace(rw, node->outputs[0], node->inputs[0]);
+}
+
+static const kiln_rule reunion_rules[] = {
+    {"Affine after a projection", &kiln_op_affine, kiln_affine_into_projection},
+    {"activation after a Reshape", NULL, activate_before_reshape},
+    {0},
+};
+
 kiln_status *kiln_lay_out_for_cpu(kiln_graph *graph) {
-  layout l = {.rw = {.graph = graph}, .converted = {.arena = graph->arena}};
-  l.wishes = KILN_NEW(graph->arena, wish, graph->value_count);
+  layout l = {.rw = {.graph = graph}, .copies = {graph->arena}, .restored = {graph->arena}};
+  l.wishes = KILN_NEW(graph->arena, kiln_wish, graph->value_count);
   gather_wishes(&l);
   /* Only the nodes that the graph began with are visited, as `next` is read first. */
   for (kiln_node *node = graph->first, *next; node && !l.rw.status; node = next) {
@@ -431,10 +342,6 @@ kiln_status *kiln_lay_out_for_cpu(kiln_graph *graph) {
     visit(&l, node);
   }
   KILN_TRY_IN(l.rw.status, "pass 'layout'");
-
-  /* Nodes that a Transpose kept apart may fuse now. */
-  static const kiln_rule affine_rules[] = {
-      {"Affine after a projection", &kiln_op_affine, kiln_affine_into_projection}, {0}};
-  return KILN_RUN_PASS(graph, "layout", kiln_fold_rules, kiln_movement_rules, affine_rules,
+  return KILN_RUN_PASS(graph, "layout", kiln_fold_rules, kiln_movement_rules, reunion_rules,
                        kiln_projection_rules, kiln_epilogue_rules, kiln_merge_rules);
 }

@@ -145,8 +145,9 @@ static float entry(const kiln_view *list, int index) {
 typedef struct resize_params {
   int rank;
   kiln_sampled_axis axes[KILN_MAX_RANK];
-  /* The tuned step works in lines along axis `along`, the last that changes. It blends the input
-   * lines that an output line draws on, `line_taps` of them, then resamples the result. */
+  /* The tuned step works in lines along axis `along`, the last or, if that is unchanged and so
+   * holds channels, the one before. It blends the input lines that an output line draws on,
+   * `line_taps` of them, then resamples the result. */
   int along;
   size_t line_taps;
 } resize_params;
@@ -236,18 +237,13 @@ static kiln_status *resize_reference(const kiln_call *call) {
   return status;
 }
 
-/* The distance between neighbours on the axis that lines run along. */
-static size_t line_pitch(const resize_params *params, const kiln_view *view) {
-  if (params->along == view->rank - 2) return view->pitch;
-  return kiln_view_span(view, params->along + 1, view->rank);
-}
-
 static kiln_status *resize_tile(const kiln_tile *tile) {
   const resize_params *params = tile->params;
   const kiln_sampled_axis *axis = &params->axes[params->along];
   const kiln_view *x = &tile->call->in[0], *y = &tile->call->out[0];
-  const size_t channels = kiln_view_span(x, params->along + 1, x->rank);
-  const size_t x_pitch = line_pitch(params, x), y_pitch = line_pitch(params, y);
+  const bool pixels = params->along < x->rank - 1;
+  const size_t channels = pixels ? kiln_view_columns(x) : 1;
+  const size_t x_pitch = pixels ? x->pitch : 1, y_pitch = pixels ? y->pitch : 1;
   size_t *sources = tile->scratch;
   float *weights = (float *)(sources + params->line_taps), *blended = weights + params->line_taps;
 
@@ -299,22 +295,22 @@ static kiln_status *resize_plan(const kiln_planning *planning, kiln_step *step) 
 
   resize_params *params = KILN_NEW(planning->arena, resize_params, 1);
   KILN_TRY(sample_axes(call, &attrs, planning->arena, params));
-  params->along = x->rank - 1;
-  while (params->along > 0 && params->axes[params->along].unchanged) params->along--;
+  const bool pixels = x->rank > 1 && params->axes[x->rank - 1].unchanged;
+  params->along = x->rank - 1 - pixels;
   params->line_taps = tap_count(params, params->along);
 
   const size_t taps = params->axes[params->along].taps;
-  const double per_read = params->along == x->rank - 1 ? 0.6 : 0.1;
+  const double per_read = pixels ? 0.1 : 0.6;
   const double nanoseconds = (double)kiln_view_count(y) * (double)taps * per_read;
-  step->kernel = taps > 1 ? "resize_blend" : "resize_nearest";
+  step->kernel = taps * params->line_taps > 1 ? "resize_blend" : "resize_nearest";
   step->params = params;
   step->phases[0] = (kiln_phase){
       resize_tile, kiln_tile_count(planning, kiln_view_span(y, 0, params->along), nanoseconds)};
   step->scratch_bytes = params->line_taps * (sizeof(size_t) + sizeof(float));
   if (params->line_taps > 1)
     step->scratch_bytes += kiln_view_span(x, params->along, x->rank) * sizeof(float);
-  step->pitched_outputs = params->along == x->rank - 2;
-  step->pitched_inputs = step->pitched_outputs ? KILN_INPUT(0) : 0;
+  step->pitched_outputs = pixels;
+  step->pitched_inputs = pixels ? KILN_INPUT(0) : 0;
   return NULL;
 }
 

@@ -39,8 +39,7 @@ static float source_of(int transform, const kiln_sampled_axis *axis, float at) {
   const float centred = (at + 0.5f) / axis->scale;
   switch (transform) {
     case SYMMETRIC:
-      return (float)(input / 2 * (1 - output / (axis->scale * input)) + (at + 0.5) / axis->scale -
-                     0.5);
+      return input / 2 * (1 - output / (axis->scale * input)) + centred - 0.5f;
     case PYTORCH:
       return output > 1 ? centred - 0.5f : 0;
     case ALIGN_CORNERS:
