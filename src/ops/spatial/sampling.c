@@ -39,7 +39,7 @@ static float source_of(int transform, const kiln_sampled_axis *axis, float at) {
   const float centred = (at + 0.5f) / axis->scale;
   switch (transform) {
     case SYMMETRIC:
-      return input / 2 * (1 - output / (axis->scale * input)) + centred - 0.5f;
+      return last / 2 + (at - (output - 1) / 2) / axis->scale;
     case PYTORCH:
       return output > 1 ? centred - 0.5f : 0;
     case ALIGN_CORNERS:
