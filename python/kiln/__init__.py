@@ -8,7 +8,6 @@ KILN_LIBRARY names the libkiln.so to use. Any number of threads may run one mode
 
 import ctypes
 import os
-import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -68,10 +67,10 @@ class Context:
 
     def __init__(self, threads: int = 0, max_isa: str | None = None) -> None:
         options = _native.ContextOptions(threads=threads, max_isa=max_isa and encode(max_isa))
-        self._handle = _native.create(library().kiln_context_create, options)
-        _release_when_collected(self, library().kiln_context_destroy, self._handle)
-        self.threads: int = library().kiln_context_threads(self._handle)
-        self.isa = decode(library().kiln_context_isa(self._handle))
+        handle = _native.create(library().kiln_context_create, options)
+        self._object = _native.Owned(handle, library().kiln_context_destroy)
+        self.threads: int = library().kiln_context_threads(self._object)
+        self.isa = decode(library().kiln_context_isa(self._object))
 
 
 class Model:
@@ -98,9 +97,9 @@ class Model:
             load, arguments = library().kiln_model_load_memory, [source, len(source)]
         else:
             load, arguments = library().kiln_model_load, [os.fsencode(source)]
-        self._handle = _native.create(load, self.context._handle, *arguments, options)
-        _release_when_collected(self, library().kiln_model_release, self._handle, self.context)
-        self.signature = _signature(library().kiln_model_signature(self._handle, 0).contents)
+        handle = _native.create(load, self.context._object, *arguments, options)
+        self._object = _native.Owned(handle, library().kiln_model_release, self.context._object)
+        self.signature = _signature(library().kiln_model_signature(self._object, 0).contents)
 
     def run(
         self,
@@ -122,7 +121,7 @@ class Model:
     def memory(self) -> dict[str, int]:
         """The fields of kiln_memory, by name."""
         memory = _native.Memory()
-        library().kiln_model_memory(self._handle, memory)
+        library().kiln_model_memory(self._object, memory)
         return {field[0]: getattr(memory, field[0]) for field in memory._fields_[1:]}
 
     def _run(
@@ -138,24 +137,15 @@ class Model:
             output_count=len(wanted),
             **options,
         )
-        run = _native.create(library().kiln_model_run, self._handle, request)
-        try:
-            count = ctypes.c_size_t()
-            tensors = library().kiln_run_outputs(run, count)
-            arrays = {decode(t.name): _tensors.to_array(t) for t in tensors[: count.value]}
-            layers: list[Layer] = []
-            while request.profile and (layer := library().kiln_run_layer(run, len(layers))):
-                layers.append(_layer(layer.contents))
-            return arrays, layers
-        finally:
-            library().kiln_run_release(run)
-
-
-def _release_when_collected(
-    owner: object, release: Any, handle: ctypes.c_void_p, parent: object = None
-) -> None:
-    """Keeps `parent` alive until then. Skipped at exit, when daemon threads may still run."""
-    weakref.finalize(owner, lambda _: release(handle), parent).atexit = False
+        handle = _native.create(library().kiln_model_run, self._object, request)
+        run = _native.Owned(handle, library().kiln_run_release, self._object)
+        count = ctypes.c_size_t()
+        tensors = library().kiln_run_outputs(run, count)
+        arrays = {decode(t.name): _tensors.to_array(t, run) for t in tensors[: count.value]}
+        layers: list[Layer] = []
+        while request.profile and (layer := library().kiln_run_layer(run, len(layers))):
+            layers.append(_layer(layer.contents))
+        return arrays, layers
 
 
 def _tensor_info(info: _native.TensorInfo) -> TensorInfo:

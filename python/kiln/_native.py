@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import weakref
 from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint64, c_void_p
 from typing import Any
 
@@ -177,3 +178,12 @@ def create(function: Any, *arguments: Any) -> c_void_p:
         library().kiln_status_free(status)
         raise KilnError(message, code)
     return handle
+
+
+class Owned:
+    """A C object, which is released once it is unreachable, and before its `parent` is."""
+
+    def __init__(self, handle: c_void_p, release: Any, parent: object = None) -> None:
+        self._as_parameter_ = handle
+        # Not at exit, when daemon threads may still be running the model.
+        weakref.finalize(self, lambda _: release(handle), parent).atexit = False

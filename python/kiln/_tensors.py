@@ -11,15 +11,31 @@ from . import _native
 
 _STRING = 8
 _LAST_TYPE = 16
+_LEAST_SHARED_BYTES = 1 << 16
 
 
+class _Memory:
+    """A tensor's bytes, in the form that NumPy can view."""
+
+    def __init__(self, tensor: _native.Tensor, owner: object) -> None:
+        self.owner = owner
+        self.__array_interface__ = {
+            "version": 3,
+            "typestr": "|u1",
+            "shape": (tensor.bytes,),
+            "data": (tensor.data, False),
+        }
+
+
+@functools.cache
 def type_name(code: int) -> str:
     return _native.decode(_native.library().kiln_type_name(code))
 
 
 @functools.cache
-def _type_codes() -> dict[str, int]:
-    return {type_name(code): code for code in range(1, _LAST_TYPE + 1)}
+def _type_code(dtype: np.dtype[Any]) -> int:
+    """0 if Kiln has no such type."""
+    return next((code for code in range(1, _LAST_TYPE + 1) if type_name(code) == dtype.name), 0)
 
 
 def _as_bytes(name: str, item: object) -> bytes:
@@ -40,8 +56,7 @@ def to_tensor(name: str, value: ArrayLike, keep: list[object]) -> _native.Tensor
         keep.append(items)
         pairs = [(ctypes.cast(ctypes.c_char_p(s), ctypes.c_void_p).value, len(s)) for s in items]
         array = np.array(pairs, np.uintp)
-    elif array.dtype.name in _type_codes():
-        code = _type_codes()[array.dtype.name]
+    elif code := _type_code(array.dtype):
         array = np.require(array, array.dtype.newbyteorder("="), ["C", "A"])
     else:
         raise TypeError(f"input {name!r} has type {array.dtype}, which Kiln does not support")
@@ -51,8 +66,8 @@ def to_tensor(name: str, value: ArrayLike, keep: list[object]) -> _native.Tensor
     )
 
 
-def to_array(tensor: _native.Tensor) -> NDArray[Any]:
-    """A copy. Strings become bytes objects; bfloat16 needs ml_dtypes to have been imported."""
+def to_array(tensor: _native.Tensor, owner: object) -> NDArray[Any]:
+    """A large array shares the tensor's memory, and so keeps `owner` alive; others are copies."""
     shape = tensor.shape[: tensor.rank]
     if tensor.type == _STRING:
         array = np.empty(shape, object)
@@ -60,7 +75,8 @@ def to_array(tensor: _native.Tensor) -> NDArray[Any]:
         for index in range(array.size):
             array.flat[index] = ctypes.string_at(strings[index].data, strings[index].size)
         return array
-    array = np.empty(shape, type_name(tensor.type))
-    if array.size:
-        ctypes.memmove(array.ctypes.data, tensor.data, array.nbytes)
-    return array
+    if not tensor.bytes:
+        return np.empty(shape, type_name(tensor.type))
+    memory = np.asarray(_Memory(tensor, owner))
+    array = memory.view(type_name(tensor.type)).reshape(shape)
+    return array if tensor.bytes >= _LEAST_SHARED_BYTES else array.copy()
