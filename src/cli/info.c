@@ -30,7 +30,12 @@ static void print_tensors(kiln_arena *arena, const char *heading, const kiln_ten
 
 static kiln_status *print_request(kiln_trial *trial) {
   kiln_text *name = kiln_arena_text(trial->arena), *command = kiln_arena_text(trial->arena);
-  KILN_TRY_IN(kiln_inputs_add_default_shapes(&trial->inputs), "no example request");
+  kiln_status *no_shape = kiln_inputs_add_default_shapes(&trial->inputs);
+  if (no_shape) {
+    printf("No example request: %s\n", kiln_printable(trial->arena, kiln_status_message(no_shape)));
+    kiln_status_free(no_shape);
+    return NULL;
+  }
   kiln_served_name(trial->path, name);
   kiln_curl_command(&trial->inputs, kiln_text_string(name), command);
   puts("A request, once 'kiln serve MODEL' is running\n");

@@ -2,8 +2,6 @@
 
 #include <string.h>
 
-#include "base/log.h"
-
 static void free_text(void *text) { kiln_text_free(text); }
 
 kiln_text *kiln_arena_text(kiln_arena *arena) {
@@ -18,14 +16,9 @@ kiln_status *kiln_print_text(const kiln_text *text, FILE *stream) {
   return NULL;
 }
 
-static void keep_line(void *text, kiln_log_level level, const char *line) {
-  (void)level;
-  kiln_text_puts(text, line);
-}
-
 const char *kiln_printable(kiln_arena *arena, const char *text) {
   kiln_text *escaped = kiln_arena_text(arena);
-  kiln_log(&(kiln_log_sink){keep_line, escaped}, KILN_LOG_INFO, "%s", text);
+  kiln_text_append_escaped(escaped, text);
   return kiln_text_string(escaped);
 }
 

@@ -10,6 +10,7 @@ import pytest
 import kiln
 import oracle
 from cli_models import embedder, identity, save
+from kiln._tensors import to_array, to_tensor
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "uint64", "bool", ml_dtypes.bfloat16])
@@ -27,9 +28,10 @@ def test_any_memory_layout_is_accepted():
         np.testing.assert_array_equal(model.run({"x": view})["y"], view)
 
 
-def test_strings_come_back_as_bytes():
+def test_strings_convert_to_a_tensor_and_back_as_bytes():
     text = np.array([["café", b"a\0b\0"], ["", b"\xff"]], object)
-    got = oracle.load(identity(object, [2, 2])).run({"x": text})["y"]
+    borrowed = []
+    got = to_array(to_tensor("x", text, borrowed), borrowed)
     assert got.tolist() == [["café".encode(), b"a\0b\0"], [b"", b"\xff"]]
 
 

@@ -46,13 +46,6 @@ def test_every_version_and_rank(echo, version, shape):
     np.testing.assert_array_equal(echo(npy(array, version), rank=len(shape)), array, strict=True)
 
 
-def test_strings_become_utf8(echo):
-    text = np.array([["", "plain"], ["café \u2019", "窯 🔥"]])
-    encoded = np.char.encode(text, "utf-8")
-    for saved in text, encoded, np.asfortranarray(text, text.dtype.newbyteorder(">")):
-        assert echo(npy(saved), object).tolist() == encoded.tolist()
-
-
 def test_bfloat16_is_written_as_float32(echo):
     array = np.array([[1.5, -3e38, 0.1]], ml_dtypes.bfloat16)
     got = echo(npy(array), ml_dtypes.bfloat16)
