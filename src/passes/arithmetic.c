@@ -1,4 +1,6 @@
-/* One spelling for elementwise arithmetic, so that later rules need to know only that one. */
+/* One spelling for elementwise arithmetic, so that later rules need to know only that one.
+ * Constant factors are not merged: models round such results to whole numbers, as in the buckets of
+ * relative positions, where the last bit picks another bucket. */
 #include <math.h>
 
 #include "passes/emit.h"
@@ -40,15 +42,10 @@ static bool divide_by_power_of_two(kiln_rewriter *rw, kiln_node *node) {
          kiln_replace(rw, node->outputs[0], kiln_emit_scale(rw, step.x, step.scale));
 }
 
-static bool scale_twice(kiln_rewriter *rw, kiln_node *node) {
+static bool cancel_scales(kiln_rewriter *rw, kiln_node *node) {
   kiln_linear outer, inner;
-  if (!match_scale(node, &outer) || outer.x->use_count != 1 ||
-      !match_scale(outer.x->producer, &inner)) {
-    return false;
-  }
-  const double scale = outer.scale * inner.scale;
-  return isnormal((float)scale) &&
-         kiln_replace(rw, node->outputs[0], kiln_emit_scale(rw, inner.x, scale));
+  return match_scale(node, &outer) && match_scale(outer.x->producer, &inner) &&
+         (float)(outer.scale * inner.scale) == 1 && kiln_replace(rw, node->outputs[0], inner.x);
 }
 
 static bool divide_one(kiln_rewriter *rw, kiln_node *node) {
@@ -60,7 +57,7 @@ static bool divide_one(kiln_rewriter *rw, kiln_node *node) {
 static bool multiply_by_reciprocal(kiln_rewriter *rw, kiln_node *node) {
   for (int side = 0; side < 2 && kiln_is_plain(node); side++) {
     const kiln_node *reciprocal = kiln_privately_made_by(node->inputs[side], &kiln_op_reciprocal);
-    if (!reciprocal) continue;
+    if (!reciprocal || !kiln_made_by(reciprocal->inputs[0], &kiln_op_sqrt)) continue;
     kiln_value *quotient = KILN_EMIT(rw, &kiln_op_div, node->inputs[!side], reciprocal->inputs[0]);
     return kiln_replace(rw, node->outputs[0], quotient);
   }
@@ -107,11 +104,11 @@ const kiln_rule kiln_arithmetic_rules[] = {
     {"x ^ 1", &kiln_op_pow, drop_one},
     {"x and true", &kiln_op_and, drop_one},
     {"x - c", &kiln_op_sub, subtract_constant},
-    {"x * a * b", &kiln_op_mul, scale_twice},
-    {"x * a / b", &kiln_op_div, scale_twice},
+    {"x / c * c", &kiln_op_mul, cancel_scales},
+    {"x * c / c", &kiln_op_div, cancel_scales},
     {"x / 2^n", &kiln_op_div, divide_by_power_of_two},
     {"1 / x", &kiln_op_div, divide_one},
-    {"x * (1 / y)", &kiln_op_mul, multiply_by_reciprocal},
+    {"x * (1 / sqrt(y))", &kiln_op_mul, multiply_by_reciprocal},
     {"square or root", &kiln_op_pow, simple_power},
     {"Where by a constant", &kiln_op_where, choose_by_constant},
     {"Where by a negation", &kiln_op_where, choose_by_negation},

@@ -161,11 +161,13 @@ static int64_t choose_heads(kiln_symbols *symbols, const operand *v, kiln_dim ma
 static double strip_scales(kiln_rewriter *rw, kiln_value **value) {
   double scale = 1;
   kiln_linear step;
+  bool shared = false;
   while (kiln_match_linear((*value)->producer, &step) && step.offset == 0) {
+    shared = shared || (*value)->use_count > 1;
     scale *= step.scale;
     *value = step.x;
   }
-  kiln_node *reader = (*value)->producer;
+  kiln_node *reader = shared ? NULL : (*value)->producer;
   for (int i = 0; i < MAX_STEPS && kiln_is_movement(reader) && reader->outputs[0]->use_count == 1;
        i++) {
     if (kiln_match_linear(reader->inputs[0]->producer, &step) && step.offset == 0) {
@@ -230,7 +232,7 @@ static bool fuse_attention(kiln_rewriter *rw, kiln_node *node) {
   found.scale *= strip_scales(rw, &k.value);
   if (found.query_scale) q.value = KILN_EMIT(rw, &kiln_op_mul, q.value, found.query_scale);
   kiln_value *inputs[4];
-  inputs[3] = kiln_emit_mask(rw, &found.mask, batch, heads.value);
+  inputs[3] = kiln_emit_mask(rw, &found.mask, heads.value);
   inputs[0] = emit_joined_heads(rw, &q, batch, heads);
   inputs[1] = emit_joined_heads(rw, &k, batch, heads);
   inputs[2] = emit_joined_heads(rw, &v, batch, heads);

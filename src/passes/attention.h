@@ -23,7 +23,7 @@ typedef struct kiln_mask {
 /* Whether adding a mask can stand for the terms. */
 bool kiln_mask_is_additive(const kiln_mask *mask);
 /* The one mask of rank 4 that Attention adds, or NULL if there are no terms. The leading axes of
- * each frame must multiply to `batch` times `heads`. */
-kiln_value *kiln_emit_mask(kiln_rewriter *rw, const kiln_mask *mask, kiln_dim batch, int64_t heads);
+ * each frame must multiply to the batch times `heads`. */
+kiln_value *kiln_emit_mask(kiln_rewriter *rw, const kiln_mask *mask, int64_t heads);
 
 #endif

@@ -64,10 +64,12 @@ static bool lacks_an_axis(const kiln_shape *part, const kiln_shape *whole) {
   return false;
 }
 
+/* PRelu is the one such operator whose input 0 cannot be broadcast. */
 static bool compute_before_expanding(kiln_rewriter *rw, kiln_node *node) {
   kiln_value *y = node->outputs[0];
   if (!(node->op->flags & KILN_OP_ELEMENTWISE) || node->input_count > MAX_OPERANDS ||
-      node->output_count != 1 || !kiln_shape_evaluable(kiln_shape_in(y))) {
+      node->output_count != 1 || !kiln_shape_evaluable(kiln_shape_in(y)) ||
+      (node->op == &kiln_op_prelu && kiln_made_by(node->inputs[0], &kiln_op_expand))) {
     return false;
   }
   kiln_shape shapes[MAX_OPERANDS], result = {0};

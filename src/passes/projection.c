@@ -1,15 +1,11 @@
-/* MatMul with one matrix treats all rows alike, so movement that keeps rows whole can pass it. That
- * brings it next to what it can fuse, and brings Transposes together to cancel. */
+/* MatMul with one matrix treats all rows alike, so a Reshape that keeps rows whole can pass it.
+ * That brings it next to what it can fuse. */
 #include "passes/emit.h"
 #include "passes/match.h"
 #include "passes/rules.h"
 
 /* The most Reshapes and Transposes between a packed projection and the cuts that unpack it. */
 enum { MAX_CUT_DEPTH = 8 };
-
-static bool is_movable(const kiln_node *node) {
-  return kiln_is_projection(node) && !kiln_node_input(node, KILN_RESIDUAL_INPUT);
-}
 
 static bool add_bias(kiln_rewriter *rw, kiln_node *node) {
   kiln_value *y = node->inputs[0], *constant = node->inputs[1];
@@ -31,7 +27,8 @@ static bool add_bias(kiln_rewriter *rw, kiln_node *node) {
 static bool reshape_rows_first(kiln_rewriter *rw, kiln_node *node) {
   kiln_value *x = node->inputs[0], *y = node->outputs[0];
   const kiln_node *matmul = x->producer;
-  if (x->use_count != 1 || !is_movable(matmul) || kiln_rank(y) < 2 ||
+  if (x->use_count != 1 || !kiln_is_projection(matmul) ||
+      kiln_node_input(matmul, KILN_RESIDUAL_INPUT) || kiln_rank(y) < 2 ||
       !kiln_dim_equal(kiln_size(x, -1), kiln_size(y, -1))) {
     return false;
   }
@@ -40,32 +37,6 @@ static bool reshape_rows_first(kiln_rewriter *rw, kiln_node *node) {
   if (!kiln_shape_evaluable(&rows)) return false;
   return kiln_replace(rw, y,
                       kiln_emit_on(rw, matmul, kiln_emit_reshape(rw, matmul->inputs[0], &rows)));
-}
-
-static bool only_transposed(const kiln_value *value, bool through_slices) {
-  for (const kiln_use *use = value->uses; use; use = use->next) {
-    const kiln_node *reader = use->node;
-    if (!reader) return false;
-    const bool sliced = through_slices && reader->op == &kiln_op_slice;
-    if (sliced ? !only_transposed(reader->outputs[0], false) : reader->op != &kiln_op_transpose) {
-      return false;
-    }
-  }
-  return true;
-}
-
-/* PyTorch's MultiheadAttention puts the sequence first around each of its projections. */
-static bool transpose_rows_last(kiln_rewriter *rw, kiln_node *node) {
-  const kiln_node *transpose = kiln_made_by(node->inputs[0], &kiln_op_transpose);
-  if (!transpose || !is_movable(node) || !only_transposed(node->outputs[0], true)) return false;
-  int64_t perm[KILN_MAX_RANK];
-  kiln_permutation(transpose, perm);
-  const int last = kiln_rank(node->inputs[0]) - 1;
-  if (perm[last] != last) return false;
-  kiln_value *product = kiln_emit_on(rw, node, transpose->inputs[0]);
-  kiln_node *after = KILN_BEGIN(rw, &kiln_op_transpose, product);
-  kiln_attr_copy_all(after, transpose);
-  return kiln_replace(rw, node->outputs[0], kiln_finish(rw, after));
 }
 
 /* Turns a cut of a Reshape's or Transpose's output into the cut of its input that holds the same
@@ -138,7 +109,6 @@ static bool cut_columns_first(kiln_rewriter *rw, kiln_node *node) {
 const kiln_rule kiln_projection_rules[] = {
     {"bias of a projection", &kiln_op_add, add_bias},
     {"Reshape rows first", &kiln_op_reshape, reshape_rows_first},
-    {"Transpose rows last", &kiln_op_matmul, transpose_rows_last},
     {"Gather columns first", &kiln_op_gather, cut_columns_first},
     {"Slice columns first", &kiln_op_slice, cut_columns_first},
     {"Split columns first", &kiln_op_split, cut_columns_first},

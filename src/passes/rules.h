@@ -17,6 +17,7 @@ extern const kiln_rule kiln_broadcast_rules[];
 extern const kiln_rule kiln_ramp_rules[];
 /* Chains of Reshape and Transpose, reduced to at most one copy. */
 extern const kiln_rule kiln_movement_rules[];
+/* Transposes that cancel across work on rows. */
 extern const kiln_rule kiln_sandwich_rules[];
 
 /* Operators that exporters spell out in arithmetic. */

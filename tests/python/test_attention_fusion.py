@@ -140,17 +140,31 @@ def test_projections_packed_within_each_head_are_right():
     assert "Attention" in g.ops(attend(g, *(packed.take(i, 0) for i in range(3))))
 
 
-def test_multihead_attention_with_the_sequence_first():
-    g = Sketch()
-    x = tokens(g)
-    batch, length = x.size(0), x.size(1)
-    packed = project(g, x.permute(1, 0, 2), 3 * WIDTH).reshape(0, 0, 3, WIDTH)
+def multihead_attention(g, x):
+    """PyTorch's module, whose input and output have the sequence first."""
+    length, batch = x.size(0), x.size(1)
+    packed = project(g, x, 3 * WIDTH).reshape(0, 0, 3, WIDTH)
     packed = g.Squeeze(g.Unsqueeze(packed, [0]).permute(3, 1, 2, 0, 4), [3])
     q, k, v = (packed.take(i, 0).reshape(length, -1, DEPTH).permute(1, 0, 2) for i in range(3))
     y = g.Softmax((q * SCALE) @ k.permute(0, 2, 1)) @ v
     y = y.reshape(batch, HEADS, length, DEPTH).permute(2, 0, 1, 3)
     y = g.Gemm(y.reshape(-1, WIDTH), g.weights(WIDTH, WIDTH), transB=1)
-    expect_fused(g, y.reshape(length, batch, WIDTH).permute(1, 0, 2) + x, products=3)
+    return y.reshape(length, batch, WIDTH)
+
+
+def test_multihead_attention_with_the_batch_first():
+    g = Sketch()
+    x = tokens(g)
+    expect_fused(g, multihead_attention(g, x.permute(1, 0, 2)).permute(1, 0, 2) + x, products=3)
+
+
+def test_layers_that_keep_the_sequence_first():
+    g = Sketch()
+    x = tokens(g).permute(1, 0, 2)
+    for _ in range(2):
+        x = x + multihead_attention(g, g.LayerNormalization(x, g.weights(WIDTH)))
+        x = x + project(g, g.Gelu(project(g, x)))
+    assert set(g.ops(x.permute(1, 0, 2))) == {"LayerNormalization", "MatMul", "Attention"}
 
 
 def test_heads_folded_into_the_batch():
@@ -174,9 +188,32 @@ def test_shifted_windows():
         shifts = g.rng.choice(np.float32([0, -100]), (1, 4, 1, 9, 9))
         return (grouped + shifts).reshape(-1, HEADS, 9, 9)
 
-    ops = g.ops(join_heads(attend(g, *separate(g, windows), mask)))
-    assert "Attention" in ops
-    assert not {"Transpose", "Softmax"} & set(ops)
+    expect_fused(g, join_heads(attend(g, *separate(g, windows), mask)))
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [
+        [("batch", 1, 1, 1, 5)],
+        [(4, 1, 5, 5)],
+        [(4, 1, 5, 5), ("batch", 1, HEADS, 1, 5)],
+        [(HEADS, 1, 1), (5,)],
+    ],
+)
+def test_masks_over_several_leading_axes(shapes):
+    g = Sketch()
+    q, k, v = (g.input("batch", 4, HEADS, 5, DEPTH) for _ in range(3))
+    scores = q @ k.permute(0, 1, 2, 4, 3)
+    for shape in shapes:
+        scores = g.input(*shape) + scores
+    assert "Attention" in g.ops(g.Softmax(scores) @ v)
+
+
+def test_a_scale_that_others_read_stays():
+    g = Sketch()
+    x = tokens(g)
+    q, (k, v, _) = split_heads(g.Tanh(x) * 3) * 0.3, separate(g, x)
+    assert "Attention" in g.ops(attend(g, q, k, v), q)
 
 
 def test_rotary_embeddings_need_no_transposes():

@@ -132,6 +132,22 @@ def test_lookalikes_of_identities_run(op):
     assert op in g.ops(LOOKALIKES[op](g, g.input("batch", 4, 6)))
 
 
+def test_factors_ahead_of_rounding_keep_their_bits():
+    g = Sketch()
+    x = g.input(4000, make=lambda shape: np.arange(*shape, dtype=np.float32))
+    model = g.model(g.Floor(x / 41 * 3), g.Ceil(x * 7 / 49))
+    oracle.compare(model, g.feed({}), tolerance=0)
+
+
+def test_a_long_chain_folds_whole():
+    g = Sketch()
+    x = g.input("batch", 3, 4)
+    for _ in range(1500):
+        x = x.permute(2, 0, 1).float() + 0
+    _, layers = oracle.load(g.model(g.Exp(x))).profile(g.feed({"batch": 2}))
+    assert [layer.op for layer in layers] == ["Exp"]
+
+
 def test_arithmetic_goes_ahead_of_an_expand():
     g = Sketch()
     x = g.input("batch", 1, 6)
