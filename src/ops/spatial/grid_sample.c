@@ -11,7 +11,8 @@ enum { ZEROS, BORDER, REFLECTION };
 enum { MAX_AXIS_TAPS = 4, MAX_TAPS = MAX_AXIS_TAPS * MAX_AXIS_TAPS * MAX_AXIS_TAPS };
 
 typedef struct grid_params {
-  int filter, padding;
+  kiln_filter filter;
+  int padding;
   bool align_corners;
 } grid_params;
 
@@ -47,8 +48,8 @@ static kiln_status *grid_sample_infer(const kiln_infer *infer) {
 }
 
 /* Where the padding mode moves coordinate `x` on an axis of `size` pixels. */
-static double pad(const grid_params *params, double x, double size) {
-  if (params->padding == ZEROS) return x;
+KILN_INLINE double pad(const grid_params *params, double x, double size) {
+  if (params->padding == ZEROS || (x >= 0 && x <= size - 1)) return x;
   if (params->padding == REFLECTION) {
     const double low = params->align_corners ? 0 : -0.5, span = size - 1 - 2 * low;
     x = low + fabs(remainder(x - low, 2 * span));
@@ -63,12 +64,13 @@ typedef struct taps {
 } taps;
 
 /* Multiplies out the taps so far with those of the next axis, leaving out any that read zero. */
-static void add_axis(const grid_params *params, double coordinate, size_t pixels, taps *all) {
-  const double size = (double)pixels;
+KILN_INLINE void add_axis(const grid_params *params, kiln_filter filter, double coordinate,
+                          size_t pixels, taps *all) {
+  const double size = (double)(int64_t)pixels;
   double x =
       params->align_corners ? (coordinate + 1) / 2 * (size - 1) : ((coordinate + 1) * size - 1) / 2;
-  if (params->filter != KILN_FILTER_CUBIC) x = pad(params, x, size);
-  const int radius = params->filter == KILN_FILTER_CUBIC ? 2 : params->filter == KILN_FILTER_LINEAR;
+  if (filter != KILN_FILTER_CUBIC) x = pad(params, x, size);
+  const int radius = filter == KILN_FILTER_CUBIC ? 2 : filter == KILN_FILTER_LINEAR;
   const double first = radius ? floor(x) + 1 - radius : nearbyint(x);
 
   size_t sources[MAX_AXIS_TAPS], count = 0;
@@ -76,8 +78,8 @@ static void add_axis(const grid_params *params, double coordinate, size_t pixels
   for (int t = 0; t < KILN_MAX(2 * radius, 1); t++) {
     const double index = pad(params, first + t, size);
     if (!(index >= 0 && index < size)) continue;
-    sources[count] = (size_t)index;
-    weights[count++] = radius ? (float)kiln_filter_weight(params->filter, -0.75, first + t - x) : 1;
+    sources[count] = (size_t)(int64_t)index;
+    weights[count++] = radius ? (float)kiln_filter_weight(filter, -0.75, first + t - x) : 1;
   }
   /* Backwards, so that no tap is overwritten before it is read. */
   for (size_t i = all->count; i-- > 0;)
@@ -97,9 +99,14 @@ static void find_taps(const kiln_call *call, const grid_params *params, int firs
   out->sources[0] = 0;
   out->weights[0] = 1;
   /* A point lists its innermost coordinate first. */
-  for (size_t i = 0; i < axes; i++)
-    add_axis(params, kiln_load_real(grid->type, grid->data, (point + 1) * axes - 1 - i),
-             (size_t)x->shape[first_axis + i], out);
+  for (size_t i = 0; i < axes; i++) {
+    const double coordinate = kiln_load_real(grid->type, grid->data, (point + 1) * axes - 1 - i);
+    const size_t pixels = (size_t)x->shape[first_axis + i];
+    if (params->filter == KILN_FILTER_LINEAR)
+      add_axis(params, KILN_FILTER_LINEAR, coordinate, pixels, out);
+    else
+      add_axis(params, params->filter, coordinate, pixels, out);
+  }
 }
 
 static kiln_status *grid_sample_reference(const kiln_call *call) {

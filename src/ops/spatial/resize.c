@@ -2,10 +2,9 @@
 #include <math.h>
 #include <string.h>
 
-#include "kernels/spatial.h"
 #include "ops/registry.h"
 #include "ops/spatial/image.h"
-#include "ops/spatial/sampling.h"
+#include "ops/spatial/resample_step.h"
 #include "ops/tensor/rule.h"
 
 enum { ROI = 1, SCALES, SIZES };
@@ -142,27 +141,16 @@ static float entry(const kiln_view *list, int index) {
   return (float)kiln_load_real(list->type, list->data, (size_t)index);
 }
 
-typedef struct resize_params {
-  int rank;
-  kiln_sampled_axis axes[KILN_MAX_RANK];
-  /* The tuned step works in lines along axis `along`, the last or, if that is unchanged and so
-   * holds channels, the one before. It blends the input lines that an output line draws on,
-   * `line_taps` of them, then resamples the result. */
-  int along;
-  size_t line_taps;
-} resize_params;
-
 static kiln_status *sample_axes(const kiln_call *call, const resize_attrs *attrs, kiln_arena *arena,
-                                resize_params *out) {
+                                kiln_sampled_axis *out) {
   const kiln_view *x = &call->in[0], *scales = given_list(call, SCALES);
   const kiln_view *roi = attrs->sampling.crops ? given_list(call, ROI) : NULL;
-  *out = (resize_params){.rank = x->rank};
   for (int a = 0; a < x->rank; a++) {
     const size_t input = (size_t)x->shape[a], output = (size_t)call->out[0].shape[a];
-    out->axes[a] = (kiln_sampled_axis){input, output, (float)output / (float)input, 0, 1};
+    out[a] = (kiln_sampled_axis){input, output, (float)output / (float)input, 0, 1};
   }
   for (int i = 0; i < attrs->count; i++) {
-    kiln_sampled_axis *axis = &out->axes[attrs->axes[i]];
+    kiln_sampled_axis *axis = &out[attrs->axes[i]];
     if (scales)
       axis->scale = entry(scales, i);
     else if (attrs->policy != STRETCH)
@@ -171,45 +159,14 @@ static kiln_status *sample_axes(const kiln_call *call, const resize_attrs *attrs
     axis->roi_begin = entry(roi, i);
     axis->roi_end = entry(roi, attrs->count + i);
   }
-  for (int a = 0; a < x->rank; a++)
-    KILN_TRY(kiln_sample_axis(&attrs->sampling, arena, &out->axes[a]));
+  for (int a = 0; a < x->rank; a++) KILN_TRY(kiln_sample_axis(&attrs->sampling, arena, &out[a]));
   return NULL;
 }
 
-/* Of the first `rank` axes alone: how many inputs each output draws on. */
-static size_t tap_count(const resize_params *params, int rank) {
-  size_t taps = 1;
-  for (int a = 0; a < rank; a++) taps *= params->axes[a].taps;
-  return taps;
-}
-
-typedef struct sample {
-  size_t source;
-  double weight;
-  bool outside;
-} sample;
-
-/* Of the first `rank` axes alone: one tap of one output, with all three counted row-major. */
-static sample sample_at(const resize_params *params, int rank, size_t output, size_t tap) {
-  sample result = {.weight = 1};
-  size_t stride = 1;
-  for (int a = rank - 1; a >= 0; a--) {
-    const kiln_sampled_axis *axis = &params->axes[a];
-    const size_t at = output % axis->output, index = at * axis->taps + tap % axis->taps;
-    result.source += axis->sources[index] * stride;
-    result.weight *= axis->weights[index];
-    result.outside |= axis->outside[at];
-    stride *= axis->input;
-    output /= axis->output;
-    tap /= axis->taps;
-  }
-  return result;
-}
-
-static void resize_element(const kiln_call *call, const resize_params *params, size_t at) {
+static void resize_element(const kiln_call *call, const kiln_sampled_axis *axes, size_t at) {
   const kiln_view *x = &call->in[0], *y = &call->out[0];
-  const size_t taps = tap_count(params, x->rank), size = kiln_type_size(x->type);
-  const sample first = sample_at(params, x->rank, at, 0);
+  const size_t taps = kiln_tap_count(axes, x->rank), size = kiln_type_size(x->type);
+  const kiln_sample first = kiln_sample_at(axes, x->rank, at, 0);
   if (first.outside) {
     kiln_store_real(y->type, y->data, at, kiln_attr_float(call->node, "extrapolation_value", 0));
   } else if (taps == 1) {
@@ -217,7 +174,7 @@ static void resize_element(const kiln_call *call, const resize_params *params, s
   } else {
     double sum = 0;
     for (size_t tap = 0; tap < taps; tap++) {
-      const sample s = sample_at(params, x->rank, at, tap);
+      const kiln_sample s = kiln_sample_at(axes, x->rank, at, tap);
       sum += s.weight * kiln_load_real(x->type, x->data, s.source);
     }
     kiln_store_real(y->type, y->data, at, kiln_type_is_float(y->type) ? sum : nearbyint(sum));
@@ -226,65 +183,20 @@ static void resize_element(const kiln_call *call, const resize_params *params, s
 
 static kiln_status *resize_reference(const kiln_call *call) {
   resize_attrs attrs;
-  resize_params params;
+  kiln_sampled_axis axes[KILN_MAX_RANK];
   kiln_arena *arena;
   KILN_TRY(attrs_of(call->node, call->in[0].rank, &attrs));
   KILN_TRY(kiln_arena_create(call->allocator, &arena));
-  kiln_status *status = sample_axes(call, &attrs, arena, &params);
+  kiln_status *status = sample_axes(call, &attrs, arena, axes);
   for (size_t at = 0, count = kiln_view_count(&call->out[0]); at < count && !status; at++)
-    resize_element(call, &params, at);
+    resize_element(call, axes, at);
   kiln_arena_destroy(arena);
   return status;
 }
 
-static kiln_status *resize_tile(const kiln_tile *tile) {
-  const resize_params *params = tile->params;
-  const kiln_sampled_axis *axis = &params->axes[params->along];
-  const kiln_view *x = &tile->call->in[0], *y = &tile->call->out[0];
-  const bool pixels = params->along < x->rank - 1;
-  const size_t channels = pixels ? kiln_view_columns(x) : 1;
-  const size_t x_pitch = pixels ? x->pitch : 1, y_pitch = pixels ? y->pitch : 1;
-  size_t *sources = tile->scratch;
-  float *weights = (float *)(sources + params->line_taps), *blended = weights + params->line_taps;
-
-  const kiln_range lines = kiln_tile_range(tile, kiln_view_span(y, 0, params->along));
-  for (size_t line = lines.begin; line < lines.end; line++) {
-    for (size_t tap = 0; tap < params->line_taps; tap++) {
-      const sample s = sample_at(params, params->along, line, tap);
-      sources[tap] = s.source * axis->input;
-      weights[tap] = (float)s.weight;
-    }
-    kiln_blend_run along = {
-        .pixels = axis->output,
-        .channels = channels,
-        .taps = axis->taps,
-        .sources = axis->sources,
-        .weights = axis->taps > 1 ? axis->weights : NULL,
-        .x = (const float *)x->data + sources[0] * x_pitch,
-        .x_pitch = x_pitch,
-        .y = (float *)y->data + line * axis->output * y_pitch,
-        .y_pitch = y_pitch,
-    };
-    if (params->line_taps > 1) {
-      const size_t at_once = x_pitch == channels ? axis->input : 1;
-      kiln_blend_run across = {1, at_once * channels, params->line_taps, sources, weights};
-      across.x_pitch = x_pitch;
-      for (size_t at = 0; at < axis->input; at += at_once) {
-        across.x = (const float *)x->data + at * x_pitch;
-        across.y = blended + at * channels;
-        tile->kernels->spatial->blend(&across);
-      }
-      along.x = blended;
-      along.x_pitch = channels;
-    }
-    tile->kernels->spatial->blend(&along);
-  }
-  return NULL;
-}
-
 static kiln_status *resize_plan(const kiln_planning *planning, kiln_step *step) {
   const kiln_call *call = &planning->call;
-  const kiln_view *x = &call->in[0], *y = &call->out[0], *scales = given_list(call, SCALES);
+  const kiln_view *x = &call->in[0], *scales = given_list(call, SCALES);
   resize_attrs attrs;
   KILN_TRY(attrs_of(call->node, x->rank, &attrs));
   if (scales ? !scales->data : attrs.policy != STRETCH && !call->in[SIZES].data)
@@ -293,24 +205,9 @@ static kiln_status *resize_plan(const kiln_planning *planning, kiln_step *step) 
   if (x->type != KILN_FLOAT32) step->reason = "only float32 is tuned";
   if (step->reason) return NULL;
 
-  resize_params *params = KILN_NEW(planning->arena, resize_params, 1);
-  KILN_TRY(sample_axes(call, &attrs, planning->arena, params));
-  const bool pixels = x->rank > 1 && params->axes[x->rank - 1].unchanged;
-  params->along = x->rank - 1 - pixels;
-  params->line_taps = tap_count(params, params->along);
-
-  const size_t taps = params->axes[params->along].taps;
-  const double per_read = pixels ? 0.1 : 0.6;
-  const double nanoseconds = (double)kiln_view_count(y) * (double)taps * per_read;
-  step->kernel = taps * params->line_taps > 1 ? "resize_blend" : "resize_nearest";
-  step->params = params;
-  step->phases[0] = (kiln_phase){
-      resize_tile, kiln_tile_count(planning, kiln_view_span(y, 0, params->along), nanoseconds)};
-  step->scratch_bytes = params->line_taps * (sizeof(size_t) + sizeof(float));
-  if (params->line_taps > 1)
-    step->scratch_bytes += kiln_view_span(x, params->along, x->rank) * sizeof(float);
-  step->pitched_outputs = pixels;
-  step->pitched_inputs = pixels ? KILN_INPUT(0) : 0;
+  kiln_sampled_axis *axes = KILN_NEW(planning->arena, kiln_sampled_axis, (size_t)x->rank);
+  KILN_TRY(sample_axes(call, &attrs, planning->arena, axes));
+  kiln_plan_resampling(planning, axes, step);
   return NULL;
 }
 

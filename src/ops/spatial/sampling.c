@@ -7,13 +7,6 @@
 enum { HALF_PIXEL, SYMMETRIC, PYTORCH, ALIGN_CORNERS, ASYMMETRIC, TF_NEAREST, CROP };
 enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL };
 
-double kiln_filter_weight(kiln_filter filter, double cubic_a, double distance) {
-  const double d = fabs(distance);
-  if (filter == KILN_FILTER_LINEAR) return d < 1 ? 1 - d : 0;
-  if (d <= 1) return ((cubic_a + 2) * d - (cubic_a + 3)) * d * d + 1;
-  return d < 2 ? cubic_a * (d - 1) * (d - 2) * (d - 2) : 0;
-}
-
 kiln_status *kiln_sampling_of(const kiln_node *node, kiln_sampling *out) {
   static const char *const filters[] = {"nearest", "linear", "cubic", NULL};
   static const char *const transforms[] = {
@@ -120,4 +113,26 @@ kiln_status *kiln_sample_axis(const kiln_sampling *sampling, kiln_arena *arena,
     }
   }
   return NULL;
+}
+
+size_t kiln_tap_count(const kiln_sampled_axis *axes, int rank) {
+  size_t taps = 1;
+  for (int a = 0; a < rank; a++) taps *= axes[a].taps;
+  return taps;
+}
+
+kiln_sample kiln_sample_at(const kiln_sampled_axis *axes, int rank, size_t output, size_t tap) {
+  kiln_sample result = {.weight = 1};
+  size_t stride = 1;
+  for (int a = rank - 1; a >= 0; a--) {
+    const kiln_sampled_axis *axis = &axes[a];
+    const size_t at = output % axis->output, index = at * axis->taps + tap % axis->taps;
+    result.source += axis->sources[index] * stride;
+    result.weight *= axis->weights[index];
+    result.outside |= axis->outside[at];
+    stride *= axis->input;
+    output /= axis->output;
+    tap /= axis->taps;
+  }
+  return result;
 }
