@@ -5,7 +5,7 @@
 #include "formats/json.h"
 
 /* Each converts the number at `begin` and returns its end, or NULL if there is none or the type
- * cannot hold it. The text is terminated at `end`. */
+ * cannot hold it. The text lies in a parsed document, whose padding may be read. */
 const char *kiln_scan_float(const char *begin, const char *end, float *out);
 const char *kiln_scan_double(const char *begin, const char *end, double *out);
 const char *kiln_scan_int(const char *begin, const char *end, int64_t *out);

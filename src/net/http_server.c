@@ -5,8 +5,7 @@
 #include "net/http_internal.h"
 
 enum {
-  CONNECTION_BYTES =
-      128 * 1024, /* a larger buffer reads tensors faster, but is wiped per request */
+  CONNECTION_BYTES = 32 * 1024, /* a larger buffer reads tensors faster, but is wiped per request */
   MOST_CONNECTIONS = 4096,
   SPARE_DESCRIPTORS = 64,
   SILENCE_SECONDS = 300,

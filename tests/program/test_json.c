@@ -1,4 +1,5 @@
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -104,6 +105,30 @@ static void survives_any_one_typo(void **state) {
   assert_in_range(refused, tried / 2, tried - 1);
 }
 
+/* Half of them lie at or next to the midpoint of two floats, where every digit counts. */
+static void rounds_decimals_as_strtof_does(void **state) {
+  (void)state;
+  enum { COUNT = 200000 };
+  static float expected[COUNT], read[COUNT];
+  unsigned short seed[3] = {1, 2, 3};
+  kiln_text text = {0};
+  for (size_t i = 0; i < COUNT; i++) {
+    const float near = (float)((erand48(seed) - 0.5) * pow(10, erand48(seed) * 24 - 12));
+    const double value = i % 2 ? near : ((double)near + nextafterf(near, 0)) / 2;
+    const size_t start = text.size + 1;
+    kiln_text_printf(&text, i % 7 ? "%c%.*f" : "%c%.*e", i ? ',' : '[', (int)(nrand48(seed) % 40),
+                     value);
+    expected[i] = strtof(text.data + start, NULL);
+  }
+  kiln_text_puts(&text, "]");
+  document d;
+  test_expect_ok(parse(&d, text.data, text.size));
+  test_expect_ok(kiln_json_read(d.root, KILN_FLOAT32, read));
+  assert_memory_equal(read, expected, sizeof read);
+  discard(&d);
+  kiln_text_free(&text);
+}
+
 static void writes_valid_json_from_any_bytes(void **state) {
   (void)state;
   kiln_text text = {0};
@@ -134,6 +159,7 @@ int main(void) {
       cmocka_unit_test(refuses_every_truncation),
       cmocka_unit_test(refuses_malformed_text),
       cmocka_unit_test(survives_any_one_typo),
+      cmocka_unit_test(rounds_decimals_as_strtof_does),
       cmocka_unit_test(writes_valid_json_from_any_bytes),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
