@@ -142,6 +142,18 @@ static void depthwise(void **state) {
   }
 }
 
+static void narrow_groups(void **state) {
+  (void)state;
+  test_rng rng = {9};
+  for (int i = 0; i < 60; i++) {
+    conv_case c = random_geometry(&rng);
+    c.groups = TEST_PICK(&rng, 2, 5, 17);
+    c.channels = c.filters = TEST_PICK(&rng, 2, 4, 4, 8, 16);
+    /* The wider groups fit only in the wider sets' vectors. */
+    check(&c, TEST_CONSTANT, false, c.channels <= 4 ? "conv_narrow_groups" : "conv_*group*", &rng);
+  }
+}
+
 static void winograd(void **state) {
   (void)state;
   test_rng rng = {5};
@@ -223,6 +235,7 @@ int main(void) {
       cmocka_unit_test(direct_and_grouped),
       cmocka_unit_test(patches_in_several_blocks),
       cmocka_unit_test(depthwise),
+      cmocka_unit_test(narrow_groups),
       cmocka_unit_test(winograd),
       cmocka_unit_test(winograd_does_not_spread_non_finite_values),
       cmocka_unit_test(transposed),

@@ -107,9 +107,8 @@ static kiln_status *conv_plan(const kiln_planning *planning, kiln_step *step) {
   if (!kiln_linear_is_tuned(planning, step)) return NULL;
 
   kiln_epilogue_plan(step);
-  if (conv.channels == 1 && conv.columns == 1 && conv.groups > 1 && !conv.prologue)
-    return kiln_conv_plan_depthwise(planning, &conv, step);
-  KILN_TRY(kiln_conv_plan_winograd(planning, &conv, step));
+  KILN_TRY(kiln_conv_plan_depthwise(planning, &conv, step));
+  if (!step->kernel) KILN_TRY(kiln_conv_plan_winograd(planning, &conv, step));
   return step->kernel ? NULL : kiln_conv_plan_direct(planning, &conv, step);
 }
 

@@ -15,20 +15,62 @@ static kiln_status *depthwise_tile(const kiln_tile *tile) {
   const kiln_output output = kiln_epilogue_output(tile->call, conv->activation);
   const float *weights = kiln_weights_matrix(&params->weights, tile, 0);
   kiln_patches input = kiln_conv_patches(conv, tile->call, 0);
-  input.channels = conv->groups;
+  input.channels *= conv->groups;
 
   const size_t width = conv->window.width.output;
   const kiln_range lines = kiln_tile_range(tile, params->lines);
   for (size_t line = lines.begin; line < lines.end; line++) {
     const kiln_output part = kiln_output_at(&output, line * width, 0);
-    tile->kernels->conv->depthwise(&input, line, weights, &part);
-    kiln_output_activate(tile->kernels, &part, width, conv->groups);
+    tile->kernels->conv->depthwise(&input, conv->channels, line, weights, &part);
+    kiln_output_activate(tile->kernels, &part, width, input.channels);
   }
+  return NULL;
+}
+
+typedef struct packing {
+  const kiln_kernels *kernels;
+  const kiln_conv *conv;
+  const float *filters;
+} packing;
+
+static void pack_rounds(const void *argument, void *packed) {
+  const packing *job = argument;
+  const size_t size = job->conv->channels, channels = size * job->conv->groups;
+  const size_t taps = kiln_window_tap_count(&job->conv->window);
+  const size_t padded = kiln_round_up(channels, job->kernels->lanes);
+  const size_t panel = job->kernels->gemm->panel_columns;
+  float *to = packed;
+  for (size_t first = 0; first < padded; first += panel)
+    for (size_t row = 0; row < size * taps; row++)
+      for (size_t c = first; c < KILN_MIN(first + panel, padded); c++) {
+        const size_t filter = c - c % size + (c + 1 + row / taps) % size;
+        *to++ = c < channels ? job->filters[(filter * size + c % size) * taps + row % taps] : 0;
+      }
+}
+
+static kiln_status *plan_rounds(const kiln_planning *planning, const kiln_conv *conv,
+                                kiln_weights *weights) {
+  const size_t rows = conv->channels * weights->depth;
+  const kiln_pack_request request = {
+      .input = 1,
+      .format = "depthwise_rounds_f32",
+      .bytes = kiln_gemm_packed_count(planning->kernels, rows, weights->columns) * sizeof(float),
+      .fill = pack_rounds,
+      .argument = &(packing){planning->kernels, conv, planning->call.in[1].data},
+  };
+  const void *packed;
+  KILN_TRY(planning->pack(planning, &request, &packed));
+  weights->packed = packed;
   return NULL;
 }
 
 kiln_status *kiln_conv_plan_depthwise(const kiln_planning *planning, const kiln_conv *conv,
                                       kiln_step *step) {
+  const size_t size = conv->channels;
+  if (conv->groups == 1 || conv->columns != size || planning->kernels->lanes % size ||
+      conv->prologue || (size > 1 && !kiln_value_is_constant(planning->call.node->inputs[1])))
+    return NULL;
+
   const kiln_window *window = &conv->window;
   const size_t taps = kiln_window_tap_count(window);
   depthwise_params *params = KILN_NEW(planning->arena, depthwise_params, 1);
@@ -38,18 +80,19 @@ kiln_status *kiln_conv_plan_depthwise(const kiln_planning *planning, const kiln_
                                    .members = 1,
                                    .taps = 1,
                                    .depth = taps,
-                                   .columns = conv->groups,
+                                   .columns = conv->groups * size,
                                    .row_stride = 1,
                                    .column_stride = taps};
-  kiln_phase *phase;
-  KILN_TRY(kiln_weights_plan(planning, &params->weights, step, &phase));
+  kiln_phase *phase = step->phases;
+  KILN_TRY(size > 1 ? plan_rounds(planning, conv, &params->weights)
+                    : kiln_weights_plan(planning, &params->weights, step, &phase));
 
   const kiln_call *call = &planning->call;
   const double ns =
       kiln_multiply_ns(planning->kernels, (double)step->multiply_adds) +
       kiln_move_ns((double)(kiln_view_count(&call->in[0]) + kiln_view_count(&call->out[0])));
   *phase = (kiln_phase){depthwise_tile, kiln_tile_count(planning, params->lines, ns)};
-  step->kernel = "conv_depthwise";
+  step->kernel = size > 1 ? "conv_narrow_groups" : "conv_depthwise";
   step->params = params;
   return NULL;
 }
