@@ -1,9 +1,14 @@
 /* The only file that refers to the importers, so that the engine also links without them. */
+#include <string.h>
+
 #include "base/file.h"
 #include "runtime/importer.h"
 #include "runtime/model.h"
 
 static kiln_status *refuse_format(const kiln_source *source) {
+  static const char lfs[] = "version https://git-lfs";
+  if (source->bytes >= strlen(lfs) && memcmp(source->data, lfs, strlen(lfs)) == 0)
+    return kiln_invalid("it is a Git LFS pointer, not the model: run `git lfs pull`");
   kiln_text formats = {0};
   for (const kiln_importer *const *importer = kiln_importers; *importer; importer++)
     kiln_text_printf(&formats, "%s%s", formats.size ? ", " : "", (*importer)->format);
