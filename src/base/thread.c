@@ -3,7 +3,6 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
-#include <time.h>
 
 void kiln_mutex_init(kiln_mutex *mutex) {
   /* Locks are held briefly, so a short spin usually saves the trip to the kernel. */
@@ -14,23 +13,13 @@ void kiln_mutex_lock(kiln_mutex *mutex) { pthread_mutex_lock(&mutex->handle); }
 void kiln_mutex_unlock(kiln_mutex *mutex) { pthread_mutex_unlock(&mutex->handle); }
 
 void kiln_condition_init(kiln_condition *condition) {
-  pthread_condattr_t attributes;
-  pthread_condattr_init(&attributes);
-  pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-  pthread_cond_init(&condition->handle, &attributes);
-  pthread_condattr_destroy(&attributes);
+  *condition = (kiln_condition){PTHREAD_COND_INITIALIZER};
 }
 
 void kiln_condition_destroy(kiln_condition *condition) { pthread_cond_destroy(&condition->handle); }
 
 void kiln_condition_wait(kiln_condition *condition, kiln_mutex *mutex) {
   pthread_cond_wait(&condition->handle, &mutex->handle);
-}
-
-bool kiln_condition_wait_until(kiln_condition *condition, kiln_mutex *mutex, uint64_t deadline_ns) {
-  const struct timespec deadline = {.tv_sec = (time_t)(deadline_ns / 1000000000),
-                                    .tv_nsec = (long)(deadline_ns % 1000000000)};
-  return pthread_cond_timedwait(&condition->handle, &mutex->handle, &deadline) == 0;
 }
 
 void kiln_condition_signal(kiln_condition *condition) { pthread_cond_signal(&condition->handle); }

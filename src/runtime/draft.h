@@ -46,8 +46,9 @@ kiln_status *kiln_draft_steps(kiln_draft *draft);
 /* Lets tensors share storage, gives each its base, offset and pitch, and sizes the block. */
 kiln_status *kiln_draft_storage(kiln_draft *draft);
 
-/* Refuses a stretch that needs `bytes`, if that is more than the run may still take. */
-kiln_status *kiln_draft_check_budget(const kiln_draft *draft, size_t bytes);
+static inline kiln_status *kiln_draft_check_budget(const kiln_draft *draft, size_t bytes) {
+  return kiln_check_run_bytes(draft->request->used_bytes, bytes, draft->request->max_run_bytes);
+}
 
 /* The slot of graph output `port`, if it is wanted and this stretch delivers it. */
 static inline kiln_slot *kiln_draft_result(const kiln_draft *draft, size_t port) {

@@ -205,7 +205,7 @@ static kiln_status *plan_node(walk *w, kiln_draft_step *s) {
   }
   size_t bytes = 0;
   for (int i = 0; i < node->output_count; i++)
-    if (!kiln_size_add(bytes, s->out[i]->bytes, &bytes)) bytes = SIZE_MAX;
+    bytes = kiln_size_add_saturated(bytes, s->out[i]->bytes);
   KILN_TRY(kiln_draft_check_budget(w->draft, bytes));
 
   const bool may_compute =

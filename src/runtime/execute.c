@@ -1,14 +1,7 @@
 /* Takes a run through its plans, one phase at a time. */
-#include <string.h>
-
 #include "runtime/run.h"
 
 static kiln_plan *current_plan(const kiln_run *run) { return run->plans[run->plan_count - 1]; }
-
-static void *address_of(const kiln_run *run, const kiln_plan_operand *operand) {
-  return operand->base == KILN_BASE_NONE ? operand->view.data
-                                         : run->bases[operand->base] + operand->offset;
-}
 
 /* ---- Stretches ---- */
 
@@ -53,7 +46,7 @@ static kiln_status *plan_next_stretch(kiln_run *run) {
   if (!given) return kiln_out_of_memory();
   for (size_t i = 0; i < plan->carried_count; i++) {
     given[i] = plan->carried[i];
-    given[i].operand.view.data = address_of(run, &given[i].operand);
+    given[i].operand.view.data = kiln_run_address(run, &given[i].operand);
     given[i].operand.base = KILN_BASE_NONE;
   }
   kiln_status *status = add_plan(run, given, plan->carried_count);
@@ -61,48 +54,15 @@ static kiln_status *plan_next_stretch(kiln_run *run) {
   return status;
 }
 
-static kiln_status *prepare_output(kiln_run *run, const kiln_result *result) {
-  const kiln_graph *graph = run->model->graph;
-  const kiln_view *view = &result->operand.view;
-  kiln_delivery *delivery = &run->deliveries[result->port];
-  kiln_tensor *tensor = delivery->tensor;
-  *tensor = (kiln_tensor){.name = graph->outputs[result->port].name,
-                          .type = view->type,
-                          .rank = view->rank,
-                          .data = delivery->buffer,
-                          .bytes = kiln_view_bytes(view)};
-  memcpy(tensor->shape, view->shape, sizeof tensor->shape);
-  if (!delivery->buffer) {
-    KILN_TRY(kiln_block_fit(&run->model->blocks, &delivery->storage, tensor->bytes));
-    tensor->data = delivery->storage.data;
-  } else if (tensor->bytes > delivery->buffer_bytes) {
-    return kiln_invalid("the buffer for output '%s' has %zu bytes, but %s %s takes %zu",
-                        tensor->name, delivery->buffer_bytes, kiln_type_name(tensor->type),
-                        kiln_dims_label(tensor->shape, tensor->rank).text, tensor->bytes);
-  }
-  run->bases[kiln_output_base(graph, result->port)] = tensor->data;
-  return NULL;
-}
-
 static kiln_status *begin_stretch(kiln_run *run) {
   const kiln_plan *plan = current_plan(run);
-  for (size_t i = 0; i < plan->result_count; i++) KILN_TRY(prepare_output(run, &plan->results[i]));
+  for (size_t i = 0; i < plan->result_count; i++)
+    KILN_TRY(kiln_output_prepare(run, &plan->results[i]));
   KILN_TRY(kiln_run_push_stretch(run, plan->block_bytes));
   run->bases[KILN_BASE_BLOCK] = run->stretch->block.data;
   run->used_bytes += plan->run_bytes;
   run->next_step = 0;
   return kiln_pool_prepare(run->model->context->pool, &run->job, plan->width, plan->scratch_bytes);
-}
-
-static void deliver_outputs(kiln_run *run) {
-  const kiln_plan *plan = current_plan(run);
-  for (size_t i = 0; i < plan->result_count; i++) {
-    const kiln_result *result = &plan->results[i];
-    const kiln_tensor *tensor = run->deliveries[result->port].tensor;
-    const void *computed = address_of(run, &result->operand);
-    if (computed != tensor->data) memcpy(tensor->data, computed, tensor->bytes);
-    run->wanted[result->port] = false;
-  }
 }
 
 /* ---- Steps ---- */
@@ -115,7 +75,7 @@ static void enter_step(kiln_run *run, const kiln_plan_step *step) {
   const kiln_node *node = step->node;
   for (int i = 0; i < kiln_operand_count(node); i++) {
     run->views[i] = step->operands[i].view;
-    run->views[i].data = address_of(run, &step->operands[i]);
+    run->views[i].data = kiln_run_address(run, &step->operands[i]);
   }
   run->call.node = node;
   run->call.out = run->views + node->input_count;
@@ -143,8 +103,10 @@ static kiln_status *advance(kiln_job *job, uint32_t *tiles) {
   if (!run->plan_count) KILN_TRY(plan_first_stretch(run));
   if (!run->stretch) KILN_TRY(begin_stretch(run));
   while (!(*tiles = (uint32_t)enter_phase(run))) {
-    deliver_outputs(run);
-    if (current_plan(run)->is_last) break;
+    const kiln_plan *plan = current_plan(run);
+    for (size_t i = 0; i < plan->result_count; i++)
+      KILN_TRY(kiln_output_deliver(run, &plan->results[i]));
+    if (plan->is_last) break;
     KILN_TRY(plan_next_stretch(run));
     KILN_TRY(begin_stretch(run));
   }

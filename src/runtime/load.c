@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/float_mode.h"
 #include "runtime/importer.h"
 #include "runtime/model.h"
 
@@ -19,37 +20,40 @@ static kiln_status *refuse_format(const kiln_source *source) {
   return status;
 }
 
-typedef struct import {
+typedef struct reading {
   const kiln_importer *importer;
   const kiln_source *source;
   kiln_graph *graph;
-} import;
+} reading;
 
 static kiln_status *run_importer(void *argument) {
-  const import *i = argument;
-  return i->importer->import(i->source, i->graph);
+  const reading *r = argument;
+  return r->importer->import(r->source, r->graph);
 }
 
-static kiln_status *read_graph(const kiln_context *context, import *i) {
+static kiln_status *read_graph(const kiln_context *context, reading *r) {
   const kiln_importer *const *importer = kiln_importers;
-  while (*importer && !(i->source->bytes && (*importer)->recognises(i->source))) importer++;
-  i->importer = *importer;
-  if (!i->importer) return refuse_format(i->source);
-  KILN_TRY(kiln_graph_create(&context->allocator, &i->graph));
-  return kiln_arena_guard(i->graph->arena, run_importer, i);
+  while (*importer && !(r->source->bytes && (*importer)->recognises(r->source))) importer++;
+  r->importer = *importer;
+  if (!r->importer) return refuse_format(r->source);
+  KILN_TRY(kiln_graph_create(&context->allocator, &r->graph));
+  return kiln_arena_guard(r->graph->arena, run_importer, r);
 }
 
 /* Releases the source's buffer before the passes, so that it goes with its last constant. */
 static kiln_status *load(kiln_context *context, const kiln_source *source,
                          const kiln_model_options *options, kiln_model **out) {
-import i = {.source = source };
-  kiln_status *status = read_graph(context, &i);
+  const kiln_float_mode host_mode = kiln_float_mode_swap(KILN_FLOAT_IEEE);
+  reading r = {.source = source};
+  kiln_status *status = read_graph(context, &r);
   kiln_buffer_release(source->buffer);
-  if (status) {
-    kiln_graph_destroy(i.graph);
-    return status;
-  }
-  return kiln_model_from_graph(context, i.graph, i.importer->format, KILN_RUN_PASSES, options, out);
+  if (status)
+    kiln_graph_destroy(r.graph);
+  else
+    status =
+        kiln_model_from_graph(context, r.graph, r.importer->format, KILN_RUN_PASSES, options, out);
+  kiln_float_mode_swap(host_mode);
+  return status;
 }
 
 kiln_status *kiln_model_load(kiln_context *context, const char *path,

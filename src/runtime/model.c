@@ -40,19 +40,15 @@ static kiln_tensor_info describe_port(const kiln_port *port) {
   return info;
 }
 
-static kiln_status *index_ports(kiln_arena *arena, kiln_port *ports, size_t count,
-                                kiln_map *by_name, const kiln_tensor_info **out) {
+static const kiln_tensor_info *index_ports(kiln_arena *arena, kiln_port *ports, size_t count,
+                                           kiln_map *by_name) {
   kiln_tensor_info *infos = KILN_NEW(arena, kiln_tensor_info, count);
   *by_name = (kiln_map){.arena = arena};
   for (size_t i = count; i-- > 0;) {
     infos[i] = describe_port(&ports[i]);
-    if (infos[i].type == KILN_STRING)
-      return kiln_unsupported("'%s' is a string tensor, and Kiln runs only numeric ones",
-                              ports[i].name);
     kiln_map_put(by_name, ports[i].name, strlen(ports[i].name), &ports[i]);
   }
-  *out = infos;
-  return NULL;
+  return infos;
 }
 
 static size_t constant_bytes(const kiln_value *value) {
@@ -87,13 +83,15 @@ static kiln_status *assemble(void *argument) {
   model->graph = graph;
   model->most_operands = kiln_most_operands(graph);
   model->weight_bytes = count_weight_bytes(graph);
-  model->signature = (kiln_signature){.name = "serving_default",
-                                      .input_count = graph->input_count,
-                                      .output_count = graph->output_count};
-  KILN_TRY(index_ports(graph->arena, graph->inputs, graph->input_count, &model->input_ports,
-                       &model->signature.inputs));
-  return index_ports(graph->arena, graph->outputs, graph->output_count, &model->output_ports,
-                     &model->signature.outputs);
+  model->signature = (kiln_signature){
+      .name = "serving_default",
+      .inputs = index_ports(graph->arena, graph->inputs, graph->input_count, &model->input_ports),
+      .input_count = graph->input_count,
+      .outputs =
+          index_ports(graph->arena, graph->outputs, graph->output_count, &model->output_ports),
+      .output_count = graph->output_count,
+  };
+  return NULL;
 }
 
 kiln_status *kiln_model_from_graph(kiln_context *context, kiln_graph *graph, const char *format,

@@ -11,15 +11,13 @@ kiln_status *kiln_blame_node(kiln_status *status, const kiln_node *node) {
   return kiln_status_wrap(status, "node '%s' (%s)", node->name, node->op->name);
 }
 
-kiln_status *kiln_draft_check_budget(const kiln_draft *draft, size_t bytes) {
-  const kiln_plan_request *request = draft->request;
-  size_t total;
-  if (!kiln_size_add(bytes, request->used_bytes, &total)) total = SIZE_MAX;
-  if (total <= request->max_run_bytes) return NULL;
+kiln_status *kiln_check_run_bytes(size_t used, size_t more, size_t limit) {
+  const size_t total = kiln_size_add_saturated(used, more);
+  if (total <= limit) return NULL;
   return kiln_errorf(KILN_RESOURCE_EXHAUSTED,
                      "these inputs need at least %zu bytes of memory, but the limit for one run "
                      "(max_run_bytes) is %zu",
-                     total, request->max_run_bytes);
+                     total, limit);
 }
 
 static kiln_status *copy_step(kiln_plan *plan, const kiln_draft_step *from, kiln_plan_step *to) {
@@ -48,7 +46,7 @@ static kiln_status *copy_results(const kiln_draft *draft) {
     if (!slot) continue;
     KILN_APPEND(plan->arena, plan->results, plan->result_count,
                 ((kiln_result){port, slot->operand}));
-    if (!kiln_size_add(plan->run_bytes, slot->bytes, &plan->run_bytes)) plan->run_bytes = SIZE_MAX;
+    plan->run_bytes = kiln_size_add_saturated(plan->run_bytes, slot->bytes);
   }
   for (size_t i = 0; i < plan->carried_count; i++) {
     const kiln_slot *slot = draft->slots[plan->carried[i].value->id];

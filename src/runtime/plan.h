@@ -94,6 +94,14 @@ static inline int kiln_operand_count(const kiln_node *node) {
   return node->input_count + node->output_count;
 }
 
+/* SIZE_MAX is past every limit. */
+static inline size_t kiln_size_add_saturated(size_t a, size_t b) {
+  return b < SIZE_MAX - a ? a + b : SIZE_MAX;
+}
+
+/* Refuses a run that has used `used` bytes and needs `more`, if that is past `limit`. */
+kiln_status *kiln_check_run_bytes(size_t used, size_t more, size_t limit);
+
 /* The highest kiln_operand_count of any node. */
 size_t kiln_most_operands(const kiln_graph *graph);
 

@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "ops/registry.h"
 #include "runtime/run.h"
 
 kiln_status *kiln_profile_start(kiln_run *run) {
@@ -25,6 +26,22 @@ static const char *precision_of(kiln_type type) {
   }
 }
 
+/* These read only as much of input 0 as they write, however large it is. */
+static bool only_picks(const kiln_op *op) {
+  return op == &kiln_op_gather || op == &kiln_op_gather_elements || op == &kiln_op_gather_nd ||
+         op == &kiln_op_slice;
+}
+
+static uint64_t bytes_touched(const kiln_plan_step *step) {
+  const kiln_node *node = step->node;
+  if (!step->step.phases[0].run) return 0;
+  uint64_t bytes =
+      kiln_view_bytes(&step->operands[only_picks(node->op) ? node->input_count : 0].view);
+  for (int i = 1; i < kiln_operand_count(node); i++)
+    bytes += kiln_view_bytes(&step->operands[i].view);
+  return bytes;
+}
+
 void kiln_profile_enter(kiln_run *run) {
   const kiln_plan_step *step = run->step;
   const kiln_node *node = step->node;
@@ -41,10 +58,9 @@ void kiln_profile_enter(kiln_run *run) {
                         .precision = precision_of(out->type),
                         .reason = step->step.reason,
                         .rank = out->rank,
-                        .multiply_adds = step->step.multiply_adds};
+                        .multiply_adds = step->step.multiply_adds,
+                        .bytes = bytes_touched(step)};
   memcpy(layer->shape, out->shape, sizeof layer->shape);
-  for (int i = 0; i < kiln_operand_count(node) && step->step.phases[0].run; i++)
-    layer->bytes += kiln_view_bytes(&step->operands[i].view);
   layer->start_ns = kiln_now_ns() - run->start_ns;
 }
 

@@ -42,7 +42,7 @@ static kiln_status *find_port(const side *s, const char *name, size_t position, 
 
 static kiln_status *check_alignment(const char *noun, const char *name, kiln_type type,
                                     const void *data) {
-  const size_t size = kiln_type_size(type);
+  const size_t size = type == KILN_STRING ? _Alignof(kiln_string) : kiln_type_size(type);
   if (size == 0 || (uintptr_t)data % size == 0) return NULL;
   return kiln_invalid("the data of %s '%s' is not aligned: %s needs a multiple of %zu bytes", noun,
                       name, kiln_type_name(type), size);
@@ -80,7 +80,12 @@ static kiln_status *check_input(const kiln_port *port, const kiln_tensor *tensor
                         kiln_dims_label(tensor->shape, tensor->rank).text, bytes);
   if (!bytes) return NULL;
   if (!tensor->data) return kiln_invalid("the data of input '%s' is NULL", name);
-  return check_alignment("input", name, tensor->type, tensor->data);
+  KILN_TRY(check_alignment("input", name, tensor->type, tensor->data));
+  const kiln_string *strings = tensor->data;
+  for (size_t i = 0; tensor->type == KILN_STRING && i < bytes / sizeof *strings; i++)
+    if (strings[i].size && !strings[i].data)
+      return kiln_invalid("the data of string %zu of input '%s' is NULL", i, name);
+  return NULL;
 }
 
 static kiln_status *bind_input(kiln_run *run, size_t index, const kiln_tensor *tensor) {

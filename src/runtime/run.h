@@ -17,6 +17,7 @@ typedef struct kiln_delivery {
   void *buffer;        /* the caller's, if any */
   size_t buffer_bytes;
   kiln_block storage;
+  kiln_block characters; /* of a string tensor */
 } kiln_delivery;
 
 struct kiln_run {
@@ -65,6 +66,11 @@ struct kiln_run {
   bool released;  /* by `done` */
 };
 
+static inline void *kiln_run_address(const kiln_run *run, const kiln_plan_operand *operand) {
+  return operand->base == KILN_BASE_NONE ? operand->view.data
+                                         : run->bases[operand->base] + operand->offset;
+}
+
 /* spares.c */
 
 /* A run with room for any request to `model`, on which it holds a reference. */
@@ -85,6 +91,12 @@ kiln_status *kiln_run_bind(kiln_run *run, const kiln_request *request);
 
 /* Sets up the job of a run that is bound, but for its urgency and its `finish`. */
 void kiln_run_prepare_job(kiln_run *run);
+
+/* output.c */
+
+/* Before and after the stretch that gives the result. */
+kiln_status *kiln_output_prepare(kiln_run *run, const kiln_result *result);
+kiln_status *kiln_output_deliver(kiln_run *run, const kiln_result *result);
 
 /* profile.c */
 

@@ -50,8 +50,10 @@ static kiln_status *create_run(kiln_model *model, kiln_run **out) {
 }
 
 static void destroy_run(kiln_run *run) {
-  for (size_t port = 0; port < run->model->graph->output_count; port++)
+  for (size_t port = 0; port < run->model->graph->output_count; port++) {
     kiln_block_free(&run->model->blocks, &run->deliveries[port].storage);
+    kiln_block_free(&run->model->blocks, &run->deliveries[port].characters);
+  }
   kiln_condition_destroy(&run->settled);
   kiln_mutex_destroy(&run->lock);
   kiln_arena_destroy(run->arena);

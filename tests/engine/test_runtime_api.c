@@ -171,6 +171,32 @@ static void outputs_may_be_inputs_constants_or_each_other(void **state) {
   kiln_run_release(run);
 }
 
+static void string_outputs_outlive_the_inputs(void **state) {
+  const fixture *f = *state;
+  kiln_graph *graph = test_graph();
+  kiln_value *x = test_input(graph, "x", KILN_STRING, TEST_SHAPE(-1));
+  kiln_graph_add_output(graph, "same", test_apply(graph, &kiln_op_identity, TEST_VALUES(x)), NULL);
+  kiln_graph_add_output(graph, "twice",
+                        test_apply_on_axis(graph, &kiln_op_concat, 0, TEST_VALUES(x, x)), NULL);
+  kiln_model *model = test_model(f->context, graph);
+  char word[] = "it’s\0ok";
+  kiln_string words[] = {{NULL, 0}, {word, sizeof word}};
+  const kiln_tensor in = {"x", KILN_STRING, 1, {2}, words, sizeof words};
+  const kiln_request request = test_request(&in, 1);
+  kiln_run *run;
+  test_expect_ok(kiln_model_run(model, &request, &run));
+  memset(word, 0, sizeof word);
+  for (size_t i = 0; i < 2; i++) {
+    const kiln_string *last_two = (const kiln_string *)kiln_run_outputs(run, NULL)[i].data + 2 * i;
+    assert_true(last_two[0].size == 0 && last_two[1].size == sizeof word);
+    assert_memory_equal(last_two[1].data, "it’s\0ok", sizeof word);
+  }
+  kiln_run_release(run);
+  words[0].size = 1;
+  expect_refusal(model, request, "the data of string 0 of input 'x' is NULL");
+  kiln_model_release(model);
+}
+
 static kiln_status *load_with(fixture *f, kiln_model_options options, kiln_model **out) {
   options.struct_size = sizeof options;
   return kiln_model_from_graph(f->context, two_by_two(&f->rng), "", KILN_RUN_PASSES, &options, out);
@@ -400,6 +426,7 @@ int main(void) {
       TEST(bad_outputs_are_named_with_what_was_expected),
       TEST(an_optional_input_falls_back_to_its_constant),
       TEST(outputs_may_be_inputs_constants_or_each_other),
+      TEST(string_outputs_outlive_the_inputs),
       TEST(options_that_do_not_exist_are_refused),
       TEST(a_run_past_the_memory_limit_is_refused_before_allocating),
       TEST(the_profile_tells_what_ran),
