@@ -29,8 +29,8 @@ bool kiln_match_linear(const kiln_node *node, kiln_linear *out) {
   if (!node || node->input_count != 2 || !kiln_is_f32(node->outputs[0])) return false;
   double c;
   const bool leads = !kiln_constant_scalar(node->inputs[1], &c);
-  if (leads && !kiln_constant_scalar(node->inputs[0], &c)) return false;
   kiln_value *x = node->inputs[leads];
+  if (!x || (leads && !kiln_constant_scalar(node->inputs[0], &c))) return false;
   if (node->op == &kiln_op_add) {
     *out = (kiln_linear){x, 1, c};
   } else if (node->op == &kiln_op_sub) {

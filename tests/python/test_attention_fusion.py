@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from onnx import TensorProto
-from sketch import LOWEST, SIZES, Sketch
 
 import oracle
+from sketch import LOWEST, SIZES, Sketch
 
 HEADS, DEPTH = 3, 8
 WIDTH = HEADS * DEPTH

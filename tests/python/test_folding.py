@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 from onnx import TensorProto, numpy_helper
-from sketch import Sketch
 
 import kiln
 import oracle
+from sketch import Sketch
 
 
 def test_constants_are_computed_at_load():

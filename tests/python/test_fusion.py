@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 import pytest
+
 from sketch import Sketch
 
 ROOT_2, ROOT_2_OVER_PI = math.sqrt(2), math.sqrt(2 / math.pi)

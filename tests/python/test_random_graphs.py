@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+
+import oracle
 from sketch import Sketch
 
 SIZES = ({"batch": 1, "sequence": 3}, {"batch": 3, "sequence": 1}, {"batch": 2, "sequence": 5})
@@ -120,4 +122,5 @@ class Grower:
 @pytest.mark.parametrize("seed", range(200))
 def test_random_graph(seed):
     grower = Grower(seed)
-    assert grower.g.layers(*grower.grow(16), sizes=SIZES)
+    model = grower.g.model(*grower.grow(16))
+    oracle.compare(model, *map(grower.g.feed, SIZES))
