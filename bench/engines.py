@@ -42,6 +42,7 @@ def load_onnxruntime(path: Path, inputs: Arrays, threads: int) -> Loaded:
 
 
 def load_openvino(path: Path, inputs: Arrays, threads: int) -> Loaded:
+    import onnx
     import openvino
 
     core = openvino.Core()
@@ -53,13 +54,12 @@ def load_openvino(path: Path, inputs: Arrays, threads: int) -> Loaded:
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_HYPER_THREADING": True,  # or it may use fewer threads than it is given
     }
-    compiled = core.compile_model(model, "CPU", settings)
-    request = compiled.create_infer_request()
-    names = [output.any_name for output in compiled.outputs]
+    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    names = [output.name for output in onnx.load(path).graph.output]
 
     def run(arrays: Arrays) -> Arrays:
         outputs = request.infer(arrays, share_inputs=True, share_outputs=True)
-        return dict(zip(names, outputs.to_tuple(), strict=True))
+        return {name: outputs[name] for name in names}
 
     return run, openvino.__version__.split("-")[0]
 
