@@ -28,17 +28,22 @@ static kiln_lrn_params params_of(const kiln_call *call) {
 static kiln_status *lrn_reference(const kiln_call *call) {
   const kiln_view *x = &call->in[0];
   const kiln_lrn_params params = params_of(call);
-  const size_t stride = kiln_image_strides_of(call->node, x).channel;
-  for (size_t i = 0, count = kiln_view_count(x); i < count; i++) {
-    const size_t c = i / stride % params.channels;
-    const size_t end = KILN_MIN(c + params.after + 1, params.channels);
-    double sum = 0;
-    for (size_t k = c - KILN_MIN(c, params.before); k < end; k++) {
-      const double neighbour = kiln_load_real(x->type, x->data, i - c * stride + k * stride);
-      sum += neighbour * neighbour;
+  const kiln_image image = kiln_image_of(call->node, x);
+  const size_t stride = image.strides.channel;
+  for (size_t pixel = 0; pixel < image.batch * image.pixels; pixel++) {
+    const size_t first =
+        kiln_image_index(image.strides, pixel / image.pixels, 0, pixel % image.pixels);
+    for (size_t c = 0; c < params.channels; c++) {
+      const size_t end = KILN_MIN(c + params.after + 1, params.channels), at = first + c * stride;
+      double sum = 0;
+      for (size_t k = c - KILN_MIN(c, params.before); k < end; k++) {
+        const double neighbour = kiln_load_real(x->type, x->data, first + k * stride);
+        sum += neighbour * neighbour;
+      }
+      const double divisor = pow(params.bias + params.gain * sum, params.beta);
+      kiln_store_real(x->type, call->out[0].data, at,
+                      kiln_load_real(x->type, x->data, at) / divisor);
     }
-    const double divisor = pow(params.bias + params.gain * sum, params.beta);
-    kiln_store_real(x->type, call->out[0].data, i, kiln_load_real(x->type, x->data, i) / divisor);
   }
   return NULL;
 }

@@ -31,12 +31,12 @@ typedef struct kiln_sampled_axis {
   size_t input, output; /* neither is 0 */
   float scale, roi_begin, roi_end;
 
+  bool unchanged;
   /* Output `at` is the sum over t of weights[at * taps + t] * input[sources[at * taps + t]]. */
   size_t taps;
   size_t *sources;
   float *weights;
   bool *outside; /* per output: it takes the extrapolation value instead */
-  bool unchanged;
 } kiln_sampled_axis;
 
 /* Fills in the second half of `axis` from its first. `arena` need not be guarded. */
