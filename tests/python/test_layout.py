@@ -189,3 +189,10 @@ def test_an_input_of_undeclared_rank_is_still_convolved_channels_last(g):
     model.graph.input[0].CopyFrom(helper.make_tensor_value_info(name, TensorProto.FLOAT, None))
     layers = oracle.compare(model, {name: g.normal((1, 8, 5, 5))})
     assert [layer.op for layer in layers] == ["Transpose", "Conv", "Conv", "MaxPool", "Transpose"]
+
+
+def test_an_empty_batch_gives_empty_outputs(g):
+    y = g.conv(shuffle(g, squeeze_and_excite(g, g.batch_norm(g.image()))))
+    model = oracle.load(g.model(g.Resize(g.MaxPool(y, kernel_shape=[2, 2]), None, DOUBLE)))
+    (output,) = model.run(g.feed({"batch": 0, "height": 4, "width": 5})).values()
+    assert output.shape == (0, 8, 6, 8)
