@@ -30,8 +30,8 @@ static kiln_status *norm_infer(const kiln_infer *infer) {
   KILN_TRY(kiln_infer_along_axis(infer, axis_of(node)));
   KILN_TRY(kiln_expect_common_type(infer, node->op == &kiln_op_layer_normalization ? 0 : SCALE,
                                    KILN_FLOATS));
-  for (int i = SCALE; i < node->input_count; i++)
-    if (infer->in[i]) KILN_TRY(kiln_expect_broadcast_to_first(infer, i));
+  KILN_TRY(kiln_expect_broadcast_to_first(infer, SCALE));
+  if (kiln_infer_input(infer, BIAS)) KILN_TRY(kiln_expect_broadcast_to_first(infer, BIAS));
   infer->out[0].type = infer->in[SCALE]->type;
 
   const int64_t stash = kiln_attr_int(node, "stash_type", KILN_FLOAT32);
