@@ -23,6 +23,7 @@ static kiln_status *refuse_format(const kiln_source *source) {
 typedef struct reading {
   const kiln_importer *importer;
   const kiln_source *source;
+  const char *format;
   kiln_graph *graph;
 } reading;
 
@@ -34,8 +35,9 @@ static kiln_status *run_importer(void *argument) {
 static kiln_status *read_graph(const kiln_context *context, reading *r) {
   const kiln_importer *const *importer = kiln_importers;
   while (*importer && !(r->source->bytes && (*importer)->recognises(r->source))) importer++;
+  if (!*importer) return refuse_format(r->source);
   r->importer = *importer;
-  if (!r->importer) return refuse_format(r->source);
+  r->format = r->importer->format;
   KILN_TRY(kiln_graph_create(&context->allocator, &r->graph));
   return kiln_arena_guard(r->graph->arena, run_importer, r);
 }
@@ -50,8 +52,7 @@ static kiln_status *load(kiln_context *context, const kiln_source *source,
   if (status)
     kiln_graph_destroy(r.graph);
   else
-    status =
-        kiln_model_from_graph(context, r.graph, r.importer->format, KILN_RUN_PASSES, options, out);
+    status = kiln_model_from_graph(context, r.graph, r.format, KILN_RUN_PASSES, options, out);
   kiln_float_mode_swap(host_mode);
   return status;
 }

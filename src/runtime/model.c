@@ -95,12 +95,12 @@ static kiln_status *assemble(void *argument) {
 }
 
 kiln_status *kiln_model_from_graph(kiln_context *context, kiln_graph *graph, const char *format,
-                                   kiln_passes passes, const kiln_model_options *given,
+                                   kiln_passes passes, const kiln_model_options *options,
                                    kiln_model **out) {
   *out = NULL;
-  kiln_model_options options;
+  kiln_model_options checked;
   assembly a = {graph, passes};
-  kiln_status *status = kiln_model_options_read(context, given, &options);
+  kiln_status *status = kiln_model_options_read(context, options, &checked);
   if (!status) status = kiln_arena_guard(graph->arena, assemble, &a);
   if (status) {
     kiln_graph_destroy(graph);
@@ -110,7 +110,7 @@ kiln_status *kiln_model_from_graph(kiln_context *context, kiln_graph *graph, con
   model->references = 1;
   model->context = context;
   model->format = format;
-  model->max_run_bytes = options.max_run_bytes;
+  model->max_run_bytes = checked.max_run_bytes;
   model->blocks.allocator = &context->allocator;
   kiln_mutex_init(&model->lock);
   kiln_plan_cache_init(&model->plans);
