@@ -82,16 +82,16 @@ static bool transpose_while_packing(kiln_rewriter *rw, kiln_node *node) {
   return kiln_replace(rw, y, b);
 }
 
-static double multiply_adds(const kiln_node *node) {
-  const double outputs = (double)kiln_element_count(node->outputs[0]);
-  if (node->op == &kiln_op_matmul) return outputs * (double)kiln_size(node->inputs[0], -1).value;
+static size_t multiply_adds_per_element(const kiln_node *node) {
+  if (node->op == &kiln_op_matmul) return (size_t)kiln_size(node->inputs[0], -1).value;
   if (node->op != &kiln_op_conv && node->op != &kiln_op_conv_transpose) return 0;
   const kiln_view weights = kiln_view_of(&node->inputs[1]->fact);
-  return outputs * (double)kiln_view_span(&weights, 1, weights.rank);
+  return kiln_view_span(&weights, 1, weights.rank);
 }
 
 /* Takes the size of the node's results from the pass's budget, if they are worth it. */
 static bool afford(kiln_rewriter *rw, const kiln_node *node) {
+  const double depth = (double)multiply_adds_per_element(node);
   size_t read = 0, written = 0, bytes = 0;
   for (int i = 0; i < node->input_count; i++) {
     if (node->inputs[i]) read += kiln_element_count(node->inputs[i]);
@@ -105,7 +105,7 @@ static bool afford(kiln_rewriter *rw, const kiln_node *node) {
   }
   if (written > read && bytes > MAX_INFLATED_BYTES) return false;
   const double rate = kiln_is_f32(node->outputs[0]) ? MULTIPLY_ADDS_PER_BYTE : 1;
-  const double cost = (double)bytes + multiply_adds(node) / rate;
+  const double cost = (double)bytes + (double)written * depth / rate;
   if (cost > (double)rw->foldable_bytes) return false;
   rw->foldable_bytes -= (size_t)cost;
   return true;
