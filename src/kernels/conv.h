@@ -31,7 +31,7 @@ typedef struct kiln_winograd_kernels {
                  const kiln_output *output, size_t image_width, size_t rows, size_t columns);
 } kiln_winograd_kernels;
 
-enum { KILN_WINOGRAD_FORMS = 3, KILN_WINOGRAD_MAX_SIDE = 8 };
+enum { KILN_WINOGRAD_FORMS = 2, KILN_WINOGRAD_MAX_SIDE = 6 };
 
 typedef struct kiln_conv_kernels {
   /* Copies a block of the patches. May write up to a vector past the end of each row. */
@@ -47,7 +47,7 @@ typedef struct kiln_conv_kernels {
    * `channels` for each tap of each of the window's outputs. Of the epilogue, only bias applies. */
   void (*collect)(const kiln_window *window, const float *sent, size_t channels, size_t line,
                   const kiln_output *output);
-  const kiln_winograd_kernels *winograd; /* F(2x2,3x3), F(4x4,3x3) and F(6x6,3x3) */
+  const kiln_winograd_kernels *winograd; /* F(2x2,3x3) and F(4x4,3x3) */
 } kiln_conv_kernels;
 
 #endif

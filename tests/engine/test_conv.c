@@ -1,7 +1,7 @@
 #include "linear_cases.h"
 
-/* The transforms amplify rounding, most of all in F(6x6,3x3). */
-#define WINOGRAD_TOLERANCE ((test_tolerance){.absolute = 5e-5})
+/* The transforms amplify rounding. */
+#define WINOGRAD_TOLERANCE ((test_tolerance){.absolute = 1e-5})
 
 typedef struct conv_case {
   int axes;
@@ -165,7 +165,7 @@ static void winograd(void **state) {
       {square(1, 15, 16, 35, 33, 3, 1), "winograd_f4"},
       {square(2, 11, 22, 33, 35, 3, 0), "winograd_f*"},
       {square(1, 9, 10, 48, 40, 3, 2), "winograd_f*"},
-      {square(1, 29, 30, 30, 33, 3, 1), "winograd_f6"},
+      {square(1, 29, 30, 30, 33, 3, 1), "winograd_f4"},
   };
   for (size_t i = 0; i < KILN_COUNT(cases); i++)
     check(&cases[i].shape, TEST_CONSTANT, false, cases[i].kernel, &rng);

@@ -7,9 +7,10 @@
 
 enum { MAX_SIDE = KILN_WINOGRAD_MAX_SIDE, MAX_PAIRS = MAX_SIDE / 2 - 1 };
 
-/* Chosen for small rounding error. All coefficients that follow from them are exact in float32. */
+/* The sixteenths with the least rounding error: under half that of the usual 1 and 2. At its best
+ * points, F(6x6,3x3) would round four times as much again, and be only 5 to 10% faster. */
 KILN_INLINE float point(size_t m, size_t pair) {
-  static const float points[MAX_PAIRS][MAX_PAIRS] = {{1}, {0.625f, 1.5f}, {0.5f, 1, 2}};
+  static const float points[MAX_PAIRS][MAX_PAIRS] = {{1}, {0.625f, 1.5f}};
   return points[m / 2 - 1][pair];
 }
 
@@ -241,10 +242,8 @@ KILN_INLINE void transform_output(size_t m, output_tile tile, size_t channels) {
   }
 DEFINE(2)
 DEFINE(4)
-DEFINE(6)
 
 const kiln_winograd_kernels KILN_ISA(kiln_winograd)[KILN_WINOGRAD_FORMS] = {
     {2, 4, filters_2, input_2, output_2},
     {4, 6, filters_4, input_4, output_4},
-    {6, 8, filters_6, input_6, output_6},
 };

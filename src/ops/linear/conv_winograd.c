@@ -186,8 +186,7 @@ kiln_status *kiln_conv_plan_winograd(const kiln_planning *planning, const kiln_c
     return NULL;
   }
 
-  static const char *const names[KILN_WINOGRAD_FORMS] = {"winograd_f2", "winograd_f4",
-                                                         "winograd_f6"};
+  static const char *const names[KILN_WINOGRAD_FORMS] = {"winograd_f2", "winograd_f4"};
   const char *name = NULL;
   winograd_params best = {0};
   double best_ns = direct_ns(kernels, conv);
