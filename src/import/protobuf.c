@@ -49,7 +49,7 @@ static kiln_status *read_length(reader *in, const uint8_t *field, const char *na
   if (wire == PROTOBUF_C_WIRE_TYPE_VARINT || wire == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED) {
     if (!read_varint(in, length))
       return damaged(in, field, name,
-                     in->at == in->end_of_data ? "is truncated" : "has a malformed number");
+                     in->at == in->end_of_data ? "is truncated: expected a number" : "has a malformed number");
     if (wire == PROTOBUF_C_WIRE_TYPE_VARINT) *length = 0;
   } else if (wire != PROTOBUF_C_WIRE_TYPE_32BIT && wire != PROTOBUF_C_WIRE_TYPE_64BIT) {
     return damaged(in, field, name, "has no valid wire type");
@@ -72,7 +72,7 @@ static kiln_status *check_message(reader in, const ProtobufCMessageDescriptor *t
     if (!read_varint(&in, &tag) || tag < 8 || tag > UINT32_MAX)
       return kiln_invalid(
           "byte %td %s", begin - in.start,
-          in.at == in.end_of_data ? "begins a truncated field" : "does not begin a field");
+          in.at == in.end_of_data ? "is truncated: expected the rest of a field" : "does not begin a field");
     const ProtobufCFieldDescriptor *field =
         protobuf_c_message_descriptor_get_field(type, (unsigned)(tag >> 3));
     const unsigned wire = tag & 7;

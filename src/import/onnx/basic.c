@@ -79,17 +79,25 @@ static bool is_row(const kiln_shape *c, const kiln_shape *b, bool trans_b) {
          kiln_dim_equal(c->dims[c->rank - 1], b->dims[!trans_b]);
 }
 
+static kiln_value *swap_last_axes(kiln_onnx_op *op, kiln_value *x) {
+  const int rank = KILN_MAX(x->fact.shape.rank, 2);
+  int64_t order[KILN_MAX_RANK];
+  for (int i = 0; i < rank; i++) order[i] = i < rank - 2 ? i : 2 * rank - 3 - i;
+  return kiln_onnx_transpose(op, x, order, rank);
+}
+
 static void lower_gemm(kiln_onnx_op *op) {
   const kiln_node *node = &op->node;
   const float alpha = kiln_attr_float(node, "alpha", 1), beta = kiln_attr_float(node, "beta", 1);
   const bool trans_b = kiln_attr_int(node, "transB", 0) != 0;
   kiln_value *a = node->inputs[0], *b = node->inputs[1],
              *c = beta == 0 ? NULL : kiln_node_input(node, 2);
-  if (a->fact.shape.rank != KILN_UNKNOWN_RANK) kiln_onnx_has_rank(op, a, "A", 2, 2);
+  const int rank = a->fact.shape.rank;
   if (b->fact.shape.rank != KILN_UNKNOWN_RANK) kiln_onnx_has_rank(op, b, "B", 2, 2);
-  if (c && c->fact.shape.rank != KILN_UNKNOWN_RANK) kiln_onnx_has_rank(op, c, "C", 0, 2);
+  if (c && c->fact.shape.rank != KILN_UNKNOWN_RANK && rank != KILN_UNKNOWN_RANK)
+    kiln_onnx_has_rank(op, c, "C", 0, rank);
 
-  if (kiln_attr_int(node, "transA", 0)) a = kiln_onnx_transpose(op, a, (const int64_t[]){1, 0}, 2);
+  if (kiln_attr_int(node, "transA", 0) && rank != 1) a = swap_last_axes(op, a);
   if (c) c = scaled(op, c, beta);
   const kiln_attr *attrs = trans_b ? INT_ATTR("transB", 1) : NULL;
   if (c && alpha == 1 && is_row(&c->fact.shape, &b->fact.shape, trans_b)) {
