@@ -13,17 +13,18 @@ FOLDER = Path(onnx.__file__).parent / "backend/test/data/light"
 NAMES = "bvlc_alexnet densenet121 inception_v1 inception_v2 resnet50 shufflenet squeezenet vgg19 zfnet512"
 
 
-def random_weights(rng, shape, reader, position):
+def random_weights(rng, shape, reader, position, gain):
     """Scaled so that activations neither vanish nor saturate the final softmax."""
     if reader.op_type in ("Conv", "Gemm", "Reshape") and np.prod(shape[1:]) > 1:
         fan_in = shape[-1] if reader.op_type == "Reshape" else np.prod(shape[1:])
-        return (rng.random(shape, np.float32) - np.float32(0.5)) * np.float32((12 / fan_in) ** 0.5)
+        return (rng.random(shape, np.float32) - np.float32(0.5)) * np.float32((12 * gain / fan_in) ** 0.5)
     is_scale = reader.op_type == "Mul" or (reader.op_type == "BatchNormalization" and position in (1, 4))
     return rng.uniform(*((0.8, 1.2) if is_scale else (-0.05, 0.05)), shape).astype(np.float32)
 
 
 def randomize(model, rng):
     graph = model.graph
+    gain = 1 if any(node.op_type == "Sum" for node in graph.node) else 2
     constants = {tensor.name: tensor for tensor in graph.initializer}
     readers = {name: (node, i) for node in graph.node for i, name in enumerate(node.input)}
     for node in [node for node in graph.node if node.op_type == "ConstantOfShape"]:
@@ -32,7 +33,7 @@ def randomize(model, rng):
         if reader.op_type == "Unsqueeze":
             reader, position = readers[reader.output[0]]
         shape = tuple(numpy_helper.to_array(constants[node.input[0]]))
-        weights = random_weights(rng, shape, reader, position)
+        weights = random_weights(rng, shape, reader, position, gain)
         graph.initializer.append(numpy_helper.from_array(weights, name))
         graph.input.append(onnx.helper.make_tensor_value_info(name, 1, weights.shape))
         graph.node.remove(node)

@@ -42,6 +42,11 @@ OLD_FORMS = [
     (10, "s = Constant<value=float[4]{1,1,0.6,1.5}>() y = Resize(x, s)"),
     (10, 's = Constant<value=float[4]{1,1,0.6,2}>() y = Resize<mode="linear">(x, s)'),
     (11, "e = Constant<value=float[0]{}>() s = Shape(x) y = Resize(x, e, e, s)"),
+    (
+        19,
+        """y = AveragePool<kernel_shape=[2,2], dilations=[2,2], strides=[2,2], ceil_mode=1,
+                           count_include_pad=1>(x)""",
+    ),
     (7, "y, mask = Dropout<ratio=0.3>(x)"),
     (12, "d, mask = Dropout(x) y = Where(mask, d, x)"),
     (8, "y = Sum(x, x, x)"),

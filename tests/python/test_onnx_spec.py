@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -26,12 +27,15 @@ LIMITS = [
     "is a string tensor",
 ]
 
-# These ask for the rounding of one particular formula.
+# docs/models.md lists these too.
 KNOWN_DIFFERENCES = {
     "logsoftmax_small_log_probability_(float32|float64|float16.*expanded)": (
         "gives 0 for a log-probability that is below the type's epsilon"
     ),
     "attention_4d_causal_fp16": "differs by two float16 steps in about 1% of elements",
+    "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
+        "like ONNX Runtime, does not count the part of a window that is beyond the padding"
+    ),
 }
 
 
@@ -79,3 +83,17 @@ def test_case(case):
         got = model.run({i.name: as_array(x) for i, x in zip(graph.input, inputs, strict=True)})
         for info, want in zip(graph.output, outputs, strict=True):
             check(got[info.name], as_array(want), case)
+
+
+def is_supported(operator):
+    graph = onnx.helper.make_graph([onnx.helper.make_node(operator, [], ["y"])], "g", [], [])
+    with pytest.raises(kiln.KilnError) as caught:
+        oracle.load(onnx.helper.make_model(graph))
+    return LIMITS[0] not in str(caught.value)
+
+
+def test_the_manual_lists_exactly_the_supported_operators():
+    manual = (Path(__file__).parents[2] / "docs/models.md").read_text()
+    table = manual.split("| Family |")[1].split("##")[0]
+    standard = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}
+    assert set(re.findall(r"`(\w+)`", table)) == set(filter(is_supported, standard))
