@@ -48,8 +48,9 @@ static kiln_status *read_length(reader *in, const uint8_t *field, const char *na
   *length = wire == PROTOBUF_C_WIRE_TYPE_32BIT ? 4 : 8;
   if (wire == PROTOBUF_C_WIRE_TYPE_VARINT || wire == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED) {
     if (!read_varint(in, length))
-      return damaged(in, field, name,
-                     in->at == in->end_of_data ? "is truncated: expected a number" : "has a malformed number");
+      return damaged(
+          in, field, name,
+          in->at == in->end_of_data ? "is truncated: expected a number" : "has a malformed number");
     if (wire == PROTOBUF_C_WIRE_TYPE_VARINT) *length = 0;
   } else if (wire != PROTOBUF_C_WIRE_TYPE_32BIT && wire != PROTOBUF_C_WIRE_TYPE_64BIT) {
     return damaged(in, field, name, "has no valid wire type");
@@ -70,9 +71,9 @@ static kiln_status *check_message(reader in, const ProtobufCMessageDescriptor *t
     const uint8_t *const begin = in.at;
     uint64_t tag, length;
     if (!read_varint(&in, &tag) || tag < 8 || tag > UINT32_MAX)
-      return kiln_invalid(
-          "byte %td %s", begin - in.start,
-          in.at == in.end_of_data ? "is truncated: expected the rest of a field" : "does not begin a field");
+      return kiln_invalid("byte %td %s", begin - in.start,
+                          in.at == in.end_of_data ? "is truncated: expected the rest of a field"
+                                                  : "does not begin a field");
     const ProtobufCFieldDescriptor *field =
         protobuf_c_message_descriptor_get_field(type, (unsigned)(tag >> 3));
     const unsigned wire = tag & 7;

@@ -93,14 +93,22 @@ typedef struct sample {
 static sample combine(int64_t operation, sample a, sample b) {
   const double x = a.value, y = b.value;
   switch (operation) {
-    case 0: return (sample){ADD(a.dim, b.dim), x + y};
-    case 1: return (sample){SUB(a.dim, b.dim), x - y};
-    case 2: return (sample){MUL(a.dim, b.dim), x * y};
-    case 3: return (sample){DIV(a.dim, b.dim), floor(x / y)};
-    case 4: return (sample){kiln_dim_div_up(symbols, a.dim, b.dim), ceil(x / y)};
-    case 5: return (sample){LEAST(a.dim, b.dim), fmin(x, y)};
-    case 6: return (sample){MOST(a.dim, b.dim), fmax(x, y)};
-    default: return (sample){BROADCAST(a.dim, b.dim), x == 1 ? y : x == y || y == 1 ? x : NAN};
+    case 0:
+      return (sample){ADD(a.dim, b.dim), x + y};
+    case 1:
+      return (sample){SUB(a.dim, b.dim), x - y};
+    case 2:
+      return (sample){MUL(a.dim, b.dim), x * y};
+    case 3:
+      return (sample){DIV(a.dim, b.dim), floor(x / y)};
+    case 4:
+      return (sample){kiln_dim_div_up(symbols, a.dim, b.dim), ceil(x / y)};
+    case 5:
+      return (sample){LEAST(a.dim, b.dim), fmin(x, y)};
+    case 6:
+      return (sample){MOST(a.dim, b.dim), fmax(x, y)};
+    default:
+      return (sample){BROADCAST(a.dim, b.dim), x == 1 ? y : x == y || y == 1 ? x : NAN};
   }
 }
 
@@ -111,7 +119,8 @@ static void test_random_expressions_equal_plain_arithmetic(void **state) {
   for (int round = 0; round < 4000; round++) {
     int64_t bindings[3];
     for (int i = 0; i < 3; i++) bindings[i] = TEST_PICK(&rng, 0, 1, 1, 2, 3, 7, 12, 33);
-    sample pool[24] = {{batch, (double)bindings[0]}, {n, (double)bindings[1]}, {m, (double)bindings[2]}};
+    sample pool[24] = {
+        {batch, (double)bindings[0]}, {n, (double)bindings[1]}, {m, (double)bindings[2]}};
     int64_t count = 3;
     for (; count < 6; count++) {
       const int64_t number = test_random_int(&rng, -3, 8);
@@ -128,7 +137,8 @@ static void test_random_expressions_equal_plain_arithmetic(void **state) {
       const bool evaluable = kiln_dim_evaluable(made.dim);
       if ((evaluable && !kiln_dim_evaluate(made.dim, bindings, &got)) || got != want ||
           want < kiln_dim_lower_bound(made.dim) || want > kiln_dim_upper_bound(made.dim))
-        test_fail("round %d: %s from %s and %s should be %g", round, kiln_dim_label(made.dim).text, kiln_dim_label(a.dim).text, kiln_dim_label(b.dim).text, made.value);
+        test_fail("round %d: %s from %s and %s should be %g", round, kiln_dim_label(made.dim).text,
+                  kiln_dim_label(a.dim).text, kiln_dim_label(b.dim).text, made.value);
       compared += evaluable && !kiln_dim_known(made.dim);
     }
   }

@@ -90,8 +90,13 @@ static void test_reals_saturate_into_integers(void **state) {
     double real;
     int64_t want;
   } cases[] = {
-      {KILN_INT8, -1.9, -1}, {KILN_INT8, 200, 127}, {KILN_UINT8, -3, 0}, {KILN_INT32, NAN, 0},
-      {KILN_INT64, -INFINITY, INT64_MIN}, {KILN_UINT64, 1e30, -1}, {KILN_BOOL, 0.5, 1},
+      {KILN_INT8, -1.9, -1},
+      {KILN_INT8, 200, 127},
+      {KILN_UINT8, -3, 0},
+      {KILN_INT32, NAN, 0},
+      {KILN_INT64, -INFINITY, INT64_MIN},
+      {KILN_UINT64, 1e30, -1},
+      {KILN_BOOL, 0.5, 1},
   };
   for (size_t i = 0; i < KILN_COUNT(cases); i++) {
     void *element = test_malloc(sizeof(int64_t));

@@ -17,8 +17,12 @@ def random_weights(rng, shape, reader, position, gain):
     """Scaled so that activations neither vanish nor saturate the final softmax."""
     if reader.op_type in ("Conv", "Gemm", "Reshape") and np.prod(shape[1:]) > 1:
         fan_in = shape[-1] if reader.op_type == "Reshape" else np.prod(shape[1:])
-        return (rng.random(shape, np.float32) - np.float32(0.5)) * np.float32((12 * gain / fan_in) ** 0.5)
-    is_scale = reader.op_type == "Mul" or (reader.op_type == "BatchNormalization" and position in (1, 4))
+        return (rng.random(shape, np.float32) - np.float32(0.5)) * np.float32(
+            (12 * gain / fan_in) ** 0.5
+        )
+    is_scale = reader.op_type == "Mul" or (
+        reader.op_type == "BatchNormalization" and position in (1, 4)
+    )
     return rng.uniform(*((0.8, 1.2) if is_scale else (-0.05, 0.05)), shape).astype(np.float32)
 
 

@@ -23,7 +23,8 @@ static void release(void *user, void *block, size_t bytes) {
 static void test_each_failure_is_a_status_and_leaks_nothing(void **state) {
   (void)state;
   kiln_buffer *file;
-  test_expect_ok(kiln_file_read(&kiln_system_allocator, "examples/digits/digits.onnx", 0, KILN_TO_END, &file));
+  test_expect_ok(
+      kiln_file_read(&kiln_system_allocator, "examples/digits/digits.onnx", 0, KILN_TO_END, &file));
   const kiln_source source = {.data = kiln_buffer_data(file), .bytes = kiln_buffer_size(file)};
   size_t allowed = 0;
   for (bool loaded = false; !loaded; allowed++) {

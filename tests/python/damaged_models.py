@@ -3,6 +3,7 @@
 import random
 
 import numpy as np
+
 from onnx_text import function, parse
 
 

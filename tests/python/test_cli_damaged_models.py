@@ -3,6 +3,7 @@
 import subprocess
 
 import numpy as np
+
 from damaged_models import flipped, small_model
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from onnx_text import function, parse, random_inputs
 
 import oracle
+from onnx_text import function, parse, random_inputs
 
 IMAGE = "(float[n,4,5,6] x) => (y)"
 RNG = np.random.default_rng(0)
@@ -53,10 +53,24 @@ OLD_FORMS = [
     (8, "r = Relu(x) y = Mean(x, r, x)"),
     (9, "y = MeanVarianceNormalization<axes=[2,3]>(x)"),
     (9, "i = ArgMax<axis=3>(x) u = ReduceMin<axes=[3]>(x) y = Scatter<axis=3>(x, i, u)"),
-    (16, 's = Constant<value_ints=[0,5,12,2]>() g = Reshape(x, s) y = GridSample<mode="bicubic">(x, g)'),
+    (
+        16,
+        's = Constant<value_ints=[0,5,12,2]>() g = Reshape(x, s) y = GridSample<mode="bicubic">(x, g)',
+    ),
     *(
         (11, f"a = Abs(x) y = Reduce{kind}<axes=[1,-1], keepdims=0>(a)")
-        for kind in "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare".split()
+        for kind in [
+            "L1",
+            "L2",
+            "LogSum",
+            "LogSumExp",
+            "Max",
+            "Mean",
+            "Min",
+            "Prod",
+            "Sum",
+            "SumSquare",
+        ]
     ),
 ]
 
@@ -168,7 +182,11 @@ def test_if_on_a_fixed_size_takes_its_branch(size):
 
 def test_functions_pass_attributes_defaults_and_optional_inputs():
     text = f"{IMAGE} {{ a = local.Outer<slope=0.5>(x) y = local.Outer(a) }}"
-    text += function("Outer <slope: float = 0.25> (x) => (y) { y = local.Inner<a: float = @slope>(x) }")
-    text += function("Inner <a> (x, low) => (y) { t = LeakyRelu<alpha: float = @a>(x) y = Clip(t, low) }")
+    text += function(
+        "Outer <slope: float = 0.25> (x) => (y) { y = local.Inner<a: float = @slope>(x) }"
+    )
+    text += function(
+        "Inner <a> (x, low) => (y) { t = LeakyRelu<alpha: float = @a>(x) y = Clip(t, low) }"
+    )
     layers = compare(parse(18, text))
     assert "a/y/t" in [source for layer in layers for source in layer.sources]

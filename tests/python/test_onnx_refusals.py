@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from damaged_models import flipped, small_model
-from onnx_text import function, parse
 
 import kiln
 import oracle
+from damaged_models import flipped, small_model
+from onnx_text import function, parse
 
 
 def refusal(source):
@@ -61,7 +61,9 @@ def test_recursive_function():
 
 
 def test_functions_that_expand_exponentially():
-    text = "(float[2] x) => (y) { y = local.F40(x) }" + function("F0 (x) => (y) { y = Identity(x) }")
+    text = "(float[2] x) => (y) { y = local.F40(x) }" + function(
+        "F0 (x) => (y) { y = Identity(x) }"
+    )
     for i in range(40):
         text += function(f"F{i + 1} (x) => (y) {{ t = local.F{i}(x) y = local.F{i}(t) }}")
     assert "too large a graph" in refusal(parse(18, text))

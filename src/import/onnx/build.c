@@ -78,9 +78,9 @@ static kiln_node *begin(kiln_onnx_op *op, const char *type, kiln_value *const *i
                         int input_count, int output_count) {
   const kiln_op *descriptor = kiln_op_find(type);
   if (!descriptor) kiln_onnx_failed(op, kiln_unsupported("operator %s is not supported", type));
-  if (kiln_onnx_failed(
-          op, kiln_onnx_spend(op->scope->import, (size_t)input_count + (size_t)output_count)))
-    return NULL;
+  const size_t cost =
+      (size_t)input_count + (size_t)output_count + kiln_onnx_name_cost(op->node.name);
+  if (kiln_onnx_failed(op, kiln_onnx_spend(op->scope->import, cost))) return NULL;
   const bool principal = kiln_onnx_is(type, op->message->op_type);
   const char *name =
       principal ? op->node.name

@@ -61,12 +61,19 @@ static int count_named(char *const *names, size_t count) {
   return (int)count;
 }
 
+static size_t cost_of(const onnx_node *node) {
+  size_t cost = 1 + kiln_onnx_name_cost(node->name) + kiln_onnx_name_cost(node->op_type) +
+                kiln_onnx_name_cost(node->domain) + kiln_onnx_name_cost(node->overload);
+  for (size_t i = 0; i < node->n_input; i++) cost += 1 + kiln_onnx_name_cost(node->input[i]);
+  for (size_t i = 0; i < node->n_output; i++) cost += 1 + kiln_onnx_name_cost(node->output[i]);
+  return cost + node->n_attribute;
+}
+
 static kiln_status *read_operands(kiln_onnx_op *op) {
   const onnx_node *message = op->message;
   kiln_onnx_import *import = op->scope->import;
   kiln_node *node = &op->node;
-  KILN_TRY(
-      kiln_onnx_spend(import, 1 + message->n_input + message->n_output + message->n_attribute));
+  KILN_TRY(kiln_onnx_spend(import, cost_of(message)));
   node->input_count = count_named(message->input, message->n_input);
   /* The number of Split's outputs is an argument, whether or not they are named. */
   node->output_count = kiln_onnx_is(message->op_type, "Split")
@@ -120,7 +127,11 @@ static kiln_status *convert_node(kiln_onnx_scope *scope, const onnx_node *messag
 }
 
 kiln_status *kiln_onnx_convert(kiln_onnx_scope *scope, onnx_node **nodes, size_t count) {
-  KILN_TRY(kiln_onnx_sort(scope->import->scratch, nodes, count));
+  kiln_onnx_import *import = scope->import;
+  if (!kiln_onnx_recall(&import->sorted, nodes)) {
+    KILN_TRY(kiln_onnx_sort(import->scratch, nodes, count));
+    kiln_onnx_remember(&import->sorted, nodes, nodes);
+  }
   for (size_t i = 0; i < count; i++) KILN_TRY(convert_node(scope, nodes[i]));
   return NULL;
 }

@@ -32,6 +32,7 @@ typedef struct kiln_onnx_import {
   kiln_protobuf file;
   kiln_map functions; /* by domain, name and overload */
   kiln_map constants; /* by the address of their message, so a function's are read once */
+  kiln_map sorted;    /* lists of nodes, by their address */
   size_t budget;      /* of values and attribute elements that may still be made */
   size_t sparse_bytes;
 } kiln_onnx_import;
@@ -55,6 +56,13 @@ static inline void *kiln_onnx_get(const kiln_map *map, const char *name) {
 }
 static inline void kiln_onnx_put(kiln_map *map, const char *name, void *value) {
   kiln_map_put(map, name, strlen(name), value);
+}
+/* The same two, for maps whose keys are addresses. */
+static inline void *kiln_onnx_recall(const kiln_map *map, const void *address) {
+  return kiln_map_get(map, &address, sizeof address);
+}
+static inline void kiln_onnx_remember(kiln_map *map, const void *address, void *value) {
+  kiln_map_put(map, kiln_arena_copy(map->arena, &address, sizeof address), sizeof address, value);
 }
 
 /* tensor.c */
@@ -96,6 +104,8 @@ kiln_status *kiln_onnx_look_up(const kiln_onnx_scope *scope, const char *name, k
 
 /* Counts work that the file's size does not bound, and refuses a model that expands too far. */
 kiln_status *kiln_onnx_spend(kiln_onnx_import *import, size_t amount);
+/* What keeping or hashing a name is charged: nothing, unless it is very long. */
+static inline size_t kiln_onnx_name_cost(const char *name) { return strlen(name) / 256; }
 kiln_status *kiln_onnx_convert(kiln_onnx_scope *scope, onnx_node **nodes, size_t count);
 
 #endif

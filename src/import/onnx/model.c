@@ -134,7 +134,7 @@ static kiln_status *import_model(const kiln_source *source, kiln_graph *graph) {
   kiln_onnx_import import = {
       .source = source, .graph = graph, .budget = EXPANSION_ALLOWANCE + source->bytes};
   KILN_TRY(kiln_arena_create(kiln_arena_allocator(graph->arena), &import.scratch));
-  import.functions.arena = import.constants.arena = import.scratch;
+  import.functions.arena = import.constants.arena = import.sorted.arena = import.scratch;
   /* The graph's guard is the outer one, so the scratch arena is freed whichever runs dry. */
   kiln_status *status = kiln_arena_guard(graph->arena, guard_scratch, &import);
   kiln_arena_destroy(import.scratch);

@@ -130,21 +130,12 @@ static kiln_status *read_dense(kiln_onnx_import *import, const onnx_tensor *tens
   return NULL;
 }
 
-static kiln_value *recall(const kiln_onnx_import *import, const void *message) {
-  return kiln_map_get(&import->constants, &message, sizeof message);
-}
-
-static void remember(kiln_onnx_import *import, const void *message, kiln_value *value) {
-  kiln_map_put(&import->constants, kiln_arena_copy(import->scratch, &message, sizeof message),
-               sizeof message, value);
-}
-
 kiln_status *kiln_onnx_read_tensor(kiln_onnx_import *import, const onnx_tensor *tensor,
                                    kiln_value **out) {
-  *out = recall(import, tensor);
+  *out = kiln_onnx_recall(&import->constants, tensor);
   if (*out) return NULL;
   KILN_TRY(read_dense(import, tensor, out));
-  remember(import, tensor, *out);
+  kiln_onnx_remember(&import->constants, tensor, *out);
   return NULL;
 }
 
@@ -172,7 +163,7 @@ static kiln_status *scatter(const kiln_view *values, const kiln_view *indices,
 
 kiln_status *kiln_onnx_read_sparse(kiln_onnx_import *import, const onnx_sparse_tensor *sparse,
                                    kiln_value **out) {
-  *out = recall(import, sparse);
+  *out = kiln_onnx_recall(&import->constants, sparse);
   if (*out) return NULL;
   if (!sparse->values || !sparse->indices)
     return kiln_invalid("expected sparse values and indices");
@@ -190,7 +181,7 @@ kiln_status *kiln_onnx_read_sparse(kiln_onnx_import *import, const onnx_sparse_t
   void *data;
   KILN_TRY(kiln_graph_new_constant(import->graph, values->fact.type, &shape, out, &data));
   memset(data, 0, bytes);
-  remember(import, sparse, *out);
+  kiln_onnx_remember(&import->constants, sparse, *out);
   const kiln_view from = kiln_view_of(&values->fact), at = kiln_view_of(&indices->fact),
                   to = kiln_view_of(&(*out)->fact);
   return scatter(&from, &at, &to);
