@@ -10,7 +10,17 @@ from onnx import numpy_helper
 import oracle
 
 FOLDER = Path(onnx.__file__).parent / "backend/test/data/light"
-NAMES = "bvlc_alexnet densenet121 inception_v1 inception_v2 resnet50 shufflenet squeezenet vgg19 zfnet512"
+NAMES = [
+    "bvlc_alexnet",
+    "densenet121",
+    "inception_v1",
+    "inception_v2",
+    "resnet50",
+    "shufflenet",
+    "squeezenet",
+    "vgg19",
+    "zfnet512",
+]
 
 
 def random_weights(rng, shape, reader, position, gain):
@@ -46,7 +56,7 @@ def randomize(model, rng):
         graph.output.append(onnx.helper.make_tensor_value_info(graph.node[-1].input[0], 1, None))
 
 
-@pytest.mark.parametrize("name", NAMES.split())
+@pytest.mark.parametrize("name", NAMES)
 def test_agrees_with_onnx_runtime(name, tmp_path):
     rng = np.random.default_rng(0)
     model, path = onnx.load(FOLDER / f"light_{name}.onnx"), tmp_path / "model.onnx"

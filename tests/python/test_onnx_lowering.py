@@ -55,7 +55,8 @@ OLD_FORMS = [
     (9, "i = ArgMax<axis=3>(x) u = ReduceMin<axes=[3]>(x) y = Scatter<axis=3>(x, i, u)"),
     (
         16,
-        's = Constant<value_ints=[0,5,12,2]>() g = Reshape(x, s) y = GridSample<mode="bicubic">(x, g)',
+        """s = Constant<value_ints=[0,5,12,2]>() g = Reshape(x, s)
+           y = GridSample<mode="bicubic">(x, g)""",
     ),
     *(
         (11, f"a = Abs(x) y = Reduce{kind}<axes=[1,-1], keepdims=0>(a)")
