@@ -1,8 +1,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/type.h"
 #include "formats/json_bridge.h"
-#include "graph/type.h"
 
 const kiln_json *kiln_json_member(const kiln_json *object, const char *key) {
   if (!object || object->kind != KILN_JSON_OBJECT) return NULL;

@@ -1,8 +1,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/type.h"
 #include "formats/json_bridge.h"
-#include "graph/type.h"
 
 /* The length of the valid UTF-8 sequence at `data`, which is not ASCII; 0 if there is none. */
 static size_t sequence_length(const char *data, size_t available) {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "graph/type.h"
+#include "base/type.h"
 
 static void write_value(kiln_json_writer *json, const char *key, const kiln_proto_field *field,
                         const void *value) {

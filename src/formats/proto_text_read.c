@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/type.h"
 #include "formats/plain_text.h"
 #include "formats/proto_text.h"
 #include "formats/proto_token.h"
-#include "graph/type.h"
 
 typedef struct parser {
   kiln_proto_scanner token;

@@ -1,9 +1,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/type.h"
 #include "formats/json.h"
 #include "formats/proto_text.h"
-#include "graph/type.h"
 
 static void print_string(kiln_text *out, const char *string) {
   const bool utf8 = kiln_is_utf8(string, strlen(string));

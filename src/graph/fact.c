@@ -1,7 +1,7 @@
 #include "graph/fact.h"
 
+#include "base/type.h"
 #include "graph/label.h"
-#include "graph/type.h"
 
 kiln_shape kiln_shape_of(const int64_t *dims, int rank) {
   kiln_shape shape = {.rank = rank};

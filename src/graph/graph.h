@@ -6,8 +6,8 @@
 #define KILN_GRAPH_GRAPH_H
 
 #include "base/memory.h"
+#include "base/type.h"
 #include "graph/attr.h"
-#include "graph/type.h"
 
 typedef struct kiln_graph kiln_graph;
 

@@ -4,7 +4,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "graph/type.h"
+#include "base/type.h"
 
 enum { MOST_CLASSES = 1000000 };
 

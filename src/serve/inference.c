@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "graph/type.h"
+#include "base/type.h"
 #include "serve/classify.h"
 #include "serve/datatype.h"
 

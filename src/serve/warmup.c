@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
-#include "graph/type.h"
+#include "base/type.h"
 
 /* A made-up input could keep a loop going for ever. */
 static const uint64_t TIMEOUT_NS = 60000000000;

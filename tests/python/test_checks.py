@@ -19,7 +19,7 @@ CHECK_LAYERS = Path(__file__).parents[2] / "scripts" / "check_layers.py"
         ("cli", "base/text.h", True),
         ("base", "sys/stat.h", True),
         ("graph", "ops/op.h", False),
-        ("serve", "graph/type.h", False),
+        ("serve", "graph/graph.h", False),
         ("base", "../ops/op.h", False),
         ("misc", "base/text.h", False),
     ],

@@ -1,7 +1,7 @@
 #include <string.h>
 
+#include "base/type.h"
 #include "formats/json.h"
-#include "graph/type.h"
 #include "protocol/kserve/binary.h"
 #include "protocol/kserve/http.h"
 #include "protocol/kserve/infer.h"

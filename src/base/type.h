@@ -1,6 +1,6 @@
 /* Element types, and slow but general access to elements. Thread-safe. */
-#ifndef KILN_GRAPH_TYPE_H
-#define KILN_GRAPH_TYPE_H
+#ifndef KILN_BASE_TYPE_H
+#define KILN_BASE_TYPE_H
 
 #include "base/status.h"
 

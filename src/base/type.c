@@ -1,4 +1,4 @@
-#include "graph/type.h"
+#include "base/type.h"
 
 #include <math.h>
 
