@@ -59,17 +59,21 @@ PROGRAM_OBJECTS := $(call objects,$(addprefix src/,formats serve net protocol to
 PROTO_HEADERS := $(patsubst src/%.proto,$(BUILD)/gen/%.pb-c.h,$(filter %.proto,$(call sources,src)))
 
 IMPORT_LIBS := -lprotobuf-c -lm
-PROGRAM_LIBS := -lmicrohttpd -luv -lsimdjson -lz -lstdc++ $(IMPORT_LIBS)
+PROGRAM_LIBS := -lmicrohttpd -lnghttp2 -luv -lsimdjson -lz -lstdc++ $(IMPORT_LIBS)
 
 .PHONY: all clean
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/kiln $(BUILD)/libkiln.so $(BUILD)/libkiln.a
+all: $(BUILD)/kiln $(BUILD)/tritonserver $(BUILD)/libkiln.so $(BUILD)/libkiln.a
 
 $(BUILD)/kiln: $(PROGRAM_OBJECTS) $(BUILD)/libkiln.a
 	$(call SAY,LINK,$@)
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(PROGRAM_LIBS)
+
+# Under this name the program takes Triton's command line.
+$(BUILD)/tritonserver: | $(BUILD)/kiln
+	ln -sf kiln $@
 
 $(BUILD)/libkiln.so: $(ENGINE_OBJECTS) $(IMPORT_OBJECTS)
 	$(call SAY,LINK,$@)
