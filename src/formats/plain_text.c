@@ -1,5 +1,6 @@
 #include "formats/plain_text.h"
 
+#include <ctype.h>
 #include <string.h>
 
 kiln_status *kiln_plain_text(kiln_arena *arena, kiln_string bytes, const char **out) {
@@ -12,9 +13,10 @@ kiln_status *kiln_plain_text(kiln_arena *arena, kiln_string bytes, const char **
 kiln_string *kiln_text_lines(kiln_arena *arena, const char *text, size_t *count) {
   kiln_string *lines = NULL;
   for (*count = 0; *text;) {
-    const kiln_string line = {text, strcspn(text, "\r\n")};
-    KILN_APPEND(arena, lines, *count, line);
+    kiln_string line = {text, strcspn(text, "\r\n")};
     text += line.size;
+    while (line.size && isblank((uint8_t)line.data[line.size - 1])) line.size--;
+    KILN_APPEND(arena, lines, *count, line);
     text += *text == '\r';
     text += *text == '\n';
   }

@@ -8,7 +8,7 @@
 
 /* A terminated copy of `bytes` without its byte order mark. Refuses UTF-16 and binary data. */
 kiln_status *kiln_plain_text(kiln_arena *arena, kiln_string bytes, const char **out);
-/* The lines of a text, without their LF, CRLF or CR. */
+/* The lines of a text, without their trailing blanks and their LF, CRLF or CR. */
 kiln_string *kiln_text_lines(kiln_arena *arena, const char *text, size_t *count);
 
 #endif

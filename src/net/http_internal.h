@@ -50,7 +50,8 @@ struct kiln_http_server {
   struct MHD_Daemon *daemon;
   uv_poll_t events;
   uv_prepare_t before_waiting;
-  uv_timer_t daemon_timer, watch_timer, grace_timer;
+  uv_timer_t daemon_timer, watch_timer, sweep_timer, grace_timer;
+  LIST_HEAD(, kiln_http_peer) peers;
   LIST_HEAD(, kiln_http_call) suspended;
   size_t call_count;
   bool resumed, stopping, abandoning;

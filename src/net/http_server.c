@@ -1,4 +1,5 @@
 #include <poll.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -10,10 +11,39 @@ enum {
   SPARE_DESCRIPTORS = 64,
   SILENCE_SECONDS = 300,
   WATCH_MS = 20,
+  SWEEP_MS = 250,
 };
 
-static int socket_of(const kiln_http_call *call) {
-  return MHD_get_connection_info(call->connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+typedef struct kiln_http_peer {
+  int socket;
+  LIST_ENTRY(kiln_http_peer) link;
+} kiln_http_peer;
+
+static int socket_of(struct MHD_Connection *connection) {
+  return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+static bool has_left(int socket) { return poll(&(struct pollfd){socket, POLLRDHUP}, 1, 0) > 0; }
+
+static void on_connection(void *user, struct MHD_Connection *connection, void **context,
+                          enum MHD_ConnectionNotificationCode event) {
+  kiln_http_server *server = user;
+  kiln_http_peer *peer = *context;
+  if (event == MHD_CONNECTION_NOTIFY_STARTED && (peer = *context = malloc(sizeof *peer))) {
+    peer->socket = socket_of(connection);
+    LIST_INSERT_HEAD(&server->peers, peer, link);
+  } else if (peer) {
+    LIST_REMOVE(peer, link);
+    free(peer);
+  }
+}
+
+/* libmicrohttpd misses a close that arrives together with data, and would keep the connection and
+ * its request until they time out. Shutting the socket's read side raises the event again. */
+static void sweep_closed(uv_timer_t *timer) {
+  const kiln_http_server *server = timer->data;
+  for (const kiln_http_peer *peer = LIST_FIRST(&server->peers); peer; peer = LIST_NEXT(peer, link))
+    if (has_left(peer->socket)) shutdown(peer->socket, SHUT_RD);
 }
 
 /* libmicrohttpd does not see a suspended connection close. A timer looks instead, which costs the
@@ -24,8 +54,8 @@ static void cancel_abandoned(uv_timer_t *timer) {
   for (kiln_http_call *call = LIST_FIRST(&server->suspended), *next; call; call = next) {
     next = LIST_NEXT(call, link);
     void (*cancel)(void *) = call->cancel;
-    struct pollfd peer = {socket_of(call), POLLRDHUP};
-    if (cancel && (server->abandoning || poll(&peer, 1, 0) > 0)) cancel(call->cancel_user);
+    if (cancel && (server->abandoning || has_left(socket_of(call->connection))))
+      cancel(call->cancel_user);
   }
 }
 
@@ -55,7 +85,7 @@ static enum MHD_Result begin_call(kiln_http_server *server, kiln_http_call *call
   if (!refusal) return MHD_YES;
   call->reply_coding = KILN_CODING_IDENTITY;
   kiln_http_fail(&call->exchange, 0, refusal);
-  if (!server->stopping) kiln_linger(server->loop, socket_of(call));
+  if (!server->stopping) kiln_linger(server->loop, socket_of(call->connection));
   return kiln_http_send(call);
 }
 
@@ -96,6 +126,8 @@ static void on_request_end(void *user, struct MHD_Connection *connection, void *
 static void run_daemon(kiln_http_server *server) {
   server->resumed = false;
   MHD_run(server->daemon);
+  if (!uv_is_active((uv_handle_t *)&server->sweep_timer))
+    uv_timer_start(&server->sweep_timer, sweep_closed, SWEEP_MS, 0);
 }
 
 static void on_events(uv_poll_t *events, int status, int which) {
@@ -111,6 +143,7 @@ static void shut_down(kiln_http_server *server) {
   uv_close((uv_handle_t *)&server->before_waiting, NULL);
   uv_close((uv_handle_t *)&server->daemon_timer, NULL);
   uv_close((uv_handle_t *)&server->watch_timer, NULL);
+  uv_close((uv_handle_t *)&server->sweep_timer, NULL);
   uv_close((uv_handle_t *)&server->grace_timer, NULL);
   MHD_stop_daemon(server->daemon);
   server->daemon = NULL;
@@ -154,6 +187,7 @@ kiln_status *kiln_http_start(kiln_arena *arena, kiln_loop *loop, const kiln_list
   server->daemon = MHD_start_daemon(
       MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME, 0, NULL, NULL, on_request, server,
       MHD_OPTION_LISTEN_SOCKET, listener->socket,
+      MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
       MHD_OPTION_NOTIFY_COMPLETED, on_request_end, server,
       MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
       MHD_OPTION_CONNECTION_LIMIT, connection_limit(),
@@ -169,9 +203,10 @@ kiln_status *kiln_http_start(kiln_arena *arena, kiln_loop *loop, const kiln_list
   uv_prepare_init(&loop->uv, &server->before_waiting);
   uv_timer_init(&loop->uv, &server->daemon_timer);
   uv_timer_init(&loop->uv, &server->watch_timer);
+  uv_timer_init(&loop->uv, &server->sweep_timer);
   uv_timer_init(&loop->uv, &server->grace_timer);
   server->events.data = server->before_waiting.data = server->daemon_timer.data =
-      server->watch_timer.data = server->grace_timer.data = server;
+      server->watch_timer.data = server->sweep_timer.data = server->grace_timer.data = server;
   uv_poll_start(&server->events, UV_READABLE, on_events);
   uv_prepare_start(&server->before_waiting, before_waiting);
   server->resumed = true; /* the first run adds the listener to the events */

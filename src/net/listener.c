@@ -43,8 +43,8 @@ kiln_status *kiln_listen(const char *host, int port, kiln_listener *out) {
   if (unresolved) return kiln_invalid("cannot listen on '%s': %s", host, gai_strerror(unresolved));
   /* A name with both kinds of address means the IPv4 one, which more clients try. */
   const struct addrinfo *chosen = addresses;
-  while (chosen && chosen->ai_family != AF_INET) chosen = chosen->ai_next;
-  out->socket = open_socket(chosen ? chosen : addresses);
+  while (chosen->ai_family != AF_INET && chosen->ai_next) chosen = chosen->ai_next;
+  out->socket = open_socket(chosen);
   const int error = errno;
   freeaddrinfo(addresses);
   if (out->socket >= 0) {

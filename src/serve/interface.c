@@ -159,11 +159,13 @@ static bool presents(kiln_ports ports, const kiln_tensor_info *tensor) {
 
 static kiln_status *add_block(const side *s, const block *b, bool batched, kiln_ports *ports) {
   const kiln_port *meant = meant_by(s, b);
-  if (!meant)
-    return kiln_config_error(
-        s->config, b->message, "the model has no %s '%s'; it has %s%s%s", s->word, b->name,
-        kiln_ports_label(s->declared).text, s->declared.count == 1 ? "; write: " : "",
-        s->declared.count == 1 ? corrected_block(s, s->declared.items, batched) : "");
+  if (!meant) {
+    const kiln_port *sole = s->declared.count == 1 ? s->declared.items : NULL;
+    return kiln_config_error(s->config, b->message, "the model has no %s '%s'; it has %s%s%s",
+                             s->word, b->name, kiln_ports_label(s->declared).text,
+                             sole ? "; write: " : "",
+                             sole ? corrected_block(s, sole, batched) : "");
+  }
   if (presents(*ports, meant->tensor))
     return kiln_config_error(s->config, b->message, "%s '%s' is listed twice", s->word,
                              meant->name);

@@ -110,7 +110,8 @@ static void record_failure(entry *e, int64_t version, kiln_status *status) {
   kiln_log(e->config.log, KILN_LOG_ERROR, "model '%s' failed to load: %s", e->config.name, message);
   char *reason = kiln_arena_try_alloc(e->config.arena, strlen(message) + 1, 1);
   if (reason && e->failures)
-    e->failures[e->failure_count++] = (failure){version, memcpy(reason, message, strlen(message))};
+    e->failures[e->failure_count++] =
+        (failure){version, memcpy(reason, message, strlen(message) + 1)};
   kiln_status_free(status);
 }
 
@@ -192,7 +193,8 @@ kiln_status *kiln_repository_find(const kiln_repository *r, const char *name, co
     if (!version || e->failures[i].version < 0 || e->failures[i].version == number)
       return kiln_errorf(KILN_UNAVAILABLE, "model '%s' failed to load: %s", name,
                          e->failures[i].reason);
-  if (!e->version_count) return kiln_errorf(KILN_UNAVAILABLE, "model '%s' is not loaded", name);
+  if (!e->versions || !e->version_count)
+    return kiln_errorf(KILN_UNAVAILABLE, "model '%s' is not loaded", name);
   return kiln_errorf(KILN_NOT_FOUND,
                      "Request for unknown model: '%s' version %s is not found; the highest is %s",
                      name, version, e->versions[e->version_count - 1].version);

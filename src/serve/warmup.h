@@ -5,7 +5,7 @@
 #include "serve/interface.h"
 
 /* A failure that the made-up inputs may have caused is only logged. `*run_ns` is how long a run
- * took, or UINT64_MAX if none succeeded. Needs a guard on the config's arena. */
+ * took, or UINT64_MAX if none succeeded. */
 kiln_status *kiln_warm_up(const kiln_config *config, kiln_model *model,
                           const kiln_interface *interface, uint64_t *run_ns);
 

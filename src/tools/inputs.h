@@ -1,31 +1,11 @@
-/* The inputs of a trial run: those that the user gave, and made-up ones for the rest.
- * Everything here needs a guard on the set's arena. */
+/* Inputs given on the command line. These need a guard on the set's arena. */
 #ifndef KILN_TOOLS_INPUTS_H
 #define KILN_TOOLS_INPUTS_H
 
-#include "base/arena.h"
-
-/* Start from `{arena, signature}`. */
-typedef struct kiln_inputs {
-  kiln_arena *arena;
-  const kiln_signature *signature;
-  kiln_tensor *tensors;
-  size_t count;
-  size_t file_count; /* the first so many were read from files; add those first */
-} kiln_inputs;
+#include "serve/sample_inputs.h"
 
 /* These take "NAME=FILE.npy" and "NAME=1,128". With a single input, "NAME=" may be left out. */
 kiln_status *kiln_inputs_add_file(kiln_inputs *inputs, const char *argument);
 kiln_status *kiln_inputs_add_shape(kiln_inputs *inputs, const char *argument);
-
-/* Adds a shape for each required input that has none. A free size follows another of the same
- * name, or else is 1 on the first axis, 3x224x224 for an image, and 128 elsewhere. */
-kiln_status *kiln_inputs_add_default_shapes(kiln_inputs *inputs);
-
-/* Gives seeded data to each tensor that has only a shape. */
-kiln_status *kiln_inputs_generate(kiln_inputs *inputs);
-
-/* An element, as JSON, that a model is likely to accept all through this input. */
-const char *kiln_typical_element(const kiln_tensor *input);
 
 #endif

@@ -5,6 +5,7 @@ import http.client
 import json
 import os
 import signal
+import socket
 import time
 import zlib
 from pathlib import Path
@@ -174,6 +175,20 @@ def test_bodies_in_flight_are_bounded(server):
         connection.close()
     wait_until(server, working=False)
     assert server.post("m", REQUEST.ljust(LIMIT)).status == 200
+
+
+def test_a_close_that_arrives_with_the_data_is_noticed(server):
+    whole = head(f"Content-Length: {len(REQUEST)}") + REQUEST
+    parts = whole[:20], whole[:-5], whole
+    server.process.send_signal(signal.SIGSTOP)
+    connections = [server.socket() for _ in parts]
+    for connection, part in zip(connections, parts, strict=True):
+        connection.sendall(part)
+        connection.shutdown(socket.SHUT_WR)
+    server.process.send_signal(signal.SIGCONT)
+    for connection, part in zip(connections, parts, strict=True):
+        with connection, connection.makefile("rb") as replies:
+            assert bool(replies.read()) == (part == whole)
 
 
 def test_a_client_that_leaves_cancels_its_work_whether_running_or_waiting(server):

@@ -1,6 +1,7 @@
 """Inference over HTTP: values, binary tensors, classification and bad requests."""
 
 import json
+import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -13,7 +14,7 @@ from server_models import affine, pair
 from serving import json_request, read_reply, serve_repository
 
 INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
-TYPES = [*INTEGERS, "float16", "float32", "float64", "bool"]
+TYPES = [*INTEGERS, "float16", "float32", "float64", "bool", "object"]
 SPLIT = "Inference-Header-Content-Length"
 
 
@@ -24,9 +25,10 @@ def server(kiln_program, tmp_path_factory):
         "fixed/1/model.onnx": affine([1, 3]),
         "pair/1/model.onnx": pair(),
         "unaligned/1/model.onnx": pair(np.uint8, np.float64, (["n"], [2])),
+        "text/1/model.onnx": identity(object, [1]),
         "scores/1/model.onnx": identity(np.float32, ["n", 4]),
         "scores/config.pbtxt": 'output { name: "y" label_filename: "names.txt" }',
-        "scores/names.txt": "\ufeffant\r\nbee: queen\r\ncafé\r\n",
+        "scores/names.txt": "\ufeffant \r\nbee: queen\r\ncafé\r\n",
     }
     with serve_repository(kiln_program, tmp_path_factory.mktemp("models"), files) as running:
         yield running
@@ -50,6 +52,8 @@ def binary_input(size, datatype="FP32", shape=(1, 3)):
 
 
 def extremes(name):
+    if name == "object":
+        return np.array([[b"", 'it\u2019s "so"\n\\'.encode(), b"a\0b"]], object)
     if name == "bool":
         return np.array([[True, False]])
     if name in INTEGERS:
@@ -65,7 +69,10 @@ def test_every_type_round_trips(server, name, binary_in, binary_out):
     x = extremes(name)
     wanted = [triton.InferRequestedOutput("y", binary_data=binary_out)]
     y = server.infer(name, {"x": x}, binary_in, outputs=wanted).as_numpy("y")
-    assert (y.dtype, y.shape, y.tobytes()) == (x.dtype, x.shape, x.tobytes())
+    if name == "object":
+        assert [v if binary_out else v.encode() for v in y[0]] == list(x[0])
+    else:
+        assert (y.dtype, y.shape, y.tobytes()) == (x.dtype, x.shape, x.tobytes())
 
 
 @pytest.mark.parametrize(("name", "bits"), [("float32", np.uint32), ("float64", np.uint64)])
@@ -153,8 +160,24 @@ def test_raw_binary_requests(server):
     x = np.float32([2, 4, 6]).tobytes()
     assert send("fixed", x) == ([1, 3], np.float32([3, 4, 5]).tobytes())
     assert send("float32", x) == ([1, 3], x)
+    assert send("text", b"hello") == ([1], b"\5\0\0\0hello")
     assert "multiple of 4" in server.post("float32", x[:-1], {SPLIT: "0"}).error(400)
     assert "one input" in server.post("pair", x, {SPLIT: "0"}).error(400)
+
+
+def test_a_length_prefix_that_counts_characters(server):
+    text = "it\u2019s"
+    data = struct.pack("<I", len(text)) + text.encode()
+    error = server.post("text", *binary(binary_input(len(data), "BYTES", [1]), data)).error(400)
+    assert "input 'x'" in error
+    assert "offset 8" in error
+
+
+def test_bytes_that_json_cannot_hold_are_not_mangled(server):
+    x = {"x": np.array([b"\xff\xfe"], object)}
+    assert server.infer("text", x).as_numpy("y")[0] == b"\xff\xfe"
+    with pytest.raises(InferenceServerException, match=r"not UTF-8.*binary_data"):
+        server.infer("text", x, outputs=[triton.InferRequestedOutput("y", binary_data=False)])
 
 
 def classify(server, model, x, count):
@@ -242,6 +265,7 @@ def test_bad_requests_name_the_cause_and_leave_the_server_serving(server, body, 
         ("int64", "INT64", "9223372036854775808"),
         ("float16", "FP16", "70000"),
         ("bool", "BOOL", "2"),
+        ("object", "BYTES", "1"),
     ],
 )
 def test_values_are_never_wrapped_or_cut(server, model, datatype, value):

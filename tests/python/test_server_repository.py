@@ -65,9 +65,9 @@ BROKEN = {
 
 
 def gather_far():
-    """Fails on any input that is shorter than 100."""
+    """Fails on any input that is shorter than 1000."""
     ends = [tensor("x", np.float32, [1, "n"])], [tensor("y", np.float32, [1])]
-    return model([helper.make_node("Gather", ["x", "i"], ["y"], axis=1)], *ends, i=np.int64(99))
+    return model([helper.make_node("Gather", ["x", "i"], ["y"], axis=1)], *ends, i=np.int64(999))
 
 
 def folder(name, proto, config=""):
@@ -235,7 +235,7 @@ def test_each_setting_without_effect_is_reported_once(server):
 
 def test_a_warm_up_that_guessed_wrong_fails_no_model(server):
     assert "model 'far': the first request may be slow" in server.log
-    assert answer(server, "far", [np.arange(100)]) == ([1], [99])
+    assert answer(server, "far", [np.arange(1000)]) == ([1], [999])
     assert server.post("far", json_request(x=ROW)).status == 400
 
 

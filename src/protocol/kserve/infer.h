@@ -18,7 +18,7 @@ typedef struct kiln_kserve_call {
 } kiln_kserve_call;
 
 /* Each takes a kiln_kserve_call, and is the body of a guard on its arena. */
-kiln_status *kiln_kserve_read_request(void *call);
-kiln_status *kiln_kserve_write_reply(void *call);
+kiln_status *kiln_kserve_read_request(void *argument);
+kiln_status *kiln_kserve_write_reply(void *argument);
 
 #endif
