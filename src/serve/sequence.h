@@ -1,0 +1,18 @@
+/* Sequence batching: requests that share an id run in order, and each hands its state to the next.
+ * Both functions need a guard on the config's arena, in which their results live. */
+#ifndef KILN_SERVE_SEQUENCE_H
+#define KILN_SERVE_SEQUENCE_H
+
+#include "serve/served.h"
+
+/* The signature to build the interface from: `whole` without its control inputs and state. A state
+ * output stays if the config lists it as an output. Without sequence_batching, it is `whole`. */
+kiln_status *kiln_sequence_signature(const kiln_config *config, const kiln_signature *whole,
+                                     const kiln_signature **out);
+
+/* Gives `served`, which is otherwise complete and stays in place, its scheduler. `run_ns` is as for
+ * the ordinary one. */
+kiln_status *kiln_sequence_scheduler_create(const kiln_config *config, kiln_engine *engine,
+                                            kiln_served *served, uint64_t run_ns);
+
+#endif
