@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Usage: setup.sh VENV GROUP...
-# Installs what is missing of each group: the Debian packages below, and into VENV the Python
-# packages of requirements/GROUP.txt.
+# Installs what is missing of each group: the Debian packages below, and these lists in requirements/:
+#   GROUP.txt     Python packages, into VENV
+#   GROUP.wheels  programs that come as wheels, unpacked into GROUP-wheels/ beside VENV
+#   GROUP.conda   programs from conda-forge, into GROUP-conda/ beside VENV
 set -euo pipefail
 
 declare -A debian=(
@@ -10,6 +12,7 @@ declare -A debian=(
   [test]="libcmocka-dev python3-venv"
   [emulators]="libsimde-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
                libcmocka-dev:arm64 libc6:arm64"
+  [bench]="nghttp2-client"
   [lint]="clang-format clang-tidy shellcheck python3-venv"
 )
 
@@ -39,14 +42,60 @@ install_debian() {
     apt-get install -y -qq --no-remove --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# A copy of each list in the environment records that it is installed.
-install_python() {
-  local list=$1 record=$venv/installed-${1##*/}
+# Unpacked, not installed: Debian 12 has it in the package of the Prometheus server, which would start.
+unpack_promtool() (
+  local folder=$1 package=promtool
+  [[ ! -x $folder/usr/bin/promtool ]] || return 0
+  echo "Unpacking promtool into $folder"
+  as_root apt-get update -qq
+  apt-cache show "$package" 2>/dev/null | grep '^Filename' >/dev/null || package=prometheus
+  rm -rf "$folder"
+  mkdir -p "$folder"
+  cd "$folder"
+  apt-get download -qq -o APT::Sandbox::User=root "$package"
+  dpkg-deb --fsys-tarfile ./*.deb | tar -x ./usr/bin/promtool
+  rm ./*.deb
+)
+
+pip_install() {
+  "$venv/bin/pip" install --quiet --disable-pip-version-check "$@"
+}
+
+# The install_KIND functions take a list and the folder to install it into.
+install_txt() {
+  pip_install -r "$1"
+}
+
+# The platform is named because pip would pass over a wheel that wants a newer C library.
+install_wheels() {
+  rm -rf "$2"
+  pip_install --no-deps --no-compile --only-binary :all: --target "$2" -r "$1" \
+    --platform "manylinux_2_35_$(uname -m)" --platform "manylinux_2_38_$(uname -m)"
+}
+
+install_conda() {
+  if ! command -v micromamba >/dev/null; then
+    echo "$1 lists programs from conda-forge, and micromamba, which installs them, is not on PATH." >&2
+    echo "Get it from https://mamba.readthedocs.io and run this again; \`make test\` does without." >&2
+    exit 1
+  fi
+  local specs
+  mapfile -t specs < <(grep -v '^#' "$1")
+  rm -rf "$2"
+  micromamba create --quiet --yes --prefix "$2" --override-channels -c conda-forge "${specs[@]}"
+}
+
+# A copy of each list in its folder records that it is installed.
+install_list() {
+  local group=$1 kind=$2 list folder=$venv
+  list=$(dirname "$0")/requirements/$group.$kind
+  [[ -f $list ]] || return 0
   if [[ ! -x $venv/bin/python || ! -x $venv/bin/pip ]]; then python3 -m venv --clear "$venv"; fi
-  if cmp -s "$list" "$record"; then return; fi
-  echo "Installing Python packages into $venv: $(grep -v '^#' "$list" | paste -sd' ')"
-  "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$list"
-  cp "$list" "$record"
+  [[ $kind == txt ]] || folder=$(dirname "$venv")/$group-$kind
+  if cmp -s "$list" "$folder/installed-$group.$kind"; then return; fi
+  echo "Installing into $folder: $(grep -v '^#' "$list" | paste -sd' ')"
+  "install_$kind" "$list" "$folder"
+  cp "$list" "$folder/installed-$group.$kind"
 }
 
 venv=$1
@@ -58,6 +107,6 @@ for group; do
 done
 if ((${#packages[@]})); then install_debian "${packages[@]}"; fi
 for group; do
-  list=$(dirname "$0")/requirements/$group.txt
-  if [[ -f $list ]]; then install_python "$list"; fi
+  for kind in txt wheels conda; do install_list "$group" "$kind"; done
+  if [[ $group == clients ]]; then unpack_promtool "$(dirname "$venv")/promtool"; fi
 done
