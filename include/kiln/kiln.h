@@ -174,6 +174,11 @@ typedef struct kiln_signature {
   size_t input_count;
   const kiln_tensor_info *outputs;
   size_t output_count;
+  /* NULL if requests may be joined along the first axis of each input that has a free one, while
+   * they share the other inputs: Kiln has proven that row i of every output depends only on row i
+   * of those inputs, and not on the batch's size or the row's place in it. Otherwise a phrase that
+   * says what stands in the way, such as "node 'mean' (ReduceMean) works across the batch". */
+  const char *batch_dependence;
 } kiln_signature;
 
 /* Signature 0 is the default; past the last one this returns NULL. It lives with the model. */

@@ -34,9 +34,12 @@ class TensorInfo:
 
 @dataclass(frozen=True)
 class Signature:
+    """`batch_dependence` is None if the rows of a batch are proven independent, or says why not."""
+
     name: str
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
+    batch_dependence: str | None
 
 
 @dataclass(frozen=True)
@@ -160,6 +163,7 @@ def _signature(signature: _native.Signature) -> Signature:
         decode(signature.name),
         tuple(map(_tensor_info, signature.inputs[: signature.input_count])),
         tuple(map(_tensor_info, signature.outputs[: signature.output_count])),
+        decode(signature.batch_dependence) if signature.batch_dependence else None,
     )
 
 

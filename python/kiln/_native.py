@@ -79,6 +79,7 @@ class Signature(ctypes.Structure):
         ("input_count", c_size_t),
         ("outputs", POINTER(TensorInfo)),
         ("output_count", c_size_t),
+        ("batch_dependence", c_char_p),
     )
 
 

@@ -31,6 +31,7 @@ typedef struct kiln_call {
 
 typedef struct kiln_planning kiln_planning;
 typedef struct kiln_step kiln_step;
+typedef struct kiln_batching kiln_batching;
 
 typedef struct kiln_attr_spec {
   const char *name;
@@ -69,6 +70,9 @@ typedef struct kiln_op {
   kiln_status *(*reference)(const kiln_call *call);
   /* Optional. Chooses a tuned kernel for known shapes: see ops/step.h. */
   kiln_status *(*plan)(const kiln_planning *planning, kiln_step *step);
+  /* Optional. Follows the rows of a batch through a node, and returns false if they may meet there:
+   * see ops/batch.h. Elementwise operators and reshapes need none. */
+  bool (*batch)(const kiln_batching *batching);
 } kiln_op;
 
 /* Checks the node's arity and attributes against its descriptor. */
