@@ -54,8 +54,9 @@ ENGINE_OBJECTS := \
   $(filter-out $(BUILD)/obj/src/kernels/isa/%, \
     $(call objects,$(addprefix src/,base graph kernels ops passes runtime))) \
   $(call isa_objects,src/kernels/isa)
-IMPORT_OBJECTS := $(call objects,src/import)
-PROGRAM_OBJECTS := $(call objects,$(addprefix src/,formats serve net protocol tools cli))
+IMPORT_OBJECTS := $(call objects,src/import src/formats/protobuf.c)
+PROGRAM_OBJECTS := $(filter-out $(IMPORT_OBJECTS), \
+  $(call objects,$(addprefix src/,formats serve net protocol tools cli)))
 PROTO_HEADERS := $(patsubst src/%.proto,$(BUILD)/gen/%.pb-c.h,$(filter %.proto,$(call sources,src)))
 
 IMPORT_LIBS := -lprotobuf-c -lm
@@ -111,6 +112,14 @@ $(BUILD)/gen/%.pb-c.c $(BUILD)/gen/%.pb-c.h: src/%.proto
 $(BUILD)/obj/src/%.proto.o: $(BUILD)/gen/%.pb-c.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -c -o $@ $<
+
+# gRPC reflection embeds the descriptors of the services.
+SERVICE_PROTOS := $(filter %.proto,$(call sources,src/protocol))
+$(BUILD)/gen/protocol/descriptors.inc: $(SERVICE_PROTOS) src/serve/model_config.proto
+	@mkdir -p $(@D)
+	protoc-c -Isrc --include_imports --descriptor_set_out=$@.bin $(SERVICE_PROTOS)
+	od -An -v -tu1 $@.bin | sed 's/[0-9][0-9]*/&,/g' >$@
+PROTO_HEADERS += $(BUILD)/gen/protocol/descriptors.inc
 
 $(IMPORT_OBJECTS) $(PROGRAM_OBJECTS): | $(PROTO_HEADERS)
 

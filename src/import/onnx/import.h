@@ -5,8 +5,8 @@
 
 #include <string.h>
 
+#include "formats/protobuf.h"
 #include "import/onnx/schema.pb-c.h"
-#include "import/protobuf.h"
 #include "runtime/importer.h"
 
 typedef Kiln__Onnx__Attribute onnx_attribute;

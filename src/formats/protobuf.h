@@ -1,6 +1,6 @@
 /* Unpacking protobuf messages that may be damaged or hostile. One thread uses a message. */
-#ifndef KILN_IMPORT_PROTOBUF_H
-#define KILN_IMPORT_PROTOBUF_H
+#ifndef KILN_FORMATS_PROTOBUF_H
+#define KILN_FORMATS_PROTOBUF_H
 
 #include <protobuf-c/protobuf-c.h>
 

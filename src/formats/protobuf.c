@@ -1,4 +1,4 @@
-#include "import/protobuf.h"
+#include "formats/protobuf.h"
 
 #include <inttypes.h>
 
