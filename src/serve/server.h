@@ -1,0 +1,30 @@
+/* What every protocol is handed. It is filled in before the first connection, outlasts the last,
+ * and may be used from any thread. */
+#ifndef KILN_SERVE_SERVER_H
+#define KILN_SERVE_SERVER_H
+
+#include "serve/repository.h"
+#include "serve/server_log.h"
+#include "serve/shared_memory.h"
+#include "serve/trace.h"
+
+/* The server that the program stands in for, where they disagree. */
+typedef enum kiln_personality { KILN_AS_KILN, KILN_AS_TRITON } kiln_personality;
+
+typedef struct kiln_server {
+  kiln_personality personality;
+  const char *name; /* as clients are told it */
+  kiln_repository *repository;
+  kiln_shared_memory *shared_memory; /* never NULL; empty unless clients may register regions */
+  kiln_tracer *tracer;
+  kiln_server_log *log;
+  bool strict_readiness;      /* a model that failed to load makes the server unready */
+  bool allow_client_shm;      /* clients may register shared memory */
+  bool allow_client_settings; /* clients may change trace and log settings */
+  atomic_bool stopping;
+} kiln_server;
+
+/* Whether the server should be sent requests. */
+bool kiln_server_is_ready(const kiln_server *server);
+
+#endif
