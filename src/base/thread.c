@@ -22,6 +22,11 @@ void kiln_condition_wait(kiln_condition *condition, kiln_mutex *mutex) {
   pthread_cond_wait(&condition->handle, &mutex->handle);
 }
 
+void kiln_condition_wait_until(kiln_condition *condition, kiln_mutex *mutex, uint64_t at_ns) {
+  const struct timespec at = {(time_t)(at_ns / 1000000000), (long)(at_ns % 1000000000)};
+  pthread_cond_clockwait(&condition->handle, &mutex->handle, CLOCK_MONOTONIC, &at);
+}
+
 void kiln_condition_signal(kiln_condition *condition) { pthread_cond_signal(&condition->handle); }
 
 void kiln_condition_broadcast(kiln_condition *condition) {

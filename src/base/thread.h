@@ -23,6 +23,8 @@ void kiln_condition_init(kiln_condition *condition);
 void kiln_condition_destroy(kiln_condition *condition);
 /* May return early, so wait in a loop. */
 void kiln_condition_wait(kiln_condition *condition, kiln_mutex *mutex);
+/* The same, but no later than `at_ns` by kiln_now_ns. */
+void kiln_condition_wait_until(kiln_condition *condition, kiln_mutex *mutex, uint64_t at_ns);
 void kiln_condition_signal(kiln_condition *condition);
 void kiln_condition_broadcast(kiln_condition *condition);
 

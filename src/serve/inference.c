@@ -7,12 +7,6 @@
 #include "serve/classify.h"
 #include "serve/datatype.h"
 
-static void release_job(void *argument) {
-  kiln_job *job = argument;
-  kiln_status_free(job->status);
-  kiln_run_release(job->run);
-}
-
 kiln_inference *kiln_inference_create(kiln_arena *arena, const kiln_served *served) {
   const kiln_interface *interface = &served->interface;
   kiln_inference *inference = KILN_NEW(arena, kiln_inference, 1);
@@ -21,7 +15,7 @@ kiln_inference *kiln_inference_create(kiln_arena *arena, const kiln_served *serv
   inference->inputs = KILN_NEW(arena, kiln_tensor, interface->inputs.count);
   inference->wanted = KILN_NEW(arena, kiln_wanted, interface->outputs.count);
   inference->results = KILN_NEW(arena, kiln_tensor, interface->outputs.count);
-  kiln_arena_defer(arena, release_job, &inference->job);
+  kiln_arena_defer(arena, kiln_task_release, &inference->task);
   return inference;
 }
 
@@ -125,23 +119,33 @@ kiln_status *kiln_inference_submit(kiln_inference *inference, void (*done)(void 
   for (size_t i = 0; i < inference->wanted_count; i++)
     inference->results[i].name = inference->wanted[i].port->tensor->name;
 
-  kiln_job *job = &inference->job;
-  job->request =
-      (kiln_request){sizeof job->request, .inputs = inference->inputs, .input_count = given,
-                     .outputs = inference->results, .output_count = inference->wanted_count};
-  job->done = done;
-  job->user = user;
-  kiln_queue_submit(served->queue, job);
+  kiln_task *task = &inference->task;
+  task->inputs = inference->inputs;
+  task->input_count = given;
+  task->outputs = inference->results;
+  task->output_count = inference->wanted_count;
+  task->done = done;
+  task->user = user;
+  served->scheduler->submit(served->scheduler, inference);
   return NULL;
 }
 
 void kiln_inference_cancel(kiln_inference *inference) {
-  kiln_queue_cancel(inference->served->queue, &inference->job);
+  kiln_scheduler *scheduler = inference->served->scheduler;
+  scheduler->cancel(scheduler, inference);
 }
 
 size_t kiln_inference_output_bytes(const kiln_inference *inference, size_t index) {
-  if (inference->job.status) return 0;
-  return kiln_run_outputs(inference->job.run, &(size_t){0})[index].bytes;
+  return inference->task.status ? 0 : inference->results[index].bytes;
+}
+
+static kiln_status *place(kiln_wanted wanted, kiln_tensor *result) {
+  if (!wanted.buffer || result->type == KILN_STRING) return NULL;
+  if (result->bytes > wanted.buffer_bytes)
+    return kiln_invalid("the shared memory given for it has %zu bytes, but should be at least %zu",
+                        wanted.buffer_bytes, result->bytes);
+  if (result->bytes) memmove(wanted.buffer, result->data, result->bytes);
+  return NULL;
 }
 
 static kiln_status *present(kiln_inference *inference, kiln_wanted wanted, kiln_tensor *result) {
@@ -154,16 +158,14 @@ static kiln_status *present(kiln_inference *inference, kiln_wanted wanted, kiln_
                          kiln_pattern_label(&port->inner).text);
     reshape(result, &port->inner, &port->shape);
   }
-  if (!wanted.class_count) return NULL;
+  if (!wanted.class_count) return place(wanted, result);
   return kiln_classify(inference->arena, port, inference->served->interface.batched,
                        wanted.class_count, result);
 }
 
 kiln_status *kiln_inference_collect(kiln_inference *inference) {
-  if (inference->job.status) return kiln_status_clone(inference->job.status);
-  const kiln_tensor *outputs = kiln_run_outputs(inference->job.run, &(size_t){0});
+  if (inference->task.status) return kiln_status_clone(inference->task.status);
   for (size_t i = 0; i < inference->wanted_count; i++) {
-    inference->results[i] = outputs[i];
     KILN_TRY_IN(present(inference, inference->wanted[i], &inference->results[i]), "output '%s'",
                 inference->wanted[i].port->name);
   }

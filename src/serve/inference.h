@@ -1,26 +1,49 @@
 /* One request and its answer, in the form that every protocol shares.
  *
- * A protocol creates it, adds inputs and outputs, submits it, and collects the results once it is
- * done. Those calls come one after another, from any threads; only a cancel may overlap them. */
+ * A protocol, or an ensemble for one of its steps, creates it, adds inputs and outputs, submits it,
+ * and collects the results once it is done. Those calls come one after another, from any threads;
+ * only a cancel may overlap them. */
 #ifndef KILN_SERVE_INFERENCE_H
 #define KILN_SERVE_INFERENCE_H
 
 #include "serve/served.h"
+#include "serve/task.h"
 
 typedef struct kiln_wanted {
   const kiln_port *port;
   size_t class_count; /* not 0: the result is that many best classes, as strings */
+  /* The caller's memory for the result, such as a shared region, at any alignment; or NULL. Strings
+   * have a different form in each protocol, so the protocol puts those there itself. */
+  void *buffer;
+  size_t buffer_bytes;
 } kiln_wanted;
+
+/* A sequence is named by a number or by a text. With neither, the request is not part of one. */
+typedef struct kiln_sequence_mark {
+  uint64_t number;
+  kiln_string text;
+  bool start, end;
+} kiln_sequence_mark;
 
 typedef struct kiln_inference {
   kiln_arena *arena;
   const kiln_served *served;
+
+  /* Before submitting, the caller may set these two, and the task's `priority`, `timeout_us` and
+   * `deadline_ns`. Texts must last as long as the arena. */
+  kiln_string id; /* `data` is NULL if there is none */
+  kiln_sequence_mark sequence;
+  kiln_task task;
+
   kiln_tensor *inputs; /* one for each input port; `name` is NULL until it is added */
-  kiln_wanted *wanted;
+  kiln_wanted *wanted; /* the task's outputs are in the same order */
   size_t wanted_count;
   kiln_tensor *results; /* one for each of `wanted`, as clients see them */
   bool own_shapes;      /* the client does without the reshapes that Triton would imply */
-  kiln_job job;
+
+  void *_Atomic scheduled; /* for a sequence or ensemble scheduler's own use */
+  void (*done)(void *user);
+  void *user;
 } kiln_inference;
 
 /* It lives in `arena`, which needs a guard here and must last until the inference is done. */
@@ -30,18 +53,19 @@ kiln_inference *kiln_inference_create(kiln_arena *arena, const kiln_served *serv
  * aligned bytes, which must last until the inference is done. */
 kiln_status *kiln_inference_add_input(kiln_inference *inference, const char *name, kiln_type type,
                                       const int64_t *shape, int rank, kiln_tensor **out);
-/* With none added, all outputs are wanted. */
+/* Appends to `wanted`, where the caller may then set a buffer. With none added, all are wanted. */
 kiln_status *kiln_inference_add_output(kiln_inference *inference, const char *name,
                                        size_t class_count);
 
-/* Unless this fails, `done` is called as for a kiln_job, perhaps before this returns. From then
- * on the arena is the callee's, so do not call this under its guard. */
+/* Unless this fails, `done` is called as for a kiln_task, perhaps before this returns. From then
+ * on the arena is the callee's, so do not call this under its guard. The request's statistics and
+ * trace are recorded here, however it ends. */
 kiln_status *kiln_inference_submit(kiln_inference *inference, void (*done)(void *), void *user);
 void kiln_inference_cancel(kiln_inference *inference);
 
 /* The size of output `index` as the model gave it; 0 after a failure. For once it is done. */
 size_t kiln_inference_output_bytes(const kiln_inference *inference, size_t index);
-/* Returns how it ended, and after a success fills `results`. Needs a guard. */
+/* Returns how it ended, and after a success fills `results` and the buffers. Needs a guard. */
 kiln_status *kiln_inference_collect(kiln_inference *inference);
 
 #endif

@@ -13,8 +13,6 @@ enum {
   JOBS_AFTER_SLOW_RUN = 64,
 };
 
-TAILQ_HEAD(job_list, kiln_job);
-
 struct kiln_queue {
   kiln_engine *engine;
   kiln_model *model;
@@ -22,38 +20,59 @@ struct kiln_queue {
   bool quick;
   atomic_int jobs_before_quick;
   kiln_mutex lock; /* guards the rest, and each job's `run`, `waiting` and `cancelled` */
-  struct job_list waiting;
+  struct kiln_tasks waiting;
   int waiting_count, free_slots;
 };
 
 static void destroy_queue(void *queue) { kiln_mutex_destroy(&((kiln_queue *)queue)->lock); }
 
-kiln_queue *kiln_queue_create(kiln_arena *arena, kiln_engine *engine, kiln_model *model,
-                              int priority, uint64_t run_ns) {
-  kiln_queue *queue = KILN_NEW(arena, kiln_queue, 1);
-  *queue = (kiln_queue){engine, model, priority, .quick = run_ns < QUICK_NS};
+void kiln_task_release(void *argument) {
+  kiln_task *task = argument;
+  kiln_status_free(task->status);
+  kiln_run_release(task->run);
+}
+
+static kiln_request request_of(const kiln_queue *queue, const kiln_task *task) {
+  return (kiln_request){sizeof(kiln_request), NULL,          task->inputs,
+                        task->input_count,    task->outputs, task->output_count,
+                        queue->priority};
+}
+
+static void take_outputs(kiln_task *task) {
+  for (size_t i = 0; !task->status && i < task->output_count; i++)
+    task->outputs[i] = kiln_run_outputs(task->run, NULL)[i];
+}
+
+kiln_status *kiln_queue_create(const kiln_config *config, kiln_engine *engine,
+                               const kiln_served *served, const Kiln__DynamicBatching *batching,
+                               uint64_t run_ns, kiln_queue **out) {
+  (void)batching;
+  kiln_arena *arena = config->arena;
+  kiln_queue *queue = *out = KILN_NEW(arena, kiln_queue, 1);
+  *queue = (kiln_queue){engine, served->model, config->priority, .quick = run_ns < QUICK_NS};
   queue->free_slots = kiln_context_threads(engine->context);
   TAILQ_INIT(&queue->waiting);
   kiln_mutex_init(&queue->lock);
   kiln_arena_defer(arena, destroy_queue, queue);
-  return queue;
+  return NULL;
 }
 
-static void stop_waiting(kiln_queue *queue, kiln_job *job) {
+static void stop_waiting(kiln_queue *queue, kiln_task *job) {
   TAILQ_REMOVE(&queue->waiting, job, link);
   queue->waiting_count--;
-  job->waiting = false;
+  job->line = NULL;
 }
 
 static void on_run_end(void *user, kiln_run *run);
 
 /* Starts jobs while there are slots, unlocks the queue, and reports those that could not start. */
 static void dispatch_and_unlock(kiln_queue *queue) {
-  struct job_list failed = TAILQ_HEAD_INITIALIZER(failed);
-  kiln_job *job;
+  struct kiln_tasks failed = TAILQ_HEAD_INITIALIZER(failed);
+  kiln_task *job;
   while (queue->free_slots && (job = TAILQ_FIRST(&queue->waiting))) {
     stop_waiting(queue, job);
-    job->status = kiln_model_start(queue->model, &job->request, on_run_end, job, &job->run);
+    const kiln_request request = request_of(queue, job);
+    job->status = kiln_model_start(queue->model, &request, on_run_end, job, &job->run);
     if (job->status) {
       TAILQ_INSERT_TAIL(&failed, job, link);
     } else {
@@ -69,11 +88,12 @@ static void dispatch_and_unlock(kiln_queue *queue) {
 }
 
 static void on_run_end(void *user, kiln_run *run) {
-  kiln_job *job = user;
-  kiln_queue *queue = job->queue;
+  kiln_task *job = user;
+  kiln_queue *queue = (void *)job->batch;
   kiln_status *status = kiln_run_wait(run);
   kiln_mutex_lock(&queue->lock);
   job->status = status;
+  take_outputs(job);
   queue->free_slots++;
   queue->engine->running--;
   dispatch_and_unlock(queue);
@@ -81,15 +101,15 @@ static void on_run_end(void *user, kiln_run *run) {
 }
 
 /* Returns false if the job is still to do. */
-static bool run_here(kiln_queue *queue, kiln_job *job) {
+static bool run_here(kiln_queue *queue, kiln_task *job) {
   size_t bytes = 0;
-  for (size_t i = 0; i < job->request.input_count; i++) bytes += job->request.inputs[i].bytes;
+  for (size_t i = 0; i < job->input_count; i++) bytes += job->inputs[i].bytes;
   if (!queue->quick || bytes > QUICK_BYTES || queue->engine->running) return false;
   if (queue->jobs_before_quick > 0) {
     queue->jobs_before_quick--;
     return false;
   }
-  kiln_request request = job->request;
+  kiln_request request = request_of(queue, job);
   request.timeout_ns = QUICK_TIMEOUT_NS;
   const uint64_t start_ns = kiln_now_ns();
   kiln_run *run;
@@ -102,6 +122,7 @@ static bool run_here(kiln_queue *queue, kiln_job *job) {
   kiln_mutex_lock(&queue->lock);
   job->status = status;
   job->run = run;
+  take_outputs(job);
   kiln_mutex_unlock(&queue->lock);
   return true;
 }
@@ -110,30 +131,28 @@ static kiln_status *cancelled(void) {
   return kiln_errorf(KILN_CANCELLED, "the request was cancelled");
 }
 
-void kiln_queue_submit(kiln_queue *queue, kiln_job *job) {
-  job->queue = queue;
-  job->request.priority = queue->priority;
+void kiln_queue_submit(kiln_queue *queue, kiln_task *job) {
+  job->batch = (void *)queue;
   if (!run_here(queue, job)) {
     kiln_mutex_lock(&queue->lock);
-    if (!job->cancelled && queue->waiting_count < KILN_QUEUE_MAX_WAITING) {
+    if (!job->cancelled && queue->waiting_count < 1024) {
       TAILQ_INSERT_TAIL(&queue->waiting, job, link);
       queue->waiting_count++;
-      job->waiting = true;
+      job->line = (void *)queue;
       dispatch_and_unlock(queue);
       return;
     }
-    job->status = job->cancelled
-                      ? cancelled()
-                      : kiln_errorf(KILN_UNAVAILABLE, "Exceeds maximum queue size of %d requests",
-                                    KILN_QUEUE_MAX_WAITING);
+    job->status = job->cancelled ? cancelled()
+                                 : kiln_errorf(KILN_UNAVAILABLE,
+                                               "Exceeds maximum queue size of %d requests", 1024);
     kiln_mutex_unlock(&queue->lock);
   }
   job->done(job->user);
 }
 
-void kiln_queue_cancel(kiln_queue *queue, kiln_job *job) {
+void kiln_queue_cancel(kiln_queue *queue, kiln_task *job) {
   kiln_mutex_lock(&queue->lock);
-  const bool was_waiting = job->waiting;
+  const bool was_waiting = job->line;
   job->cancelled = true;
   if (was_waiting) stop_waiting(queue, job);
   if (job->run) kiln_run_cancel(job->run);

@@ -27,7 +27,7 @@ typedef struct entry {
 
 struct kiln_repository {
   kiln_arena *arena;
-  kiln_engine engine;
+  kiln_engine *engine;
   kiln_model_options options;
   kiln_log_sink log;
   kiln_map by_name;
@@ -40,7 +40,8 @@ kiln_repository *kiln_repository_create(kiln_arena *arena, kiln_context *context
                                         const kiln_model_options *options,
                                         const kiln_log_sink *log) {
   kiln_repository *repository = KILN_NEW(arena, kiln_repository, 1);
-  *repository = (kiln_repository){arena, {context}, *options, *log, {.arena = arena}};
+  *repository = (kiln_repository){
+      arena, kiln_engine_create(arena, context, 0), *options, *log, {.arena = arena}};
   return repository;
 }
 
@@ -133,8 +134,8 @@ static kiln_status *load_entry(void *argument) {
   e->failures = KILN_NEW(config->arena, failure, count + 1);
   for (size_t i = 0; i < count && !e->repository->stopping; i++) {
     kiln_status *status =
-        kiln_served_load(config, &e->repository->engine, folders[i].number, folders[i].path,
-                         e->file, &e->versions[e->version_count]);
+        kiln_served_load(config, e->repository->engine, folders[i].number, folders[i].path, e->file,
+                         &e->versions[e->version_count]);
     if (status)
       record_failure(e, folders[i].number, status);
     else

@@ -40,7 +40,10 @@ kiln_status *kiln_served_load(const kiln_config *config, kiln_engine *engine, in
   out->report = kiln_config_report(config, backend, file, &out->interface);
   uint64_t run_ns;
   KILN_TRY(kiln_warm_up(config, out->model, &out->interface, &run_ns));
-  out->queue = kiln_queue_create(arena, engine, out->model, config->priority, run_ns);
+  out->engine = engine;
+  out->statistics = kiln_statistics_create(arena);
+  KILN_TRY(kiln_scheduler_create(config, engine, out, run_ns, &out->scheduler));
+  out->scheduler = kiln_scheduler_add_cache(config, engine, out->scheduler);
 
   kiln_log(config->log, KILN_LOG_INFO, "Model %s, version %s: loaded and warmed up in %.0f ms",
            out->name, out->version, (double)(kiln_now_ns() - start_ns) / 1e6);

@@ -1,10 +1,10 @@
 /* One version of a model, loaded and warmed up. It lives in its config's arena. Any thread may
- * read it; only its queue changes. */
+ * read it; only its scheduler and statistics change. */
 #ifndef KILN_SERVE_SERVED_H
 #define KILN_SERVE_SERVED_H
 
 #include "serve/interface.h"
-#include "serve/queue.h"
+#include "serve/scheduler.h"
 
 typedef struct kiln_served {
   const char *name;
@@ -13,7 +13,9 @@ typedef struct kiln_served {
   kiln_model *model;
   kiln_interface interface;
   const Kiln__ModelConfig *report; /* the config that clients are shown */
-  kiln_queue *queue;
+  kiln_engine *engine;
+  kiln_statistics *statistics;
+  kiln_scheduler *scheduler;
 } kiln_served;
 
 /* Loads the model in `folder`, whose file is looked for if `file` is NULL, and logs what it

@@ -1,0 +1,35 @@
+#include "serve/scheduler.h"
+
+#include "serve/inference.h"
+#include "serve/queue.h"
+
+typedef struct ordinary {
+  kiln_scheduler base;
+  kiln_queue *queue;
+} ordinary;
+
+static void submit(kiln_scheduler *scheduler, kiln_inference *inference) {
+  kiln_queue_submit(((ordinary *)scheduler)->queue, &inference->task);
+}
+
+static void cancel(kiln_scheduler *scheduler, kiln_inference *inference) {
+  kiln_queue_cancel(((ordinary *)scheduler)->queue, &inference->task);
+}
+
+kiln_status *kiln_scheduler_create(const kiln_config *config, kiln_engine *engine,
+                                   const kiln_served *served, uint64_t run_ns,
+                                   kiln_scheduler **out) {
+  const Kiln__ModelConfig *written = config->written;
+  const bool batches = written->scheduler_case == KILN__MODEL_CONFIG__SCHEDULER_DYNAMIC_BATCHING;
+  ordinary *scheduler = KILN_NEW(config->arena, ordinary, 1);
+  scheduler->base = (kiln_scheduler){submit, cancel};
+  *out = &scheduler->base;
+  return kiln_queue_create(config, engine, served, batches ? written->dynamic_batching : NULL,
+                           run_ns, &scheduler->queue);
+}
+
+kiln_scheduler *kiln_scheduler_add_cache(const kiln_config *config, kiln_engine *engine,
+                                         kiln_scheduler *scheduler) {
+  (void)config, (void)engine;
+  return scheduler;
+}
