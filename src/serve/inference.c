@@ -15,7 +15,7 @@ kiln_inference *kiln_inference_create(kiln_arena *arena, const kiln_served *serv
   inference->inputs = KILN_NEW(arena, kiln_tensor, interface->inputs.count);
   inference->wanted = KILN_NEW(arena, kiln_wanted, interface->outputs.count);
   inference->results = KILN_NEW(arena, kiln_tensor, interface->outputs.count);
-  kiln_arena_defer(arena, kiln_task_release, &inference->task);
+  kiln_arena_defer(arena, kiln_ticket_release, &inference->ticket);
   return inference;
 }
 
@@ -119,13 +119,13 @@ kiln_status *kiln_inference_submit(kiln_inference *inference, void (*done)(void 
   for (size_t i = 0; i < inference->wanted_count; i++)
     inference->results[i].name = inference->wanted[i].port->tensor->name;
 
-  kiln_task *task = &inference->task;
-  task->inputs = inference->inputs;
-  task->input_count = given;
-  task->outputs = inference->results;
-  task->output_count = inference->wanted_count;
-  task->done = done;
-  task->user = user;
+  kiln_ticket *ticket = &inference->ticket;
+  ticket->inputs = inference->inputs;
+  ticket->input_count = given;
+  ticket->outputs = inference->results;
+  ticket->output_count = inference->wanted_count;
+  ticket->done = done;
+  ticket->user = user;
   served->scheduler->submit(served->scheduler, inference);
   return NULL;
 }
@@ -136,7 +136,7 @@ void kiln_inference_cancel(kiln_inference *inference) {
 }
 
 size_t kiln_inference_output_bytes(const kiln_inference *inference, size_t index) {
-  return inference->task.status ? 0 : inference->results[index].bytes;
+  return inference->ticket.status ? 0 : inference->results[index].bytes;
 }
 
 static kiln_status *place(kiln_wanted wanted, kiln_tensor *result) {
@@ -164,7 +164,7 @@ static kiln_status *present(kiln_inference *inference, kiln_wanted wanted, kiln_
 }
 
 kiln_status *kiln_inference_collect(kiln_inference *inference) {
-  if (inference->task.status) return kiln_status_clone(inference->task.status);
+  if (inference->ticket.status) return kiln_status_clone(inference->ticket.status);
   for (size_t i = 0; i < inference->wanted_count; i++) {
     KILN_TRY_IN(present(inference, inference->wanted[i], &inference->results[i]), "output '%s'",
                 inference->wanted[i].port->name);

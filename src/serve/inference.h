@@ -7,7 +7,7 @@
 #define KILN_SERVE_INFERENCE_H
 
 #include "serve/served.h"
-#include "serve/task.h"
+#include "serve/ticket.h"
 
 typedef struct kiln_wanted {
   const kiln_port *port;
@@ -29,14 +29,14 @@ typedef struct kiln_inference {
   kiln_arena *arena;
   const kiln_served *served;
 
-  /* Before submitting, the caller may set these two, and the task's `priority`, `timeout_us` and
+  /* Before submitting, the caller may set these two, and the ticket's `priority`, `timeout_us` and
    * `deadline_ns`. Texts must last as long as the arena. */
   kiln_string id; /* `data` is NULL if there is none */
   kiln_sequence_mark sequence;
-  kiln_task task;
+  kiln_ticket ticket;
 
   kiln_tensor *inputs; /* one for each input port; `name` is NULL until it is added */
-  kiln_wanted *wanted; /* the task's outputs are in the same order */
+  kiln_wanted *wanted; /* the ticket's outputs are in the same order */
   size_t wanted_count;
   kiln_tensor *results; /* one for each of `wanted`, as clients see them */
   bool own_shapes;      /* the client does without the reshapes that Triton would imply */
@@ -57,7 +57,7 @@ kiln_status *kiln_inference_add_input(kiln_inference *inference, const char *nam
 kiln_status *kiln_inference_add_output(kiln_inference *inference, const char *name,
                                        size_t class_count);
 
-/* Unless this fails, `done` is called as for a kiln_task, perhaps before this returns. From then
+/* Unless this fails, `done` is called as for a kiln_ticket, perhaps before this returns. From then
  * on the arena is the callee's, so do not call this under its guard. The request's statistics and
  * trace are recorded here, however it ends. */
 kiln_status *kiln_inference_submit(kiln_inference *inference, void (*done)(void *), void *user);

@@ -20,27 +20,27 @@ struct kiln_queue {
   bool quick;
   atomic_int jobs_before_quick;
   kiln_mutex lock; /* guards the rest, and each job's `run`, `waiting` and `cancelled` */
-  struct kiln_tasks waiting;
+  struct kiln_tickets waiting;
   int waiting_count, free_slots;
 };
 
 static void destroy_queue(void *queue) { kiln_mutex_destroy(&((kiln_queue *)queue)->lock); }
 
-void kiln_task_release(void *argument) {
-  kiln_task *task = argument;
-  kiln_status_free(task->status);
-  kiln_run_release(task->run);
+void kiln_ticket_release(void *argument) {
+  kiln_ticket *ticket = argument;
+  kiln_status_free(ticket->status);
+  kiln_run_release(ticket->run);
 }
 
-static kiln_request request_of(const kiln_queue *queue, const kiln_task *task) {
-  return (kiln_request){sizeof(kiln_request), NULL,          task->inputs,
-                        task->input_count,    task->outputs, task->output_count,
-                        queue->priority};
+static kiln_request request_of(const kiln_queue *queue, const kiln_ticket *ticket) {
+  return (kiln_request){
+      sizeof(kiln_request), NULL,           ticket->inputs, ticket->input_count, ticket->outputs,
+      ticket->output_count, queue->priority};
 }
 
-static void take_outputs(kiln_task *task) {
-  for (size_t i = 0; !task->status && i < task->output_count; i++)
-    task->outputs[i] = kiln_run_outputs(task->run, NULL)[i];
+static void take_outputs(kiln_ticket *ticket) {
+  for (size_t i = 0; !ticket->status && i < ticket->output_count; i++)
+    ticket->outputs[i] = kiln_run_outputs(ticket->run, NULL)[i];
 }
 
 kiln_status *kiln_queue_create(const kiln_config *config, kiln_engine *engine,
@@ -57,7 +57,7 @@ kiln_status *kiln_queue_create(const kiln_config *config, kiln_engine *engine,
   return NULL;
 }
 
-static void stop_waiting(kiln_queue *queue, kiln_task *job) {
+static void stop_waiting(kiln_queue *queue, kiln_ticket *job) {
   TAILQ_REMOVE(&queue->waiting, job, link);
   queue->waiting_count--;
   job->line = NULL;
@@ -67,8 +67,8 @@ static void on_run_end(void *user, kiln_run *run);
 
 /* Starts jobs while there are slots, unlocks the queue, and reports those that could not start. */
 static void dispatch_and_unlock(kiln_queue *queue) {
-  struct kiln_tasks failed = TAILQ_HEAD_INITIALIZER(failed);
-  kiln_task *job;
+  struct kiln_tickets failed = TAILQ_HEAD_INITIALIZER(failed);
+  kiln_ticket *job;
   while (queue->free_slots && (job = TAILQ_FIRST(&queue->waiting))) {
     stop_waiting(queue, job);
     const kiln_request request = request_of(queue, job);
@@ -88,7 +88,7 @@ static void dispatch_and_unlock(kiln_queue *queue) {
 }
 
 static void on_run_end(void *user, kiln_run *run) {
-  kiln_task *job = user;
+  kiln_ticket *job = user;
   kiln_queue *queue = (void *)job->batch;
   kiln_status *status = kiln_run_wait(run);
   kiln_mutex_lock(&queue->lock);
@@ -101,7 +101,7 @@ static void on_run_end(void *user, kiln_run *run) {
 }
 
 /* Returns false if the job is still to do. */
-static bool run_here(kiln_queue *queue, kiln_task *job) {
+static bool run_here(kiln_queue *queue, kiln_ticket *job) {
   size_t bytes = 0;
   for (size_t i = 0; i < job->input_count; i++) bytes += job->inputs[i].bytes;
   if (!queue->quick || bytes > QUICK_BYTES || queue->engine->running) return false;
@@ -131,7 +131,7 @@ static kiln_status *cancelled(void) {
   return kiln_errorf(KILN_CANCELLED, "the request was cancelled");
 }
 
-void kiln_queue_submit(kiln_queue *queue, kiln_task *job) {
+void kiln_queue_submit(kiln_queue *queue, kiln_ticket *job) {
   job->batch = (void *)queue;
   if (!run_here(queue, job)) {
     kiln_mutex_lock(&queue->lock);
@@ -150,7 +150,7 @@ void kiln_queue_submit(kiln_queue *queue, kiln_task *job) {
   job->done(job->user);
 }
 
-void kiln_queue_cancel(kiln_queue *queue, kiln_task *job) {
+void kiln_queue_cancel(kiln_queue *queue, kiln_ticket *job) {
   kiln_mutex_lock(&queue->lock);
   const bool was_waiting = job->line;
   job->cancelled = true;

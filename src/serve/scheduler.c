@@ -9,11 +9,11 @@ typedef struct ordinary {
 } ordinary;
 
 static void submit(kiln_scheduler *scheduler, kiln_inference *inference) {
-  kiln_queue_submit(((ordinary *)scheduler)->queue, &inference->task);
+  kiln_queue_submit(((ordinary *)scheduler)->queue, &inference->ticket);
 }
 
 static void cancel(kiln_scheduler *scheduler, kiln_inference *inference) {
-  kiln_queue_cancel(((ordinary *)scheduler)->queue, &inference->task);
+  kiln_queue_cancel(((ordinary *)scheduler)->queue, &inference->ticket);
 }
 
 kiln_status *kiln_scheduler_create(const kiln_config *config, kiln_engine *engine,

@@ -12,9 +12,10 @@ struct kiln_served;
 /* Each kind starts its own struct with this one. */
 typedef struct kiln_scheduler kiln_scheduler;
 struct kiln_scheduler {
-  /* Takes on `inference->task`. To end it, now or later, set its `status`, or fill in its `outputs`
-   * with data that lasts as long as the inference's arena; set its times from `compute_start` on,
-   * and call its `done`. Until then the arena is the scheduler's, and has no guard. */
+  /* Takes on `inference->ticket`. To end it, now or later, set its `status`, or fill in its
+   * `outputs` with data that lasts as long as the inference's arena; set its times from
+   * `compute_start` on, and call its `done`. Until then the arena is the scheduler's, and has no
+   * guard. */
   void (*submit)(kiln_scheduler *scheduler, struct kiln_inference *inference);
   /* May come before `submit`, during it, after the end, and again. */
   void (*cancel)(kiln_scheduler *scheduler, struct kiln_inference *inference);

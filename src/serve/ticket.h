@@ -1,6 +1,6 @@
 /* One request as schedulers see it: tensors in the model's own names and shapes. */
-#ifndef KILN_SERVE_TASK_H
-#define KILN_SERVE_TASK_H
+#ifndef KILN_SERVE_TICKET_H
+#define KILN_SERVE_TICKET_H
 
 #include <sys/queue.h>
 
@@ -8,8 +8,8 @@
 
 /* Set the first group of fields, and zero the rest. It and all that it points to must stay in
  * place until it is done. Then release it. */
-typedef struct kiln_task {
-  const kiln_tensor *inputs; /* named; the tasks of one model list them in one order */
+typedef struct kiln_ticket {
+  const kiln_tensor *inputs; /* named; the tickets of one model list them in one order */
   size_t input_count;
   kiln_tensor *outputs; /* at least one; only named at first, and filled in by a success */
   size_t output_count;
@@ -30,13 +30,13 @@ typedef struct kiln_task {
   struct kiln_line *line;   /* where it waits */
   struct kiln_batch *batch; /* which it runs in, and which then holds the outputs */
   kiln_run *run;            /* which holds them instead, if it ran at once and alone */
-  TAILQ_ENTRY(kiln_task) link, arrival;
-} kiln_task;
+  TAILQ_ENTRY(kiln_ticket) link, arrival;
+} kiln_ticket;
 
-TAILQ_HEAD(kiln_tasks, kiln_task);
+TAILQ_HEAD(kiln_tickets, kiln_ticket);
 
-/* Frees the status, and the outputs that a queue gave. Accepts a task that was never submitted.
+/* Frees the status, and the outputs that a queue gave. Accepts a ticket that was never submitted.
  * Takes a void pointer so that it can be deferred on an arena. */
-void kiln_task_release(void *task);
+void kiln_ticket_release(void *ticket);
 
 #endif
