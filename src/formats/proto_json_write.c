@@ -1,8 +1,7 @@
-#include "formats/proto_json.h"
-
 #include <string.h>
 
 #include "base/type.h"
+#include "formats/proto_json.h"
 
 static void write_value(kiln_json_writer *json, const char *key, const kiln_proto_field *field,
                         const void *value) {
@@ -23,8 +22,8 @@ static void write_value(kiln_json_writer *json, const char *key, const kiln_prot
     kiln_json_int(json, key, kiln_load_integer(type, value, 0));
 }
 
-/* protobuf-c keeps no mark of a map but the entry type that protoc made for it. */
-static bool is_map(const kiln_proto_field *field) {
+bool kiln_proto_is_map(const kiln_proto_field *field) {
+  /* protobuf-c keeps no mark of a map but the entry type that protoc made for it. */
   if (field->type != PROTOBUF_C_TYPE_MESSAGE) return false;
   const ProtobufCMessageDescriptor *entry = field->descriptor;
   return entry->n_fields == 2 && !strcmp(entry->fields[0].name, "key") &&
@@ -45,7 +44,7 @@ static void write_map_entry(kiln_json_writer *json, const ProtobufCMessage *entr
 static void write_field(kiln_json_writer *json, const ProtobufCMessage *message,
                         const kiln_proto_field *field) {
   const size_t count = kiln_proto_count(message, field);
-  if (is_map(field)) {
+  if (kiln_proto_is_map(field)) {
     kiln_json_begin_object(json, field->name);
     for (size_t i = 0; i < count; i++)
       write_map_entry(json, *(const ProtobufCMessage *const *)kiln_proto_value(message, field, i));
