@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/arena.h"
+#include "base/suggestion.h"
 
 typedef struct kiln_arguments {
   const char **items;
@@ -68,14 +69,5 @@ kiln_status *kiln_cli_parse(const kiln_command *command, int argc, char *const *
 /* `commands` ends with NULL. */
 void kiln_cli_print_overview(FILE *stream, const kiln_command *const *commands);
 void kiln_cli_print_help(FILE *stream, const kiln_command *command);
-
-/* Finds the name that a mistyped word most likely meant. Start from `{.typed = word}`, offer each
- * name, and read `best`, which stays NULL if none is close. */
-typedef struct kiln_suggestion {
-  const char *typed, *best;
-  size_t distance;
-} kiln_suggestion;
-
-void kiln_suggestion_offer(kiln_suggestion *suggestion, const char *name);
 
 #endif

@@ -56,7 +56,7 @@ static void watch_signal(server *s, uv_signal_t *handle, int number) {
   uv_unref((uv_handle_t *)handle);
 }
 
-static void load_models(void *argument) { kiln_repository_load(((server *)argument)->repository); }
+static void load_models(void *argument) { kiln_repository_start(((server *)argument)->repository); }
 
 static void announce(void *argument) {
   server *s = argument;
@@ -113,8 +113,9 @@ static kiln_status *serve(kiln_invocation *invocation) {
   kiln_arena_defer(invocation->arena, destroy_context, context);
 
   server s = {invocation, {write_line, &invocation->context_options.log}};
-  s.repository =
-      kiln_repository_create(invocation->arena, context, &invocation->model_options, &s.log);
+  kiln_engine *engine = kiln_engine_create(invocation->arena, context, 0);
+  const kiln_repository_options control = {invocation->model_options, s.log};
+  KILN_TRY(kiln_repository_create(invocation->arena, engine, &control, &s.repository));
   if (invocation->model) KILN_TRY(kiln_repository_add_model(s.repository, invocation->model));
   for (size_t i = 0; i < given->repositories.count; i++)
     KILN_TRY_IN(kiln_repository_add_root(s.repository, given->repositories.items[i]),

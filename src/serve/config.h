@@ -6,6 +6,14 @@
 #include "formats/proto_text.h"
 #include "serve/model_config.pb-c.h"
 
+/* How the server fills in what configs leave out. Zero suits `kiln serve`. */
+typedef struct kiln_completion {
+  bool disabled;    /* --disable-auto-complete-config */
+  bool like_triton; /* by each backend's own rules, and holding clients to the batch size */
+  bool has_batch_size;
+  int batch_size; /* --backend-config=default-max-batch-size */
+} kiln_completion;
+
 /* What loading one model needs at every step. */
 typedef struct kiln_config {
   kiln_arena *arena;
@@ -14,7 +22,9 @@ typedef struct kiln_config {
   const char *folder;         /* which holds the config and the label files */
   bool standalone;            /* outside a repository, so that no client expects Triton's quirks */
   kiln_model_options options; /* the server's, overridden by `kiln.*` parameters */
+  kiln_completion completion;
   int priority;
+  int instances; /* runs at once, from instance_group or a backend's parameter; 0 if unset */
   kiln_proto_text text;
   const Kiln__ModelConfig *written; /* empty if there is no file */
 } kiln_config;

@@ -22,7 +22,7 @@ static Kiln__Reshape *config_reshape(kiln_arena *arena, const kiln_port *port, b
 #define DESCRIBE(message, arena, port, batched)                                        \
   do {                                                                                 \
     (message)->name = (char *)(port)->name;                                            \
-    (message)->data_type = kiln_datatype_in_config((port)->tensor->type);              \
+    (message)->data_type = kiln_datatype_in_config((port)->type);              \
     (message)->dims = config_dims(arena, &(port)->shape, batched, &(message)->n_dims); \
     (message)->reshape = config_reshape(arena, port, batched);                         \
   } while (0)

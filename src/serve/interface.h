@@ -20,11 +20,13 @@ typedef enum kiln_reshape {
 /* One input or output. */
 typedef struct kiln_port {
   const char *name;
-  const kiln_tensor_info *tensor; /* the model's */
+  kiln_type type;
+  const kiln_tensor_info *tensor; /* the model's; NULL in an ensemble */
   kiln_pattern shape;             /* as clients see it */
   kiln_reshape reshape;
   kiln_pattern inner; /* as the model sees it; its free sizes pair up with those of `shape` */
   bool optional;
+  bool unbatched; /* an input of a batched model that has no batch dimension, such as a flag */
   const kiln_string *labels;
   size_t label_count;
 } kiln_port;
@@ -37,7 +39,8 @@ typedef struct kiln_ports {
 typedef struct kiln_interface {
   kiln_ports inputs, outputs;
   bool batched;        /* every tensor starts with a batch dimension */
-  int64_t batch_limit; /* 0 if the config sets none */
+  /* 0 for none. Auto-complete may report a max_batch_size that it does not hold requests to. */
+  int64_t batch_limit;
 } kiln_interface;
 
 /* Checks the config against the signature, and fills in what it leaves out. Needs a guard. */

@@ -5,7 +5,7 @@
 #include "serve/interface.h"
 
 kiln_port kiln_port_of(const kiln_tensor_info *tensor) {
-  kiln_port port = {tensor->name, tensor, {tensor->rank}, .optional = tensor->optional};
+  kiln_port port = {tensor->name, tensor->type, tensor, {tensor->rank}, .optional = tensor->optional};
   memcpy(port.shape.dims, tensor->shape, sizeof tensor->shape);
   port.inner = port.shape;
   return port;

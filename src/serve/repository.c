@@ -36,13 +36,11 @@ struct kiln_repository {
   atomic_bool stopping, ready;
 };
 
-kiln_repository *kiln_repository_create(kiln_arena *arena, kiln_context *context,
-                                        const kiln_model_options *options,
-                                        const kiln_log_sink *log) {
-  kiln_repository *repository = KILN_NEW(arena, kiln_repository, 1);
-  *repository = (kiln_repository){
-      arena, kiln_engine_create(arena, context, 0), *options, *log, {.arena = arena}};
-  return repository;
+kiln_status *kiln_repository_create(kiln_arena *arena, kiln_engine *engine,
+                                    const kiln_repository_options *options, kiln_repository **out) {
+  *out = KILN_NEW(arena, kiln_repository, 1);
+  **out = (kiln_repository){arena, engine, options->model, options->log, {.arena = arena}};
+  return NULL;
 }
 
 static void destroy_entry(void *e) { kiln_arena_destroy(((entry *)e)->config.arena); }
@@ -134,8 +132,8 @@ static kiln_status *load_entry(void *argument) {
   e->failures = KILN_NEW(config->arena, failure, count + 1);
   for (size_t i = 0; i < count && !e->repository->stopping; i++) {
     kiln_status *status =
-        kiln_served_load(config, e->repository->engine, folders[i].number, folders[i].path, e->file,
-                         &e->versions[e->version_count]);
+        kiln_served_load(config, e->repository->engine, folders[i].number, folders[i].path,
+                         e->file, &e->versions[e->version_count]);
     if (status)
       record_failure(e, folders[i].number, status);
     else
@@ -144,21 +142,24 @@ static kiln_status *load_entry(void *argument) {
   return NULL;
 }
 
-void kiln_repository_load(kiln_repository *r) {
+bool kiln_repository_start(kiln_repository *r) {
+  bool whole = true;
   for (size_t i = 0; i < r->count && !r->stopping; i++) {
     entry *e = r->entries[i];
     kiln_status *status = kiln_arena_guard(e->config.arena, load_entry, e);
     if (status) record_failure(e, -1, status);
     e->settled = true;
+    whole &= !e->failure_count;
   }
   r->ready = !r->stopping;
+  return whole;
 }
 
 void kiln_repository_stop_loading(kiln_repository *r) { r->stopping = true; }
 
-bool kiln_repository_is_ready(const kiln_repository *r) { return r->ready; }
+bool kiln_repository_is_ready(kiln_repository *r) { return r->ready; }
 
-void kiln_repository_count(const kiln_repository *r, size_t *serving, size_t *failed) {
+void kiln_repository_count(kiln_repository *r, size_t *serving, size_t *failed) {
   *serving = *failed = 0;
   for (size_t i = 0; i < r->count; i++)
     if (r->entries[i]->settled) ++*(r->entries[i]->version_count ? serving : failed);
@@ -176,8 +177,9 @@ static kiln_status *unknown_model(const kiln_repository *r, const char *name) {
   return status;
 }
 
-kiln_status *kiln_repository_find(const kiln_repository *r, const char *name, const char *version,
-                                  kiln_versions *out) {
+kiln_status *kiln_repository_find(kiln_repository *r, kiln_arena *arena, const char *name,
+                                  const char *version, const kiln_served **out) {
+  (void)arena;
   const entry *e = kiln_map_get(&r->by_name, name, strlen(name));
   if (!e) return unknown_model(r, name);
   if (!e->settled) return kiln_errorf(KILN_UNAVAILABLE, "model '%s' is still loading", name);
@@ -186,10 +188,10 @@ kiln_status *kiln_repository_find(const kiln_repository *r, const char *name, co
     return kiln_errorf(KILN_NOT_FOUND, "version '%.40s' of model '%s' is not a number", version,
                        name);
 
-  *out = (kiln_versions){e->versions, e->version_count};
+  *out = NULL;
   for (size_t i = 0; i < e->version_count; i++)
-    if (!version || e->versions[i].number == number) out->chosen = &e->versions[i];
-  if (out->chosen) return NULL;
+    if (!version || e->versions[i].number == number) *out = &e->versions[i];
+  if (*out) return NULL;
   for (size_t i = e->failure_count; i--;)
     if (!version || e->failures[i].version < 0 || e->failures[i].version == number)
       return kiln_errorf(KILN_UNAVAILABLE, "model '%s' failed to load: %s", name,
@@ -199,4 +201,44 @@ kiln_status *kiln_repository_find(const kiln_repository *r, const char *name, co
   return kiln_errorf(KILN_NOT_FOUND,
                      "Request for unknown model: '%s' version %s is not found; the highest is %s",
                      name, version, e->versions[e->version_count - 1].version);
+}
+
+kiln_status *kiln_repository_list(kiln_repository *r, kiln_arena *arena, const char *name,
+                                  const kiln_served ***out, size_t *count) {
+  size_t room = *count = 0;
+  for (size_t i = 0; i < r->count; i++)
+    if (r->entries[i]->settled) room += r->entries[i]->version_count;
+  if (!(*out = kiln_arena_try_alloc(arena, room, sizeof **out))) return kiln_out_of_memory();
+  for (size_t i = 0; i < r->count; i++) {
+    const entry *e = r->entries[i];
+    if (!e->settled || (name && strcmp(name, e->config.name) != 0)) continue;
+    for (size_t v = 0; v < e->version_count && *count < room; v++)
+      (*out)[(*count)++] = &e->versions[v];
+  }
+  return NULL;
+}
+
+bool kiln_repository_knows(kiln_repository *r, const char *name) {
+  return kiln_map_get(&r->by_name, name, strlen(name));
+}
+
+kiln_status *kiln_repository_index(kiln_repository *r, kiln_arena *arena, bool ready_only,
+                                   kiln_index_row **out, size_t *count) {
+  (void)ready_only;
+  const kiln_served **all;
+  KILN_TRY(kiln_repository_list(r, arena, NULL, &all, count));
+  *out = KILN_NEW(arena, kiln_index_row, *count);
+  for (size_t i = 0; i < *count; i++)
+    (*out)[i] = (kiln_index_row){all[i]->name, all[i]->version, "READY", ""};
+  return NULL;
+}
+
+kiln_status *kiln_repository_load(kiln_repository *r, const char *name,
+                                  const kiln_overrides *overrides) {
+  return kiln_repository_unload(r, name, overrides);
+}
+
+kiln_status *kiln_repository_unload(kiln_repository *r, const char *name, bool dependents) {
+  (void)r, (void)name, (void)dependents;
+  return kiln_errorf(KILN_UNAVAILABLE, "explicit model load / unload is not allowed");
 }

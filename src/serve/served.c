@@ -16,7 +16,7 @@ static void release_model(void *model) { kiln_model_release(model); }
 static void log_ports(const kiln_log_sink *log, const char *word, kiln_ports ports) {
   for (const kiln_port *port = ports.items; port < ports.items + ports.count; port++)
     kiln_log(log, KILN_LOG_INFO, "  %-6s  %s  %s %s%s%s", word, port->name,
-             kiln_datatype_name(port->tensor->type), kiln_pattern_label(&port->shape).text,
+             kiln_datatype_name(port->type), kiln_pattern_label(&port->shape).text,
              port->optional ? ", optional" : "", port->label_count ? ", with labels" : "");
 }
 

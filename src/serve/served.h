@@ -12,7 +12,8 @@ typedef struct kiln_served {
   const char *version; /* the number, as text */
   kiln_model *model;
   kiln_interface interface;
-  const Kiln__ModelConfig *report; /* the config that clients are shown */
+  /* The completed config, which clients are shown and schedulers follow. */
+  const Kiln__ModelConfig *_Atomic report;
   kiln_engine *engine;
   kiln_statistics *statistics;
   kiln_scheduler *scheduler;

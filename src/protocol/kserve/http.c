@@ -10,10 +10,10 @@
 enum { HTTP_OK = 200, HTTP_BAD_REQUEST = 400, HTTP_METHOD_NOT_ALLOWED = 405 };
 
 typedef struct call {
-  const kiln_repository *repository;
+  kiln_repository *repository;
   kiln_exchange *exchange;
   kiln_json_writer json;
-  kiln_versions model; /* on a model's routes */
+  const kiln_served *model; /* on a model's routes */
 } call;
 
 static void answer_ok(call *c) { kiln_http_reply(c->exchange, HTTP_OK); }
@@ -52,13 +52,16 @@ static void write_ports(kiln_json_writer *json, const char *key, kiln_ports port
 }
 
 static void model_metadata(call *c) {
-  const kiln_served *served = c->model.chosen;
+  const kiln_served *served = c->model;
   const Kiln__ModelConfig *config = served->report;
   kiln_json_begin_object(&c->json, NULL);
   kiln_json_string(&c->json, "name", served->name);
   kiln_json_begin_array(&c->json, "versions");
-  for (size_t i = 0; i < c->model.count; i++)
-    kiln_json_string(&c->json, NULL, c->model.items[i].version);
+  const kiln_served **versions;
+  size_t count;
+  kiln_status_free(
+      kiln_repository_list(c->repository, c->exchange->arena, served->name, &versions, &count));
+  for (size_t i = 0; i < count; i++) kiln_json_string(&c->json, NULL, versions[i]->version);
   kiln_json_end_array(&c->json);
   kiln_json_string(&c->json, "platform", *config->platform ? config->platform : config->backend);
   write_ports(&c->json, "inputs", served->interface.inputs);
@@ -68,11 +71,11 @@ static void model_metadata(call *c) {
 }
 
 static void model_config(call *c) {
-  kiln_proto_json(&c->json, NULL, &c->model.chosen->report->base);
+  kiln_proto_json(&c->json, NULL, &c->model->report->base);
   answer_ok(c);
 }
 
-static void model_infer(call *c) { kiln_kserve_infer(c->model.chosen, c->exchange); }
+static void model_infer(call *c) { kiln_kserve_infer(c->model, c->exchange); }
 
 typedef struct route {
   const char *path; /* for a model, what follows /v2/models/NAME[/versions/N] */
@@ -129,7 +132,7 @@ void kiln_kserve_handle(void *repository, kiln_exchange *exchange) {
     code = HTTP_METHOD_NOT_ALLOWED;
     status = kiln_invalid("'%.200s' takes %s, not %.20s", exchange->path, r->method, method);
   } else if (name) {
-    status = kiln_repository_find(repository, name, version, &c.model);
+    status = kiln_repository_find(repository, exchange->arena, name, version, &c.model);
     /* "Not ready" is 400 on every readiness route. */
     if (r->answer == answer_ok && kiln_status_code(status) == KILN_UNAVAILABLE)
       code = HTTP_BAD_REQUEST;

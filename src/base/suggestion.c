@@ -1,6 +1,6 @@
-#include <string.h>
+#include "base/suggestion.h"
 
-#include "cli/cli.h"
+#include <string.h>
 
 enum { LONGEST_NAME = 63 };
 
