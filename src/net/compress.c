@@ -19,10 +19,10 @@ static bool find_coding(const char *name, size_t size, kiln_coding *out) {
   return false;
 }
 
-kiln_status *kiln_coding_parse(const char *header, kiln_coding *out) {
+kiln_status *kiln_coding_parse(const char *name, const char *header, kiln_coding *out) {
   if (!header || !*header) header = names[KILN_CODING_IDENTITY];
   if (find_coding(header, strlen(header), out)) return NULL;
-  return kiln_unsupported("Content-Encoding '%.40s' is not supported; use gzip or deflate", header);
+  return kiln_unsupported("%s '%.40s' is not supported; use gzip or deflate", name, header);
 }
 
 kiln_coding kiln_coding_accepted(const char *header) {
@@ -47,7 +47,7 @@ static void feed(z_stream *stream, kiln_string *rest) {
     *rest = (kiln_string){rest->data + stream->avail_in, rest->size - stream->avail_in};
 }
 
-kiln_status *kiln_inflate(kiln_string packed,
+kiln_status *kiln_inflate(const char *name, kiln_string packed,
                           kiln_status *(*sink)(void *user, const char *data, size_t bytes),
                           void *user) {
   z_stream stream = {0};
@@ -65,7 +65,7 @@ kiln_status *kiln_inflate(kiln_string packed,
     if (result == Z_STREAM_END && (stream.avail_in || packed.size)) result = inflateReset(&stream);
   }
   if (!status && result != Z_STREAM_END)
-    status = kiln_invalid("the body is not the gzip or deflate data that Content-Encoding says: %s",
+    status = kiln_invalid("the body is not the gzip or deflate data that %s says: %s", name,
                           stream.msg ? stream.msg : "it ends early");
   inflateEnd(&stream);
   return status;

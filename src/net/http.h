@@ -30,8 +30,7 @@ void kiln_http_reply(kiln_exchange *exchange, unsigned code);
 /* Consumes `status`, and chooses the HTTP code from it if `code` is 0. */
 void kiln_http_fail(kiln_exchange *exchange, unsigned code, kiln_status *status);
 
-/* Goes on with `step`, which will work through about `bytes`: on the loop if that is little, or
- * else on a helper thread. From any thread, without blocking it. */
+/* As kiln_loop_continue. */
 void kiln_http_continue(kiln_exchange *exchange, size_t bytes, kiln_http_step *step, void *user);
 
 /* If the client leaves before the reply, the loop calls `cancel`, perhaps more than once and while

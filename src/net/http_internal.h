@@ -10,9 +10,6 @@
 #include "net/compress.h"
 #include "net/http.h"
 
-/* Work on up to this many bytes takes about as long as a change of threads. */
-enum { KILN_HTTP_SMALL_BYTES = 32768 };
-
 typedef struct kiln_http_call {
   kiln_exchange exchange; /* first, so that each converts to the other */
   kiln_http_server *server;
@@ -25,10 +22,9 @@ typedef struct kiln_http_call {
   size_t held;          /* bytes counted against the server's limit */
   kiln_status *refusal; /* of a request whose body is still arriving */
 
-  kiln_task task;
+  kiln_hop hop;
   kiln_http_step *step;
   void *step_user;
-  size_t step_bytes;
   void *cancel_user;
   void (*_Atomic cancel)(void *);
 

@@ -37,15 +37,16 @@ void kiln_http_reply(kiln_exchange *exchange, unsigned code) {
   const size_t attached = attached_bytes(exchange);
   call->code = code;
   call->json_bytes = attached ? exchange->reply.size : 0;
-  if (attached <= KILN_HTTP_SMALL_BYTES) { /* one buffer goes out with the headers, in one call */
+  if (attached <= KILN_LOOP_SMALL_BYTES) { /* one buffer goes out with the headers, in one call */
     for (size_t i = 0; i < exchange->reply_attachment_count; i++)
       kiln_text_append(&exchange->reply, exchange->reply_attachments[i].data,
                        exchange->reply_attachments[i].size);
     exchange->reply_attachment_count = 0;
   }
   if (!exchange->reply.size) call->reply_coding = KILN_CODING_IDENTITY;
-  if (call->reply_coding) /* which is slower by the byte than parsing is */
-    kiln_http_continue(exchange, 8 * (exchange->reply.size + attached), compress_reply, call);
+  if (call->reply_coding)
+    kiln_http_continue(exchange, KILN_DEFLATE_COST * (exchange->reply.size + attached),
+                       compress_reply, call);
   else
     kiln_http_continue(exchange, 0, announce, NULL);
 }

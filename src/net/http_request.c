@@ -55,7 +55,7 @@ static kiln_status *admit(const kiln_http_call *call, size_t total, size_t more)
                        "--http-max-input-size sets",
                        options->max_body_bytes);
   /* A small request, such as a health check, gets through however busy the server is. */
-  if (total > KILN_HTTP_SMALL_BYTES && call->server->held_bytes + more > options->max_held_bytes)
+  if (total > KILN_LOOP_SMALL_BYTES && call->server->held_bytes + more > options->max_held_bytes)
     return kiln_errorf(KILN_UNAVAILABLE,
                        "the requests in flight have reached the limit of %zu bytes; try again",
                        options->max_held_bytes);
@@ -67,8 +67,9 @@ kiln_status *kiln_http_read_headers(kiln_http_call *call) {
   KILN_TRY(read_size(call, MHD_HTTP_HEADER_CONTENT_LENGTH, &size));
   KILN_TRY(admit(call, size, size));
   KILN_TRY(read_size(call, call->server->options.split_header, &call->split_at));
-  KILN_TRY(
-      kiln_coding_parse(header(call, MHD_HTTP_HEADER_CONTENT_ENCODING), &call->request_coding));
+  KILN_TRY(kiln_coding_parse(MHD_HTTP_HEADER_CONTENT_ENCODING,
+                             header(call, MHD_HTTP_HEADER_CONTENT_ENCODING),
+                             &call->request_coding));
   call->reply_coding = kiln_coding_accepted(header(call, MHD_HTTP_HEADER_ACCEPT_ENCODING));
   call->exchange.is_split = call->split_at != SIZE_MAX;
   if (!size || call->request_coding) return NULL;
@@ -118,7 +119,8 @@ bool kiln_http_read_body(kiln_http_call *call, const char *data, size_t bytes) {
 static kiln_status *finish_body(kiln_http_call *call) {
   if (call->refusal) return kiln_status_clone(call->refusal);
   if (call->packed.size)
-    KILN_TRY(kiln_inflate((kiln_string){call->packed.data, call->packed.size}, store_plain, call));
+    KILN_TRY(kiln_inflate(MHD_HTTP_HEADER_CONTENT_ENCODING,
+                          (kiln_string){call->packed.data, call->packed.size}, store_plain, call));
   kiln_text_free(&call->packed);
   if (!call->exchange.is_split || call->exchange.body.size == call->split_at) return NULL;
   return kiln_invalid("%s is %zu, but the whole body has %zu bytes",
@@ -147,24 +149,11 @@ static void take_step(void *argument) {
   call->step(call->step_user, &call->exchange);
 }
 
-static void place_step(void *argument) {
-  kiln_http_call *call = argument;
-  if (call->step_bytes > KILN_HTTP_SMALL_BYTES)
-    kiln_loop_offload(call->server->loop, take_step, NULL, call);
-  else
-    take_step(call);
-}
-
 void kiln_http_continue(kiln_exchange *exchange, size_t bytes, kiln_http_step *step, void *user) {
   kiln_http_call *call = kiln_http_call_of(exchange);
   call->step = step;
   call->step_user = user;
-  call->step_bytes = bytes;
-  call->task = (kiln_task){place_step, call};
-  if (kiln_loop_is_current(call->server->loop))
-    place_step(call);
-  else
-    kiln_loop_post(call->server->loop, &call->task);
+  kiln_loop_continue(call->server->loop, &call->hop, bytes, take_step, call);
 }
 
 void kiln_http_on_abandon(kiln_exchange *exchange, void (*cancel)(void *user), void *user) {

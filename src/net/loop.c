@@ -83,3 +83,20 @@ void kiln_loop_offload(kiln_loop *loop, void (*work)(void *), void (*after)(void
   work(argument);
   if (after) after(argument);
 }
+
+static void place_step(void *argument) {
+  const kiln_hop *hop = argument;
+  if (hop->bytes > KILN_LOOP_SMALL_BYTES)
+    kiln_loop_offload(hop->loop, hop->step, NULL, hop->argument);
+  else
+    hop->step(hop->argument);
+}
+
+void kiln_loop_continue(kiln_loop *loop, kiln_hop *hop, size_t bytes, void (*step)(void *),
+                        void *argument) {
+  *hop = (kiln_hop){{place_step, hop}, loop, bytes, step, argument};
+  if (kiln_loop_is_current(loop))
+    place_step(hop);
+  else
+    kiln_loop_post(loop, &hop->task);
+}

@@ -30,6 +30,23 @@ void kiln_loop_run(kiln_loop *loop);
 bool kiln_loop_is_current(const kiln_loop *loop);
 void kiln_loop_post(kiln_loop *loop, kiln_task *task);
 
+/* Work on up to this many bytes of text takes about as long as a change of threads. */
+enum { KILN_LOOP_SMALL_BYTES = 32768 };
+
+/* Room for kiln_loop_continue, which is free again once its step has begun. */
+typedef struct kiln_hop {
+  kiln_task task;
+  kiln_loop *loop;
+  size_t bytes;
+  void (*step)(void *);
+  void *argument;
+} kiln_hop;
+
+/* Goes on with `step`, which will work through about `bytes`: on the loop if that is little, or
+ * else on a helper thread. From any thread, without blocking it. */
+void kiln_loop_continue(kiln_loop *loop, kiln_hop *hop, size_t bytes, void (*step)(void *),
+                        void *argument);
+
 /* From the loop's thread: calls `work` on a helper thread, and then `after`, unless it is NULL,
  * on the loop. If memory runs out, both are called here and now. */
 void kiln_loop_offload(kiln_loop *loop, void (*work)(void *), void (*after)(void *),
