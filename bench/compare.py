@@ -4,7 +4,6 @@ import argparse
 import contextlib
 import os
 import statistics
-from pathlib import Path
 
 import numpy as np
 
@@ -81,9 +80,7 @@ def main() -> None:
             rows.append(measure(name, threads, arguments.rounds))
             print(report.table_row(rows[-1]), flush=True)
     if not arguments.models:
-        page = Path(__file__).resolve().parent.parent / "docs" / "performance.md"
-        report.write(page, rows, arguments.rounds, TURN_SECONDS)
-        print(f"Wrote {page} and its chart.")
+        report.write(rows, arguments.rounds, TURN_SECONDS)
 
 
 if __name__ == "__main__":

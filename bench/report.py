@@ -1,14 +1,12 @@
-"""The benchmark's table, method and chart. It replaces only the marked part of the page."""
+"""The latency benchmark's table, method and chart."""
 
-import re
-import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
+import page
 from engines import ENGINES, KILN, REFERENCE
 from zoo.agreement import TOLERANCE
 
-BEGIN, END = "<!-- `make bench` writes from here -->", "<!-- to here -->"
 COLOURS = ["#d9531e", "#4d6a8a", "#a9b8c6", "#6b8f71", "#c9b458"]
 
 
@@ -40,17 +38,10 @@ def table_row(row: Row) -> str:
     return f"| {' | '.join(cells)} |"
 
 
-def cpu_name() -> str:
-    fields = dict(re.findall(r"^(.+?)\s*: (.*)$", Path("/proc/cpuinfo").read_text(), re.MULTILINE))
-    if "model name" in fields:
-        return f"{fields['model name']} (family {fields['cpu family']}, model {fields['model']})"
-    return f"Arm implementer {fields['CPU implementer']}, part {fields['CPU part']}"
-
-
 def method(rows: list[Row], rounds: int, seconds: float) -> str:
     versions = ", ".join(f"{engine} {version}" for engine, version in rows[0].versions.items())
     points = [
-        f"**Machine and versions.** {cpu_name()}; {versions}.",
+        f"**Machine and versions.** {page.cpu_name()}; {versions}.",
         "**Work.** Float32, batch 1, with the same ONNX file and the same real photo or text for "
         "every engine. Photos are 224x224 unless stated, and texts have no padding. DenseNet-121, "
         "MobileNetV2 and the super-resolution net have seeded random weights; the others are "
@@ -64,7 +55,7 @@ def method(rows: list[Row], rounds: int, seconds: float) -> str:
         "**Checking.** The last outputs of every turn must be within a relative L2 error of "
         f"{TOLERANCE:.0e} of those of {REFERENCE}. The table gives Kiln's worst.",
     ]
-    return "\n".join(textwrap.fill(f"- {point}", 100, subsequent_indent="  ") for point in points)
+    return page.bullets(*points)
 
 
 def draw_chart(path: Path, rows: list[Row]) -> None:
@@ -96,16 +87,13 @@ def draw_chart(path: Path, rows: list[Row]) -> None:
         figure.savefig(path, metadata={"Date": None})
 
 
-def write(page: Path, rows: list[Row], rounds: int, seconds: float) -> None:
-    chart = page.with_suffix(".svg")
+def write(rows: list[Row], rounds: int, seconds: float) -> None:
+    chart = page.PAGE.with_suffix(".svg")
     draw_chart(chart, rows)
-    parts = [
-        BEGIN,
+    page.replace_part(
+        "bench-models",
         f"![Speed of each engine relative to the fastest peer]({chart.name})",
         "Kiln's speed is the fastest peer's time over Kiln's.",
         "\n".join([table_head(), *map(table_row, rows)]),
         method(rows, rounds, seconds),
-        END,
-    ]
-    before, _, rest = page.read_text("utf-8").partition(BEGIN)
-    page.write_text(before + "\n\n".join(parts) + (rest.partition(END)[2] or "\n"), "utf-8")
+    )

@@ -1,12 +1,13 @@
 # What a developer runs. Each task first installs what it needs.
 
-VENV := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kiln-dev/venv
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kiln-dev
+VENV := $(CACHE)/venv
 SETUP := scripts/setup.sh $(VENV)
 PYTHON := PYTHONPATH=python:tests KILN_LIBRARY=$(BUILD)/libkiln.so $(VENV)/bin/python
 PYTEST := KILN_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -q
 PORT := 8000
 
-.PHONY: help run test test-full test-long test-variant c-tests bench
+.PHONY: help run test test-full test-clients test-long test-variant c-tests bench bench-models bench-server
 
 help: ## List these targets
 	sed -n 's/^\([a-z-]*\):.*## /\1|/p' scripts/*.mk | awk -F'|' '{ printf "make %-13s %s\n", $$1, $$2 }'
@@ -21,20 +22,43 @@ test: ## The C tests, and the Python tests that need no framework
 	$(MAKE) all c-tests
 	$(PYTEST) tests/python -m 'not long'
 
-test-full: test ## Those, real models, sanitizers, and emulated AVX-512 and Arm
+test-full: test ## Those, real models, other clients, sanitizers, and emulated AVX-512 and Arm
 	$(SETUP) models emulators
 	$(PYTEST) tests/models -m 'not long'
+	$(MAKE) test-clients
 	for variant in asan tsan avx512 arm64; do $(MAKE) VARIANT=$$variant test-variant || exit; done
 
-test-long: ## The wide sweeps
+test-clients: ## One part of test-full: KServe's client, grpcurl, perf_analyzer and promtool
+	$(SETUP) build test clients
+	scripts/setup.sh $(CACHE)/kserve-venv kserve
+	$(MAKE) all
+	$(PYTEST) tests/clients
+
+test-long: ## The wide sweeps, and the server's soak
 	$(SETUP) build test models
 	$(MAKE) all
 	$(PYTEST) tests/python tests/models -m long
 
-bench: ## Kiln beside its peers, into docs/performance.md (MODELS='a b' only prints)
+bench: ## Kiln beside its peers, into docs/performance.md: the next two
+	$(MAKE) bench-models
+	$(MAKE) bench-server
+
+bench-models: ## Latency beside ONNX Runtime and OpenVINO (MODELS='a b' only prints)
 	$(SETUP) build test models bench
 	$(MAKE) all
 	$(PYTHON) bench/compare.py $(MODELS)
+
+TRITON_BACKEND := build/triton-backends/identity/libtriton_identity.so
+
+bench-server: ## The server under load, beside Triton
+	$(SETUP) build test models triton
+	$(MAKE) all $(TRITON_BACKEND)
+	$(PYTHON) bench/serve.py
+
+$(TRITON_BACKEND): bench/triton_identity.c
+	$(call SAY,CC,$<)
+	mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) -fvisibility=default -shared -o $@ $<
 
 # The emulated variants run only the engine's tests; the sanitized ones also drive the program.
 SANITIZED := $(filter asan tsan,$(VARIANT))
