@@ -3,9 +3,24 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/type.h"
 #include "serve/classify.h"
 #include "serve/datatype.h"
+
+static void record(kiln_inference *inference, kiln_outcome outcome) {
+  const kiln_served *served = inference->served;
+  kiln_timestamps *times = &inference->ticket.times;
+  times->done = kiln_now_ns();
+  kiln_statistics_request(served->statistics, outcome, inference->rows, times);
+  kiln_trace_request(served->engine->tracer, served->name, served->number, inference->id, times);
+}
+
+static void release(void *argument) {
+  kiln_inference *inference = argument;
+  if (!inference->rows) record(inference, KILN_OUTCOME_INVALID);
+  kiln_ticket_release(&inference->ticket);
+}
 
 kiln_inference *kiln_inference_create(kiln_arena *arena, const kiln_served *served) {
   const kiln_interface *interface = &served->interface;
@@ -15,8 +30,13 @@ kiln_inference *kiln_inference_create(kiln_arena *arena, const kiln_served *serv
   inference->inputs = KILN_NEW(arena, kiln_tensor, interface->inputs.count);
   inference->wanted = KILN_NEW(arena, kiln_wanted, interface->outputs.count);
   inference->results = KILN_NEW(arena, kiln_tensor, interface->outputs.count);
-  kiln_arena_defer(arena, kiln_ticket_release, &inference->ticket);
+  inference->ticket.times.received = kiln_now_ns();
+  kiln_arena_defer(arena, release, inference);
   return inference;
+}
+
+static const char *inner_name(const kiln_port *port) {
+  return port->tensor ? port->tensor->name : port->name;
 }
 
 /* Turns a shape that fits `from` into the one of `to` that has the same free sizes. */
@@ -40,7 +60,8 @@ static kiln_status *check_batch(const kiln_inference *inference, const char *nam
                         name, size, served->name, interface->batch_limit);
   for (size_t i = 0; i < interface->inputs.count; i++) {
     const kiln_tensor *other = &inference->inputs[i];
-    if (other->name && other->rank && other->shape[0] != size)
+    if (other->name && other->rank && !interface->inputs.items[i].unbatched &&
+        other->shape[0] != size)
       return kiln_invalid("input '%s' has a batch of %" PRId64 ", but input '%s' has %" PRId64
                           "; they must be equal",
                           name, size, interface->inputs.items[i].name, other->shape[0]);
@@ -58,10 +79,9 @@ kiln_status *kiln_inference_add_input(kiln_inference *inference, const char *nam
                         kiln_ports_label(interface->inputs).text);
   kiln_tensor *tensor = *out = &inference->inputs[port - interface->inputs.items];
   if (tensor->name) return kiln_invalid("input '%s' is given twice", name);
-  if (type != port->tensor->type)
+  if (type != port->type)
     return kiln_invalid("input '%s' has datatype %s, but model '%s' expects %s", name,
-                        kiln_datatype_name(type), served->name,
-                        kiln_datatype_name(port->tensor->type));
+                        kiln_datatype_name(type), served->name, kiln_datatype_name(port->type));
   KILN_TRY_IN(kiln_tensor_bytes(type, shape, rank, &tensor->bytes), "input '%s'", name);
 
   const bool own_shape = port->reshape == KILN_RESHAPE_IMPLIED && rank == port->inner.rank;
@@ -69,9 +89,10 @@ kiln_status *kiln_inference_add_input(kiln_inference *inference, const char *nam
     return kiln_invalid("input '%s' has shape %s, but model '%s' expects %s", name,
                         kiln_dims_label(shape, rank).text, served->name,
                         kiln_pattern_label(&port->shape).text);
-  if (interface->batch_limit && rank) KILN_TRY(check_batch(inference, name, shape[0]));
+  if (interface->batch_limit && rank && !port->unbatched)
+    KILN_TRY(check_batch(inference, name, shape[0]));
 
-  tensor->name = port->tensor->name;
+  tensor->name = inner_name(port);
   tensor->type = type;
   tensor->rank = rank;
   memcpy(tensor->shape, shape, (size_t)rank * sizeof *shape);
@@ -90,7 +111,7 @@ kiln_status *kiln_inference_add_output(kiln_inference *inference, const char *na
   for (size_t i = 0; i < inference->wanted_count; i++)
     if (inference->wanted[i].port == port)
       return kiln_invalid("output '%s' is asked for twice", name);
-  const kiln_type type = port->tensor->type;
+  const kiln_type type = port->type;
   if (class_count && (type == KILN_BOOL || type == KILN_STRING))
     return kiln_invalid("output '%s' has datatype %s, but classification needs numbers", name,
                         kiln_datatype_name(type));
@@ -98,9 +119,27 @@ kiln_status *kiln_inference_add_output(kiln_inference *inference, const char *na
   return NULL;
 }
 
+static size_t count_rows(const kiln_inference *inference) {
+  const kiln_interface *interface = &inference->served->interface;
+  for (size_t i = 0; interface->batched && i < interface->inputs.count; i++) {
+    const kiln_tensor *input = &inference->inputs[i];
+    if (input->name && input->rank && !interface->inputs.items[i].unbatched)
+      return (size_t)KILN_MAX(input->shape[0], 1);
+  }
+  return 1;
+}
+
+static void on_done(void *user) {
+  kiln_inference *inference = user;
+  record(inference,
+         inference->cached ? KILN_OUTCOME_CACHED : kiln_outcome_of(inference->ticket.status));
+  inference->done(inference->user);
+}
+
 kiln_status *kiln_inference_submit(kiln_inference *inference, void (*done)(void *), void *user) {
   const kiln_served *served = inference->served;
   const kiln_interface *interface = &served->interface;
+  const size_t rows = count_rows(inference);
   size_t given = 0;
   for (size_t i = 0; i < interface->inputs.count; i++) {
     const kiln_port *port = &interface->inputs.items[i];
@@ -108,7 +147,7 @@ kiln_status *kiln_inference_submit(kiln_inference *inference, void (*done)(void 
       inference->inputs[given++] = inference->inputs[i];
     else if (!port->optional)
       return kiln_invalid("input '%s' is missing; model '%s' expects it as %s %s", port->name,
-                          served->name, kiln_datatype_name(port->tensor->type),
+                          served->name, kiln_datatype_name(port->type),
                           kiln_pattern_label(&port->shape).text);
   }
   if (!inference->wanted_count) {
@@ -117,15 +156,18 @@ kiln_status *kiln_inference_submit(kiln_inference *inference, void (*done)(void 
       inference->wanted[i].port = &interface->outputs.items[i];
   }
   for (size_t i = 0; i < inference->wanted_count; i++)
-    inference->results[i].name = inference->wanted[i].port->tensor->name;
+    inference->results[i].name = inner_name(inference->wanted[i].port);
 
   kiln_ticket *ticket = &inference->ticket;
   ticket->inputs = inference->inputs;
   ticket->input_count = given;
   ticket->outputs = inference->results;
   ticket->output_count = inference->wanted_count;
-  ticket->done = done;
-  ticket->user = user;
+  ticket->done = on_done;
+  ticket->user = inference;
+  inference->rows = rows;
+  inference->done = done;
+  inference->user = user;
   served->scheduler->submit(served->scheduler, inference);
   return NULL;
 }

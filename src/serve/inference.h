@@ -42,6 +42,8 @@ typedef struct kiln_inference {
   bool own_shapes;      /* the client does without the reshapes that Triton would imply */
 
   void *_Atomic scheduled; /* for a sequence or ensemble scheduler's own use */
+  bool cached;             /* it was answered from the response cache */
+  size_t rows;             /* as the statistics count them; 0 until it is submitted */
   void (*done)(void *user);
   void *user;
 } kiln_inference;

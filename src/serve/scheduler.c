@@ -1,5 +1,6 @@
 #include "serve/scheduler.h"
 
+#include "serve/batching.h"
 #include "serve/inference.h"
 #include "serve/queue.h"
 
@@ -16,20 +17,16 @@ static void cancel(kiln_scheduler *scheduler, kiln_inference *inference) {
   kiln_queue_cancel(((ordinary *)scheduler)->queue, &inference->ticket);
 }
 
+static void pass(kiln_scheduler *scheduler, kiln_inference *inference) {
+  kiln_queue_pass(((ordinary *)scheduler)->queue, &inference->ticket);
+}
+
 kiln_status *kiln_scheduler_create(const kiln_config *config, kiln_engine *engine,
                                    const kiln_served *served, uint64_t run_ns,
                                    kiln_scheduler **out) {
-  const Kiln__ModelConfig *written = config->written;
-  const bool batches = written->scheduler_case == KILN__MODEL_CONFIG__SCHEDULER_DYNAMIC_BATCHING;
   ordinary *scheduler = KILN_NEW(config->arena, ordinary, 1);
-  scheduler->base = (kiln_scheduler){submit, cancel};
+  scheduler->base = (kiln_scheduler){submit, cancel, pass};
   *out = &scheduler->base;
-  return kiln_queue_create(config, engine, served, batches ? written->dynamic_batching : NULL,
+  return kiln_queue_create(config, engine, served, kiln_batching_choose(config, served, run_ns),
                            run_ns, &scheduler->queue);
-}
-
-kiln_scheduler *kiln_scheduler_add_cache(const kiln_config *config, kiln_engine *engine,
-                                         kiln_scheduler *scheduler) {
-  (void)config, (void)engine;
-  return scheduler;
 }

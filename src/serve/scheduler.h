@@ -19,9 +19,12 @@ struct kiln_scheduler {
   void (*submit)(kiln_scheduler *scheduler, struct kiln_inference *inference);
   /* May come before `submit`, during it, after the end, and again. */
   void (*cancel)(kiln_scheduler *scheduler, struct kiln_inference *inference);
+  /* In place of `submit`, for one whose ticket lacks only the call of `done`. May be NULL. */
+  void (*pass)(kiln_scheduler *scheduler, struct kiln_inference *inference);
 };
 
-/* The ordinary scheduler: a kiln_queue with the config's dynamic batching, if it has any. `served`
+/* The ordinary scheduler: a kiln_queue with the config's dynamic batching, if it has any; what
+ * auto-complete added is followed only where it pays. `served`
  * is complete but for its scheduler, and stays in place. Needs a guard. */
 kiln_status *kiln_scheduler_create(const kiln_config *config, kiln_engine *engine,
                                    const struct kiln_served *served, uint64_t run_ns,

@@ -24,16 +24,24 @@ typedef struct kiln_ticket {
   kiln_timestamps times;
 
   /* The queue's own. */
-  bool cancelled, settled;
-  int64_t rows;
+  bool cancelled, delayed, settled;
+  int64_t rows; /* 0 if it cannot be part of a batch */
+  size_t bytes; /* of its inputs */
   uint64_t expiry_ns;
   struct kiln_line *line;   /* where it waits */
   struct kiln_batch *batch; /* which it runs in, and which then holds the outputs */
   kiln_run *run;            /* which holds them instead, if it ran at once and alone */
+  struct kiln_ticket *partner;
   TAILQ_ENTRY(kiln_ticket) link, arrival;
 } kiln_ticket;
 
 TAILQ_HEAD(kiln_tickets, kiln_ticket);
+
+kiln_request kiln_ticket_request(const kiln_ticket *ticket);
+/* False once it is cancelled, or its deadline has passed. */
+bool kiln_ticket_is_wanted(const kiln_ticket *ticket, uint64_t now_ns);
+/* The status that says which of those it was. */
+kiln_status *kiln_ticket_unwanted(const kiln_ticket *ticket);
 
 /* Frees the status, and the outputs that a queue gave. Accepts a ticket that was never submitted.
  * Takes a void pointer so that it can be deferred on an arena. */

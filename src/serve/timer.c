@@ -6,13 +6,11 @@
 #include "base/clock.h"
 #include "base/thread.h"
 
-#define NEVER UINT64_MAX
-
 struct kiln_timer {
   kiln_timers *timers;
   void (*fire)(void *);
   void *user;
-  _Atomic uint64_t at_ns; /* written under the lock; NEVER unless it is listed */
+  _Atomic uint64_t at_ns; /* written under the lock; KILN_NEVER unless it is listed */
   LIST_ENTRY(kiln_timer) link;
 };
 
@@ -26,8 +24,8 @@ struct kiln_timers {
 };
 
 static void unset(kiln_timer *timer) {
-  if (timer->at_ns != NEVER) LIST_REMOVE(timer, link);
-  timer->at_ns = NEVER;
+  if (timer->at_ns != KILN_NEVER) LIST_REMOVE(timer, link);
+  timer->at_ns = KILN_NEVER;
 }
 
 static void keep_time(void *argument) {
@@ -36,7 +34,7 @@ static void keep_time(void *argument) {
   while (!timers->stopping) {
     kiln_timer *first = NULL, *timer;
     LIST_FOREACH(timer, &timers->set, link)
-    if (!first || timer->at_ns < first->at_ns) first = timer;
+      if (!first || timer->at_ns < first->at_ns) first = timer;
     if (!first) {
       kiln_condition_wait(&timers->changed, &timers->lock);
     } else if (first->at_ns > kiln_now_ns()) {
@@ -87,7 +85,7 @@ static void destroy_timer(void *argument) {
 kiln_status *kiln_timer_create(kiln_arena *arena, kiln_timers *timers, void (*fire)(void *),
                                void *user, kiln_timer **out) {
   *out = KILN_NEW(arena, kiln_timer, 1);
-  **out = (kiln_timer){timers, fire, user, NEVER};
+  **out = (kiln_timer){timers, fire, user, KILN_NEVER};
   kiln_arena_defer(arena, destroy_timer, *out);
   kiln_mutex_lock(&timers->lock);
   kiln_status *status =
@@ -101,7 +99,7 @@ void kiln_timer_fire_by(kiln_timer *timer, uint64_t at_ns) {
   if (at_ns >= timer->at_ns) return;
   kiln_timers *timers = timer->timers;
   kiln_mutex_lock(&timers->lock);
-  if (timer->at_ns == NEVER) LIST_INSERT_HEAD(&timers->set, timer, link);
+  if (timer->at_ns == KILN_NEVER) LIST_INSERT_HEAD(&timers->set, timer, link);
   if (at_ns < timer->at_ns) timer->at_ns = at_ns;
   kiln_condition_signal(&timers->changed);
   kiln_mutex_unlock(&timers->lock);

@@ -4,6 +4,8 @@
 
 #include "base/arena.h"
 
+#define KILN_NEVER UINT64_MAX
+
 typedef struct kiln_timers kiln_timers;
 typedef struct kiln_timer kiln_timer;
 

@@ -19,6 +19,7 @@ from serving import PATIENCE, Server, json_request, read_reply, serve_repository
 LIMIT = 1 << 20
 REQUEST = json.dumps(json_request(x=np.float32([[2, 4]]))).encode()
 FILES = {"m/1/model.onnx": affine(["n", 2]), "busy/1/model.onnx": busy()}
+FILES["busy/config.pbtxt"] = "dynamic_batching { default_queue_policy { max_queue_size: 8 } }"
 
 
 @pytest.fixture(scope="module")
@@ -203,9 +204,7 @@ def test_a_client_that_leaves_cancels_its_work_whether_running_or_waiting(server
 
 
 def test_a_full_queue_refuses_at_once(server):
-    resource = pytest.importorskip("resource")
-    resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
-    connections = [start_busy_run(server, 4000) for _ in range(2 + 1024)]
+    connections = [start_busy_run(server, 4000) for _ in range(2 + 8)]
     server.get("/v2/health/live")  # connections are taken in order
     with start_busy_run(server, 4000) as last:
         assert "Exceeds maximum queue size" in reply_on(last).error(503)
