@@ -4,14 +4,16 @@
 
 #include "base/log.h"
 
-/* A run that gets through its weights at this rate waits for memory, and a batch reads them once
+/* A thread that gets through weights at this rate waits for memory, and a batch reads them once
  * for all its rows. A slower one is busy computing, and a batch only crowds its caches. */
 enum { MEMORY_BOUND_BYTES_PER_NS = 5 };
 
-static bool pays(kiln_model *model, uint64_t run_ns) {
+static bool pays(const kiln_served *served, uint64_t run_ns) {
   kiln_memory memory = {sizeof memory};
-  kiln_model_memory(model, &memory);
-  return KILN_MAX(memory.weight_bytes, memory.packed_bytes) / MEMORY_BOUND_BYTES_PER_NS >= run_ns;
+  kiln_model_memory(served->model, &memory);
+  const size_t threads = (size_t)kiln_context_threads(served->engine->context);
+  return KILN_MAX(memory.weight_bytes, memory.packed_bytes) / threads / MEMORY_BOUND_BYTES_PER_NS >=
+         run_ns;
 }
 
 const Kiln__DynamicBatching *kiln_batching_choose(const kiln_config *config,
@@ -19,7 +21,7 @@ const Kiln__DynamicBatching *kiln_batching_choose(const kiln_config *config,
   const Kiln__ModelConfig *report = served->report;
   if (report->scheduler_case != KILN__MODEL_CONFIG__SCHEDULER_DYNAMIC_BATCHING) return NULL;
   if (config->written->scheduler_case) return config->written->dynamic_batching;
-  return pays(served->model, run_ns) ? report->dynamic_batching : NULL;
+  return pays(served, run_ns) ? report->dynamic_batching : NULL;
 }
 
 static kiln_status *check_levels(const kiln_config *config, const Kiln__DynamicBatching *settings) {

@@ -66,6 +66,11 @@ static bool look_up(const cached *self, lookup *l) {
 
 static void submit(kiln_scheduler *scheduler, kiln_inference *inference) {
   const cached *self = (cached *)scheduler;
+  /* An ensemble may have a step that keeps state. */
+  if (inference->sequence.number || inference->sequence.text.size) {
+    self->inner->submit(self->inner, inference);
+    return;
+  }
   kiln_ticket *ticket = &inference->ticket;
   lookup *l = kiln_arena_try_alloc(inference->arena, 1, sizeof *l);
   if (l) *l = (lookup){inference, self->cache, .done = ticket->done, .user = ticket->user};

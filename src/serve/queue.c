@@ -40,6 +40,9 @@ struct kiln_queue {
   kiln_condition delivered;
 };
 
+/* A worker that waited for a run of its own might be the one that all other runs wait for. */
+static _Thread_local bool on_worker;
+
 /* ---- Ending tickets ---- */
 
 static void call_done(struct kiln_tickets *tickets) {
@@ -185,6 +188,7 @@ static void count_execution(const kiln_queue *queue, int64_t rows, const kiln_ti
 static void on_run_end(void *user, kiln_run *run) {
   kiln_batch *batch = user;
   kiln_queue *queue = batch->queue;
+  on_worker = true;
   kiln_status *status = kiln_run_wait(run);
   batch->times.output_start = kiln_now_ns();
   if (!status) status = kiln_batch_split(batch);
@@ -219,8 +223,8 @@ static void on_timer(void *user) {
 /* ---- Running on the caller's thread ---- */
 
 static bool may_run_here(kiln_queue *queue, const kiln_ticket *ticket) {
-  if (!queue->quick || !queue->free_slots || queue->waiting.count || queue->engine->running ||
-      ticket->bytes > QUICK_BYTES)
+  if (!queue->quick || on_worker || !queue->free_slots || queue->waiting.count ||
+      queue->engine->running || ticket->bytes > QUICK_BYTES)
     return false;
   if (!queue->tickets_before_quick) return true;
   queue->tickets_before_quick--;
