@@ -232,3 +232,29 @@ kiln_dim kiln_dim_broadcast(kiln_symbols *symbols, kiln_dim a, kiln_dim b) {
   return commutative(symbols, KILN_ATOM_BROADCAST, a, b,
                      (kiln_bounds){KILN_MIN(x.lower, y.lower), KILN_MAX(x.upper, y.upper)});
 }
+
+/* ---- Substitution ---- */
+
+static kiln_dim substitute_atom(kiln_symbols *symbols, const kiln_atom *atom,
+                                const kiln_dim *values) {
+  if (atom->kind == KILN_ATOM_SYMBOL) return values[atom->index];
+  if (atom->kind == KILN_ATOM_UNKNOWN)
+    return intern(symbols, &(kiln_polynomial){.count = 1, .terms = {{1, 1, {atom}}}});
+  const kiln_dim a = kiln_dim_substitute(symbols, atom->a, values);
+  const kiln_dim b = kiln_dim_substitute(symbols, atom->b, values);
+  if (atom->kind == KILN_ATOM_DIV) return kiln_dim_div(symbols, a, b);
+  if (atom->kind == KILN_ATOM_BROADCAST) return kiln_dim_broadcast(symbols, a, b);
+  return (atom->kind == KILN_ATOM_MIN ? kiln_dim_min : kiln_dim_max)(symbols, a, b);
+}
+
+kiln_dim kiln_dim_substitute(kiln_symbols *symbols, kiln_dim dim, const kiln_dim *values) {
+  if (!dim.expr) return dim;
+  kiln_dim sum = kiln_dim_of(0);
+  for (const kiln_term *term = dim.expr->terms; term < dim.expr->terms + dim.expr->count; term++) {
+    kiln_dim product = kiln_dim_of(term->coefficient);
+    for (int i = 0; i < term->degree; i++)
+      product = kiln_dim_mul(symbols, product, substitute_atom(symbols, term->factors[i], values));
+    sum = kiln_dim_add(symbols, sum, product);
+  }
+  return sum;
+}

@@ -55,6 +55,12 @@ kiln_dim kiln_dim_max(kiln_symbols *symbols, kiln_dim a, kiln_dim b);
 /* What `a` and `b` broadcast to, given that they do. */
 kiln_dim kiln_dim_broadcast(kiln_symbols *symbols, kiln_dim a, kiln_dim b);
 
+/* `dim` with each symbol replaced by its entry in `values`. */
+kiln_dim kiln_dim_substitute(kiln_symbols *symbols, kiln_dim dim, const kiln_dim *values);
+
+/* Whether `symbol` occurs in `dim`. */
+bool kiln_dim_involves(kiln_dim dim, kiln_dim symbol);
+
 /* Bounds that hold for every binding; INT64_MIN and INT64_MAX stand for none. */
 int64_t kiln_dim_lower_bound(kiln_dim dim);
 int64_t kiln_dim_upper_bound(kiln_dim dim);

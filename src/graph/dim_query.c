@@ -18,6 +18,20 @@ int64_t kiln_dim_lower_bound(kiln_dim dim) { return kiln_dim_bounds(dim).lower; 
 int64_t kiln_dim_upper_bound(kiln_dim dim) { return kiln_dim_bounds(dim).upper; }
 bool kiln_dim_evaluable(kiln_dim dim) { return !dim.expr || dim.expr->evaluable; }
 
+bool kiln_dim_involves(kiln_dim dim, kiln_dim symbol) {
+  const kiln_atom *wanted = kiln_dim_atom(symbol, KILN_ATOM_SYMBOL);
+  for (int t = 0; dim.expr && t < dim.expr->count; t++) {
+    const kiln_term *term = &dim.expr->terms[t];
+    for (int i = 0; i < term->degree; i++) {
+      const kiln_atom *atom = term->factors[i];
+      if (atom == wanted || kiln_dim_involves(atom->a, symbol) ||
+          kiln_dim_involves(atom->b, symbol))
+        return true;
+    }
+  }
+  return false;
+}
+
 static bool evaluate_atom(const kiln_atom *atom, const int64_t *bindings, int64_t *out) {
   if (atom->kind == KILN_ATOM_SYMBOL) {
     *out = bindings[atom->index];

@@ -11,4 +11,8 @@ kiln_status *kiln_optimize(kiln_graph *graph);
 /* Lays an optimised graph out for the CPU: channels last, with conversions only at its edges. */
 kiln_status *kiln_lay_out_for_cpu(kiln_graph *graph);
 
+/* What kiln_signature says under this name. It changes no node, and the phrase lives with the
+ * graph. */
+const char *kiln_batch_dependence(kiln_graph *graph);
+
 #endif

@@ -90,7 +90,7 @@ static kiln_status *assemble(void *argument) {
       .outputs =
           index_ports(graph->arena, graph->outputs, graph->output_count, &model->output_ports),
       .output_count = graph->output_count,
-      .batch_dependence = "the graph has not been analysed",
+      .batch_dependence = kiln_batch_dependence(graph),
   };
   return NULL;
 }

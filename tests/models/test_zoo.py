@@ -1,5 +1,6 @@
 """Real architectures against ONNX Runtime, on real inputs of several shapes."""
 
+import numpy as np
 import pytest
 
 import oracle
@@ -26,6 +27,13 @@ def test_agrees_with_onnx_runtime(name, origin):
     for output, batch in results[1].items():
         assert relative_error(batch[0], batch[1]) > 10 * TOLERANCE, f"{output} ignores the input"
     check_outputs(model.run(samples[0]), results[0], tolerance=0)
+
+    assert model.signature.batch_dependence is None
+    poisoned = {name: rows.copy() for name, rows in samples[1].items()}
+    for rows in poisoned.values():
+        rows[1:] = np.nan if rows.dtype.kind == "f" else 0
+    for output, batch in model.run(poisoned).items():
+        np.testing.assert_array_equal(batch[0], results[1][output][0])
 
 
 @pytest.mark.parametrize("name", ["resnet50", "vit_base"])

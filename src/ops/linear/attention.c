@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "ops/batch.h"
 #include "ops/linear/epilogue.h"
 #include "ops/linear/grid.h"
 #include "ops/registry.h"
@@ -178,6 +179,14 @@ static kiln_status *attention_plan(const kiln_planning *planning, kiln_step *ste
   return NULL;
 }
 
+static bool attention_batch(const kiln_batching *b) {
+  if (!kiln_batch_images(b) || !kiln_batch_along(b, K, 0) || !kiln_batch_along(b, V, 0))
+    return false;
+  if (!kiln_node_input(b->node, MASK) || kiln_batch_rank(b, MASK) < 4) return true;
+  if (b->from[MASK].role != KILN_BATCH_SHARED) return kiln_batch_along(b, MASK, 0);
+  return kiln_batch_repeats(b, Q, b->in[MASK]->shape.dims[0]);
+}
+
 const kiln_op kiln_op_attention = {
     .name = "Attention",
     .min_inputs = 3,
@@ -188,4 +197,5 @@ const kiln_op kiln_op_attention = {
     .infer = attention_infer,
     .reference = attention_reference,
     .plan = attention_plan,
+    .batch = attention_batch,
 };

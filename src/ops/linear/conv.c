@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "ops/batch.h"
 #include "ops/linear/epilogue.h"
 #include "ops/registry.h"
 #include "ops/window.h"
@@ -112,6 +113,10 @@ static kiln_status *conv_plan(const kiln_planning *planning, kiln_step *step) {
   return step->kernel ? NULL : kiln_conv_plan_direct(planning, &conv, step);
 }
 
+static bool conv_batch(const kiln_batching *b) {
+  return kiln_batch_images(b) && kiln_batch_along(b, KILN_RESIDUAL_INPUT, 0);
+}
+
 const kiln_op kiln_op_conv = {
     .name = "Conv",
     .min_inputs = 2,
@@ -122,4 +127,5 @@ const kiln_op kiln_op_conv = {
     .infer = conv_infer,
     .reference = conv_reference,
     .plan = conv_plan,
+    .batch = conv_batch,
 };

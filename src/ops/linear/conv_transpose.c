@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "kernels/conv.h"
+#include "ops/batch.h"
 #include "ops/linear/epilogue.h"
 #include "ops/linear/grid.h"
 #include "ops/linear/weights.h"
@@ -170,4 +171,5 @@ const kiln_op kiln_op_conv_transpose = {
     .infer = conv_transpose_infer,
     .reference = conv_transpose_reference,
     .plan = conv_transpose_plan,
+    .batch = kiln_batch_images,
 };

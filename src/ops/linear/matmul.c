@@ -1,3 +1,4 @@
+#include "ops/batch.h"
 #include "ops/linear/epilogue.h"
 #include "ops/linear/grid.h"
 #include "ops/linear/weights.h"
@@ -167,6 +168,19 @@ static kiln_status *matmul_plan(const kiln_planning *planning, kiln_step *step) 
   return NULL;
 }
 
+/* The batch may be on an axis that stacks matrices, on the rows of A or on the columns of B. */
+static bool matmul_batch(const kiln_batching *b) {
+  const int a_rank = kiln_batch_rank(b, 0), b_rank = kiln_batch_rank(b, 1);
+  const int stacked = KILN_MAX(KILN_MAX(a_rank, b_rank) - 2, 0);
+  if (!kiln_batch_along(b, KILN_RESIDUAL_INPUT, b->axis)) return false;
+  if (b->axis < stacked)
+    return kiln_batch_broadcast(b, 0, b->axis - stacked + a_rank - 2) &&
+           kiln_batch_broadcast(b, 1, b->axis - stacked + b_rank - 2);
+  if (b->axis == stacked && a_rank > 1) return kiln_batch_along(b, 0, a_rank - 2);
+  return !kiln_node_input(b->node, KILN_BIAS_INPUT) &&
+         kiln_batch_along(b, 1, b_rank - 1 - is_transposed(b->node, b_rank));
+}
+
 const kiln_op kiln_op_matmul = {
     .name = "MatMul",
     .min_inputs = 2,
@@ -175,4 +189,5 @@ const kiln_op kiln_op_matmul = {
     .infer = matmul_infer,
     .reference = matmul_reference,
     .plan = matmul_plan,
+    .batch = matmul_batch,
 };

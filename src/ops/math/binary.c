@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "ops/activation.h"
+#include "ops/batch.h"
 #include "ops/math/arithmetic.h"
 #include "ops/math/broadcast.h"
 #include "ops/math/elementwise.h"
@@ -132,11 +133,49 @@ static kiln_status *binary_plan(const kiln_planning *planning, kiln_step *step) 
   return NULL;
 }
 
+/* ---- Batches ---- */
+
+/* A shared operand is followed only if it is one known number. */
+static kiln_positions positions_of(const kiln_batching *b, int input) {
+  kiln_positions at = b->from[input].positions;
+  if (b->from[input].role == KILN_BATCH_SHARED)
+    at.bounded =
+        kiln_fact_dims(b->in[input], &at.most, 1) == 1 && kiln_dim_lower_bound(at.most) >= 0;
+  return at;
+}
+
+/* Follows `row * length + position`, which is how exporters index a flattened batch. */
+static bool binary_batch(const kiln_batching *b) {
+  const kiln_operation operation = operation_of(b->node);
+  if (b->out->type != KILN_INT64 || (operation != KILN_ADD && operation != KILN_MUL))
+    return kiln_batch_elementwise(b);
+  const kiln_positions at[] = {positions_of(b, 0), positions_of(b, 1)};
+  kiln_positions *result = &b->result->positions;
+  if (kiln_dim_is(at[0].step, 0) && kiln_dim_is(at[1].step, 0)) return kiln_batch_elementwise(b);
+  if (at[0].first_column || at[1].first_column) return false;
+  result->bounded = at[0].bounded && at[1].bounded;
+  if (operation == KILN_ADD) {
+    result->step = kiln_dim_add(b->symbols, at[0].step, at[1].step);
+    result->most = kiln_dim_add(b->symbols, at[0].most, at[1].most);
+  } else {
+    const int factor = b->from[1].role == KILN_BATCH_SHARED;
+    if (b->from[factor].role != KILN_BATCH_SHARED || !at[factor].bounded) return false;
+    result->step = kiln_dim_mul(b->symbols, at[!factor].step, at[factor].most);
+    result->most = kiln_dim_mul(b->symbols, at[0].most, at[1].most);
+  }
+  for (int i = 0; i < 2; i++) {
+    const int axis = b->axis - b->out->shape.rank + kiln_batch_rank(b, i);
+    if (!kiln_batch_positions(b, i, axis) && !kiln_batch_broadcast(b, i, axis)) return false;
+  }
+  return true;
+}
+
 #define COMBINING(onnx_name, least, most, attributes, ...)                                        \
   {                                                                                               \
     .name = (onnx_name), .min_inputs = (least), .max_inputs = (most),                             \
     .flags = KILN_OP_ELEMENTWISE, .attrs = (attributes), .variant = &(const binary){__VA_ARGS__}, \
-    .infer = binary_infer, .reference = binary_reference, .plan = binary_plan                     \
+    .infer = binary_infer, .reference = binary_reference, .plan = binary_plan,                    \
+    .batch = binary_batch                                                                         \
   }
 #define BINARY(onnx_name, attributes, ...) COMBINING(onnx_name, 2, 2, attributes, __VA_ARGS__)
 #define VARIADIC(onnx_name, ...) COMBINING(onnx_name, 1, KILN_VARIADIC, NULL, __VA_ARGS__)

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "ops/batch.h"
 #include "ops/math/elementwise.h"
 #include "ops/math/types.h"
 
@@ -42,4 +43,5 @@ const kiln_op kiln_op_clip = {
     .infer = clip_infer,
     .reference = clip_reference,
     .plan = clip_plan,
+    .batch = kiln_batch_kept,
 };

@@ -1,4 +1,5 @@
 /* CumSum and CumProd. */
+#include "ops/batch.h"
 #include "ops/math/arithmetic.h"
 #include "ops/math/lines.h"
 #include "ops/math/types.h"
@@ -49,12 +50,17 @@ static kiln_status *cumulative_reference(const kiln_call *call) {
   return NULL;
 }
 
+static bool cumulative_batch(const kiln_batching *b) {
+  int64_t axis;
+  return kiln_fact_ints(b->in[1], &axis, 1) == 1 && kiln_batch_beside(b, axis);
+}
+
 #define CUMULATIVE(onnx_name, operation)                                           \
   {                                                                                \
     .name = (onnx_name), .min_inputs = 2, .max_inputs = 2,                         \
     .attrs = KILN_ATTRS({"exclusive", KILN_ATTR_INT}, {"reverse", KILN_ATTR_INT}), \
     .variant = &(const kiln_operation){operation}, .infer = cumulative_infer,      \
-    .reference = cumulative_reference                                              \
+    .reference = cumulative_reference, .batch = cumulative_batch                   \
   }
 
 const kiln_op kiln_op_cum_sum = CUMULATIVE("CumSum", KILN_ADD);

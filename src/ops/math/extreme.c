@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "kernels/math.h"
+#include "ops/batch.h"
 #include "ops/math/lines.h"
 #include "ops/math/types.h"
 #include "ops/registry.h"
@@ -121,12 +122,20 @@ static kiln_status *hardmax_reference(const kiln_call *call) {
   return NULL;
 }
 
-#define ARG(onnx_name)                                                        \
-  {                                                                           \
-    .name = (onnx_name), .min_inputs = 1, .max_inputs = 1,                    \
-    .attrs = KILN_ATTRS({"axis", KILN_ATTR_INT}, {"keepdims", KILN_ATTR_INT}, \
-                        {"select_last_index", KILN_ATTR_INT}),                \
-    .infer = arg_infer, .reference = arg_reference, .plan = arg_plan          \
+static bool arg_batch(const kiln_batching *b) {
+  const int64_t axis = axis_of(b->node);
+  const kiln_dim size = b->in[0]->shape.dims[axis < 0 ? axis + kiln_batch_rank(b, 0) : axis];
+  b->result->positions =
+      (kiln_positions){.bounded = true, .most = kiln_dim_sub(b->symbols, size, kiln_dim_of(1))};
+  return kiln_batch_kept(b);
+}
+
+#define ARG(onnx_name)                                                                   \
+  {                                                                                      \
+    .name = (onnx_name), .min_inputs = 1, .max_inputs = 1,                               \
+    .attrs = KILN_ATTRS({"axis", KILN_ATTR_INT}, {"keepdims", KILN_ATTR_INT},            \
+                        {"select_last_index", KILN_ATTR_INT}),                           \
+    .infer = arg_infer, .reference = arg_reference, .plan = arg_plan, .batch = arg_batch \
   }
 
 const kiln_op kiln_op_arg_max = ARG("ArgMax");
@@ -139,4 +148,5 @@ const kiln_op kiln_op_hardmax = {
     .attrs = KILN_ATTRS({"axis", KILN_ATTR_INT}),
     .infer = hardmax_infer,
     .reference = hardmax_reference,
+    .batch = kiln_batch_lines,
 };

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "kernels/math.h"
+#include "ops/batch.h"
 #include "ops/math/broadcast.h"
 #include "ops/math/lines.h"
 #include "ops/math/types.h"
@@ -127,12 +128,17 @@ static kiln_status *norm_plan(const kiln_planning *planning, kiln_step *step) {
   return NULL;
 }
 
-#define NORM(onnx_name, inputs, outputs)                                                    \
-  {                                                                                         \
-    .name = (onnx_name), .min_inputs = 2, .max_inputs = (inputs), .max_outputs = (outputs), \
-    .attrs = KILN_ATTRS({"axis", KILN_ATTR_INT}, {"epsilon", KILN_ATTR_FLOAT},              \
-                        {"stash_type", KILN_ATTR_INT}),                                     \
-    .infer = norm_infer, .reference = norm_reference, .plan = norm_plan                     \
+static bool norm_batch(const kiln_batching *b) {
+  const int64_t axis = axis_of(b->node);
+  return b->axis < (axis < 0 ? axis + kiln_batch_rank(b, 0) : axis) && kiln_batch_elementwise(b);
+}
+
+#define NORM(onnx_name, inputs, outputs)                                                     \
+  {                                                                                          \
+    .name = (onnx_name), .min_inputs = 2, .max_inputs = (inputs), .max_outputs = (outputs),  \
+    .attrs = KILN_ATTRS({"axis", KILN_ATTR_INT}, {"epsilon", KILN_ATTR_FLOAT},               \
+                        {"stash_type", KILN_ATTR_INT}),                                      \
+    .infer = norm_infer, .reference = norm_reference, .plan = norm_plan, .batch = norm_batch \
   }
 
 const kiln_op kiln_op_layer_normalization = NORM("LayerNormalization", 3, 3);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "kernels/math.h"
+#include "ops/batch.h"
 #include "ops/math/lines.h"
 #include "ops/math/types.h"
 
@@ -92,4 +93,5 @@ const kiln_op kiln_op_lp_normalization = {
     .infer = lp_infer,
     .reference = lp_reference,
     .plan = lp_plan,
+    .batch = kiln_batch_lines,
 };

@@ -3,6 +3,7 @@
 
 #include <math.h>
 
+#include "ops/batch.h"
 #include "ops/math/arithmetic.h"
 #include "ops/math/broadcast.h"
 #include "ops/math/types.h"
@@ -202,11 +203,11 @@ static kiln_status *reduce_plan(const kiln_planning *planning, kiln_step *step) 
 static const kiln_attr_spec attrs[] = {
     {"keepdims", KILN_ATTR_INT}, {"noop_with_empty_axes", KILN_ATTR_INT}, {0}};
 
-#define REDUCE(onnx_name, ...)                                             \
-  {                                                                        \
-    .name = (onnx_name), .min_inputs = 1, .max_inputs = 2, .attrs = attrs, \
-    .variant = &(const reduction){__VA_ARGS__}, .infer = reduce_infer,     \
-    .reference = reduce_reference, .plan = reduce_plan                     \
+#define REDUCE(onnx_name, ...)                                                   \
+  {                                                                              \
+    .name = (onnx_name), .min_inputs = 1, .max_inputs = 2, .attrs = attrs,       \
+    .variant = &(const reduction){__VA_ARGS__}, .infer = reduce_infer,           \
+    .reference = reduce_reference, .plan = reduce_plan, .batch = kiln_batch_kept \
   }
 
 const kiln_op kiln_op_reduce_sum = REDUCE("ReduceSum", KILN_ADD, .kernel = KILN_REDUCE_SUM);

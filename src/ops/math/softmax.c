@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "kernels/math.h"
+#include "ops/batch.h"
 #include "ops/math/lines.h"
 #include "ops/math/types.h"
 #include "ops/registry.h"
@@ -83,11 +84,11 @@ static kiln_status *softmax_plan(const kiln_planning *planning, kiln_step *step)
   return NULL;
 }
 
-#define SOFTMAX(onnx_name)                                                \
-  {                                                                       \
-    .name = (onnx_name), .min_inputs = 1, .max_inputs = 1,                \
-    .attrs = KILN_ATTRS({"axis", KILN_ATTR_INT}), .infer = softmax_infer, \
-    .reference = softmax_reference, .plan = softmax_plan                  \
+#define SOFTMAX(onnx_name)                                                          \
+  {                                                                                 \
+    .name = (onnx_name), .min_inputs = 1, .max_inputs = 1,                          \
+    .attrs = KILN_ATTRS({"axis", KILN_ATTR_INT}), .infer = softmax_infer,           \
+    .reference = softmax_reference, .plan = softmax_plan, .batch = kiln_batch_lines \
   }
 
 const kiln_op kiln_op_softmax = SOFTMAX("Softmax");

@@ -7,6 +7,7 @@
 #include "kernels/math.h"
 #include "kernels/spatial.h"
 #include "ops/activation.h"
+#include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/spatial/image.h"
 
@@ -145,6 +146,7 @@ const kiln_op kiln_op_affine = {
     .infer = affine_infer,
     .reference = affine_reference,
     .plan = affine_plan,
+    .batch = kiln_batch_images,
 };
 
 const kiln_op kiln_op_batch_normalization = {
@@ -156,4 +158,5 @@ const kiln_op kiln_op_batch_normalization = {
                         {"momentum", KILN_ATTR_FLOAT}, {"training_mode", KILN_ATTR_INT}),
     .infer = affine_infer,
     .reference = affine_reference,
+    .batch = kiln_batch_images,
 };

@@ -3,6 +3,7 @@
 
 #include "kernels/math.h"
 #include "kernels/spatial.h"
+#include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/spatial/image.h"
 
@@ -94,11 +95,11 @@ static kiln_status *global_pool_plan(const kiln_planning *planning, kiln_step *s
   return NULL;
 }
 
-#define GLOBAL_POOL(op_name)                                                             \
-  {                                                                                      \
-    .name = (op_name), .min_inputs = 1, .max_inputs = 1, .flags = KILN_OP_CHANNELS_LAST, \
-    .attrs = KILN_ATTRS({"channels_last", KILN_ATTR_INT}), .infer = global_pool_infer,   \
-    .reference = global_pool_reference, .plan = global_pool_plan,                        \
+#define GLOBAL_POOL(op_name)                                                                  \
+  {                                                                                           \
+    .name = (op_name), .min_inputs = 1, .max_inputs = 1, .flags = KILN_OP_CHANNELS_LAST,      \
+    .attrs = KILN_ATTRS({"channels_last", KILN_ATTR_INT}), .infer = global_pool_infer,        \
+    .reference = global_pool_reference, .plan = global_pool_plan, .batch = kiln_batch_images, \
   }
 
 const kiln_op kiln_op_global_average_pool = GLOBAL_POOL("GlobalAveragePool");

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "kernels/spatial.h"
+#include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/spatial/image.h"
 #include "ops/spatial/sampling.h"
@@ -169,6 +170,10 @@ static kiln_status *grid_sample_plan(const kiln_planning *planning, kiln_step *s
   return NULL;
 }
 
+static bool grid_sample_batch(const kiln_batching *b) {
+  return kiln_batch_images(b) && kiln_batch_along(b, 1, 0);
+}
+
 const kiln_op kiln_op_grid_sample = {
     .name = "GridSample",
     .min_inputs = 2,
@@ -179,4 +184,5 @@ const kiln_op kiln_op_grid_sample = {
     .infer = grid_sample_infer,
     .reference = grid_sample_reference,
     .plan = grid_sample_plan,
+    .batch = grid_sample_batch,
 };

@@ -3,6 +3,7 @@
 
 #include "kernels/spatial.h"
 #include "ops/activation.h"
+#include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/spatial/affine.h"
 #include "ops/spatial/image.h"
@@ -178,6 +179,7 @@ static kiln_status *group_norm_plan(const kiln_planning *planning, kiln_step *st
     .name = (op_name), .min_inputs = 3, .max_inputs = 3, .flags = KILN_OP_CHANNELS_LAST,       \
     .attrs = KILN_ATTRS({"channels_last", KILN_ATTR_INT}, KILN_ACTIVATION_ATTRS, __VA_ARGS__), \
     .infer = group_norm_infer, .reference = group_norm_reference, .plan = group_norm_plan,     \
+    .batch = kiln_batch_images,                                                                \
   }
 
 const kiln_op kiln_op_instance_normalization =

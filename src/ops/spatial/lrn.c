@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "kernels/spatial.h"
+#include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/spatial/image.h"
 
@@ -82,4 +83,5 @@ const kiln_op kiln_op_lrn = {
     .infer = lrn_infer,
     .reference = lrn_reference,
     .plan = lrn_plan,
+    .batch = kiln_batch_images,
 };

@@ -2,6 +2,7 @@
 #include <math.h>
 
 #include "kernels/spatial.h"
+#include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/spatial/image.h"
 
@@ -185,6 +186,11 @@ static kiln_status *pool_plan(const kiln_planning *planning, kiln_step *step) {
 
 #define POOL_ATTRS(...) KILN_ATTRS(KILN_WINDOW_ATTRS, {"ceil_mode", KILN_ATTR_INT}, __VA_ARGS__)
 
+/* The indices count through the whole batch. */
+static bool max_pool_batch(const kiln_batching *b) {
+  return (b->node->output_count == 1 || !b->node->outputs[1]->use_count) && kiln_batch_images(b);
+}
+
 const kiln_op kiln_op_max_pool = {
     .name = "MaxPool",
     .min_inputs = 1,
@@ -195,6 +201,7 @@ const kiln_op kiln_op_max_pool = {
     .infer = pool_infer,
     .reference = pool_reference,
     .plan = pool_plan,
+    .batch = max_pool_batch,
 };
 
 const kiln_op kiln_op_average_pool = {
@@ -206,6 +213,7 @@ const kiln_op kiln_op_average_pool = {
     .infer = pool_infer,
     .reference = pool_reference,
     .plan = pool_plan,
+    .batch = kiln_batch_images,
 };
 
 const kiln_op kiln_op_lp_pool = {
@@ -216,4 +224,5 @@ const kiln_op kiln_op_lp_pool = {
     .attrs = POOL_ATTRS({"p", KILN_ATTR_INT}),
     .infer = pool_infer,
     .reference = pool_reference,
+    .batch = kiln_batch_images,
 };

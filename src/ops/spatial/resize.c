@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/spatial/image.h"
 #include "ops/spatial/resample_step.h"
@@ -211,6 +212,18 @@ static kiln_status *resize_plan(const kiln_planning *planning, kiln_step *step) 
   return NULL;
 }
 
+/* An axis that keeps its size is left alone, unless it is cropped. */
+static bool resize_batch(const kiln_batching *b) {
+  resize_attrs attrs;
+  kiln_status *status = attrs_of(b->node, b->out->shape.rank, &attrs);
+  kiln_status_free(status);
+  int item = -1;
+  for (int i = 0; !status && i < attrs.count; i++)
+    if (attrs.axes[i] == b->axis) item = i;
+  return !status && (item < 0 || !attrs.sampling.crops) && kiln_batch_along(b, 0, b->axis) &&
+         kiln_batch_sizes(b, SIZES, item);
+}
+
 const kiln_op kiln_op_resize = {
     .name = "Resize",
     .min_inputs = 1,
@@ -224,4 +237,5 @@ const kiln_op kiln_op_resize = {
     .infer = resize_infer,
     .reference = resize_reference,
     .plan = resize_plan,
+    .batch = resize_batch,
 };

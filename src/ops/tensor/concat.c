@@ -1,4 +1,5 @@
 /* Concat and Split: a whole and its parts along one axis. */
+#include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/tensor/copy.h"
 #include "ops/tensor/rule.h"
@@ -69,6 +70,20 @@ static kiln_status *plan_concat(const kiln_planning *planning, kiln_step *step) 
   return NULL;
 }
 
+/* A first column of positions beside plain ones is how GatherND is told a row's own. */
+static bool concat_batch(const kiln_batching *b) {
+  const int rank = b->out->shape.rank, axis = kiln_accepted_axis(b->node, 0, rank);
+  const bool leads = axis == rank - 1 && kiln_dim_is(b->in[0]->shape.dims[axis], 1) &&
+                     !kiln_dim_is(b->from[0].positions.step, 0);
+  if (leads) {
+    b->result->positions = b->from[0].positions;
+    b->result->positions.first_column = true;
+  }
+  for (int i = 0; i < b->node->input_count; i++)
+    if (!(leads && i == 0 ? kiln_batch_positions : kiln_batch_along)(b, i, b->axis)) return false;
+  return axis != b->axis;
+}
+
 const kiln_op kiln_op_concat = {
     .name = "Concat",
     .min_inputs = 1,
@@ -78,6 +93,7 @@ const kiln_op kiln_op_concat = {
     .infer = infer_concat,
     .reference = kiln_move_reference,
     .plan = plan_concat,
+    .batch = concat_batch,
 };
 
 /* ---- Split ---- */
@@ -147,6 +163,10 @@ static kiln_status *plan_split(const kiln_planning *planning, kiln_step *step) {
   return NULL;
 }
 
+static bool split_batch(const kiln_batching *b) {
+  return kiln_batch_beside(b, kiln_attr_int(b->node, "axis", 0));
+}
+
 const kiln_op kiln_op_split = {
     .name = "Split",
     .min_inputs = 1,
@@ -157,4 +177,5 @@ const kiln_op kiln_op_split = {
     .infer = infer_split,
     .reference = kiln_move_reference,
     .plan = plan_split,
+    .batch = split_batch,
 };

@@ -1,6 +1,7 @@
 /* Operators that treat the diagonals of matrices. */
 #include <string.h>
 
+#include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/step.h"
 #include "ops/tensor/copy.h"
@@ -74,6 +75,10 @@ static kiln_status *plan_trilu(const kiln_planning *planning, kiln_step *step) {
   return NULL;
 }
 
+static bool trilu_batch(const kiln_batching *b) {
+  return b->axis < b->out->shape.rank - 2 && kiln_batch_kept(b);
+}
+
 const kiln_op kiln_op_trilu = {
     .name = "Trilu",
     .min_inputs = 1,
@@ -82,6 +87,7 @@ const kiln_op kiln_op_trilu = {
     .infer = infer_trilu,
     .reference = trilu_reference,
     .plan = plan_trilu,
+    .batch = trilu_batch,
 };
 
 /* ---- EyeLike ---- */

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "kernels/move.h"
+#include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/step.h"
 #include "ops/tensor/picks.h"
@@ -74,11 +75,13 @@ static kiln_status *plan(const kiln_planning *planning, kiln_step *step) {
   return NULL;
 }
 
+static bool gather_batch(const kiln_batching *b) { return kiln_picker_of(b->node)->batch(b); }
+
 #define GATHER(op_name, attribute, picker)                                                        \
   {                                                                                               \
     .name = (op_name), .min_inputs = 2, .max_inputs = 2,                                          \
     .attrs = KILN_ATTRS({attribute, KILN_ATTR_INT}), .variant = &(picker), .infer = infer_gather, \
-    .reference = reference, .plan = plan,                                                         \
+    .reference = reference, .plan = plan, .batch = gather_batch,                                  \
   }
 
 const kiln_op kiln_op_gather = GATHER("Gather", "axis", kiln_pick_slices);

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/tensor/copy.h"
 #include "ops/tensor/rule.h"
@@ -83,4 +84,5 @@ const kiln_op kiln_op_one_hot = {
     .infer = infer_one_hot,
     .reference = one_hot_reference,
     .plan = plan,
+    .batch = kiln_batch_kept,
 };

@@ -1,3 +1,4 @@
+#include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/tensor/copy.h"
 #include "ops/tensor/rule.h"
@@ -171,6 +172,19 @@ static kiln_status *plan_pad(const kiln_planning *planning, kiln_step *step) {
   return NULL;
 }
 
+/* Pads that cancel out keep the size, but shift the rows. */
+static bool pad_batch(const kiln_batching *b) {
+  const int rank = b->out->shape.rank;
+  int64_t axes[KILN_MAX_RANK];
+  for (int axis = 0; axis < rank; axis++) axes[axis] = axis;
+  const int count = kiln_node_input(b->node, AXES) ? kiln_fact_ints(b->in[AXES], axes, rank) : rank;
+  kiln_dim sizes[2 * KILN_MAX_RANK];
+  const bool known = kiln_fact_dims(b->in[PADS], sizes, 2 * rank) >= 0;
+  for (int i = 0; i < count; i++)
+    if ((axes[i] + rank) % rank == b->axis && !(known && kiln_dim_is(sizes[i], 0))) return false;
+  return count >= 0 && kiln_batch_kept(b);
+}
+
 const kiln_op kiln_op_pad = {
     .name = "Pad",
     .min_inputs = 2,
@@ -180,4 +194,5 @@ const kiln_op kiln_op_pad = {
     .infer = infer_pad,
     .reference = kiln_move_reference,
     .plan = plan_pad,
+    .batch = pad_batch,
 };

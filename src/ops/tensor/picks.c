@@ -1,5 +1,6 @@
 #include "ops/tensor/picks.h"
 
+#include "ops/batch.h"
 #include "ops/tensor/rule.h"
 
 enum { DATA, INDICES };
@@ -106,7 +107,17 @@ static kiln_status *locate_slices(const kiln_call *call, kiln_range range, int64
   return NULL;
 }
 
-const kiln_picker kiln_pick_slices = {infer_slices, slice_block_axis, locate_slices};
+static bool batch_slices(const kiln_batching *b) {
+  const int axis = kiln_accepted_axis(b->node, 0, kiln_batch_rank(b, DATA));
+  const int rank = kiln_batch_rank(b, INDICES);
+  if (b->axis < axis) return kiln_batch_along(b, DATA, b->axis);
+  if (b->axis >= axis + rank) return kiln_batch_along(b, DATA, b->axis - rank + 1);
+  if (b->from[DATA].role == KILN_BATCH_SHARED) return kiln_batch_along(b, INDICES, b->axis - axis);
+  return !b->from[INDICES].positions.first_column && kiln_batch_own_rows(b, DATA, axis, INDICES) &&
+         kiln_batch_positions(b, INDICES, b->axis - axis);
+}
+
+const kiln_picker kiln_pick_slices = {infer_slices, slice_block_axis, locate_slices, batch_slices};
 
 /* ---- Each index replaces one coordinate of its own position ---- */
 
@@ -157,7 +168,14 @@ static kiln_status *locate_elements(const kiln_call *call, kiln_range range, int
   return NULL;
 }
 
-const kiln_picker kiln_pick_elements = {infer_elements, element_block_axis, locate_elements};
+static bool batch_elements(const kiln_batching *b) {
+  const int axis = kiln_accepted_axis(b->node, 0, kiln_batch_rank(b, DATA));
+  return kiln_batch_along(b, INDICES, b->axis) &&
+         (b->axis == axis || kiln_batch_along(b, DATA, b->axis));
+}
+
+const kiln_picker kiln_pick_elements = {infer_elements, element_block_axis, locate_elements,
+                                        batch_elements};
 
 /* ---- Each row of the indices gives the coordinates that follow the batch axes ---- */
 
@@ -210,4 +228,16 @@ static kiln_status *locate_tuples(const kiln_call *call, kiln_range range, int64
   return NULL;
 }
 
-const kiln_picker kiln_pick_tuples = {infer_tuples, tuple_block_axis, locate_tuples};
+static bool batch_tuples(const kiln_batching *b) {
+  const int first = (int)kiln_attr_int(b->node, "batch_dims", 0),
+            last = kiln_batch_rank(b, INDICES) - 1;
+  const int length = (int)b->in[INDICES]->shape.dims[last].value;
+  if (b->axis < first)
+    return kiln_batch_along(b, DATA, b->axis) && kiln_batch_along(b, INDICES, b->axis);
+  if (b->axis >= last) return kiln_batch_along(b, DATA, b->axis - last + first + length);
+  if (b->from[DATA].role == KILN_BATCH_SHARED) return kiln_batch_along(b, INDICES, b->axis);
+  return (length == 1 || b->from[INDICES].positions.first_column) &&
+         kiln_batch_own_rows(b, DATA, first, INDICES) && kiln_batch_positions(b, INDICES, b->axis);
+}
+
+const kiln_picker kiln_pick_tuples = {infer_tuples, tuple_block_axis, locate_tuples, batch_tuples};

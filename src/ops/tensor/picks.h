@@ -19,6 +19,8 @@ typedef struct kiln_picker {
   int (*block_axis)(const kiln_call *call);
   /* Writes the block number of each pick in `range`. Refuses an index that is out of range. */
   kiln_status *(*locate)(const kiln_call *call, kiln_range range, int64_t *blocks);
+  /* The `batch` hook of the gather. */
+  bool (*batch)(const kiln_batching *b);
 } kiln_picker;
 
 extern const kiln_picker kiln_pick_slices;   /* as Gather */

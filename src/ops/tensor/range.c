@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/tensor/rule.h"
 
@@ -76,6 +77,21 @@ static kiln_status *range_reference(const kiln_call *call) {
   return NULL;
 }
 
+/* Counting through the batch gives each row a run of positions that starts at its own place. */
+static bool range_batch(const kiln_batching *b) {
+  kiln_dim in[INPUTS], step;
+  for (int i = 0; i < INPUTS; i++)
+    if (kiln_fact_dims(b->in[i], &in[i], 1) != 1) return false;
+  if (b->out->type != KILN_INT64 || !kiln_dim_is(in[START], 0) ||
+      kiln_dim_lower_bound(in[DELTA]) < 0 ||
+      !kiln_dim_equal(kiln_dim_mul(b->symbols, b->out->shape.dims[0], in[DELTA]), in[LIMIT]) ||
+      !kiln_batch_per_row(b, in[LIMIT], &step))
+    return false;
+  b->result->positions =
+      (kiln_positions){step, .bounded = true, .most = kiln_dim_sub(b->symbols, step, in[DELTA])};
+  return kiln_batch_sizes(b, LIMIT, 0);
+}
+
 const kiln_op kiln_op_range = {
     .name = "Range",
     .min_inputs = INPUTS,
@@ -83,4 +99,5 @@ const kiln_op kiln_op_range = {
     .attrs = KILN_ATTRS({"stash_type", KILN_ATTR_INT}),
     .infer = infer_range,
     .reference = range_reference,
+    .batch = range_batch,
 };

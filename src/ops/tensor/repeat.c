@@ -1,4 +1,5 @@
 /* Operators that repeat a tensor or a value. */
+#include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/tensor/copy.h"
 #include "ops/tensor/rule.h"
@@ -41,6 +42,20 @@ static void move_expand(const kiln_call *call, const kiln_tile *tile) {
   kiln_copy_run(&copy, tile);
 }
 
+static bool expand_batch(const kiln_batching *b) {
+  kiln_dim target[KILN_MAX_RANK];
+  const int count = kiln_fact_dims(b->in[1], target, KILN_MAX_RANK);
+  const int from_end = b->axis - b->out->shape.rank, item = count + from_end;
+  if (count < 0 || !kiln_batch_sizes(b, 1, item)) return false;
+  if (item >= 0 && !kiln_dim_is(target[item], 1) &&
+      !kiln_dim_equal(target[item], b->out->shape.dims[b->axis]))
+    return false;
+  const int axis = kiln_batch_rank(b, 0) + from_end;
+  if (b->from[0].role != KILN_BATCH_ROWS) return kiln_batch_broadcast(b, 0, axis);
+  b->result->positions = b->from[0].positions;
+  return !b->from[0].positions.first_column && kiln_batch_positions(b, 0, axis);
+}
+
 const kiln_op kiln_op_expand = {
     .name = "Expand",
     .min_inputs = 2,
@@ -49,6 +64,7 @@ const kiln_op kiln_op_expand = {
     .infer = infer_expand,
     .reference = kiln_move_reference,
     .plan = kiln_move_plan,
+    .batch = expand_batch,
 };
 
 /* ---- Tile ---- */
@@ -79,6 +95,14 @@ static void move_tile(const kiln_call *call, const kiln_tile *tile) {
   kiln_copy_run(&copy, tile);
 }
 
+/* Either each row gets whole copies of a shared tensor, or the batch is not repeated. */
+static bool tile_batch(const kiln_batching *b) {
+  kiln_dim repeats[KILN_MAX_RANK], copies;
+  if (b->from[0].role != KILN_BATCH_SHARED) return kiln_batch_kept(b);
+  return kiln_fact_dims(b->in[1], repeats, KILN_MAX_RANK) > b->axis &&
+         kiln_batch_per_row(b, repeats[b->axis], &copies) && kiln_batch_sizes(b, 1, b->axis);
+}
+
 const kiln_op kiln_op_tile = {
     .name = "Tile",
     .min_inputs = 2,
@@ -87,6 +111,7 @@ const kiln_op kiln_op_tile = {
     .infer = infer_tile,
     .reference = kiln_move_reference,
     .plan = kiln_move_plan,
+    .batch = tile_batch,
 };
 
 /* ---- ConstantOfShape ---- */
@@ -121,6 +146,10 @@ static void move_constant_of_shape(const kiln_call *call, const kiln_tile *tile)
   kiln_copy_run(&copy, tile);
 }
 
+static bool constant_of_shape_batch(const kiln_batching *b) {
+  return kiln_batch_sizes(b, 0, b->axis);
+}
+
 const kiln_op kiln_op_constant_of_shape = {
     .name = "ConstantOfShape",
     .min_inputs = 1,
@@ -130,4 +159,5 @@ const kiln_op kiln_op_constant_of_shape = {
     .infer = infer_constant_of_shape,
     .reference = kiln_move_reference,
     .plan = kiln_move_plan,
+    .batch = constant_of_shape_batch,
 };

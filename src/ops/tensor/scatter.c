@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/step.h"
 #include "ops/tensor/copy.h"
@@ -181,6 +182,11 @@ static kiln_status *plan(const kiln_planning *planning, kiln_step *step) {
   return NULL;
 }
 
+static bool scatter_elements_batch(const kiln_batching *b) {
+  return kiln_batch_beside(b, kiln_attr_int(b->node, "axis", 0)) &&
+         kiln_batch_along(b, INDICES, b->axis) && kiln_batch_along(b, UPDATES, b->axis);
+}
+
 const kiln_op kiln_op_scatter_elements = {
     .name = "ScatterElements",
     .min_inputs = 3,
@@ -190,7 +196,16 @@ const kiln_op kiln_op_scatter_elements = {
     .infer = infer_scatter,
     .reference = reference,
     .plan = plan,
+    .batch = scatter_elements_batch,
 };
+
+/* The batch must lie within the blocks that are picked. */
+static bool scatter_nd_batch(const kiln_batching *b) {
+  const int last = kiln_batch_rank(b, INDICES) - 1;
+  const kiln_dim length = b->in[INDICES]->shape.dims[last];
+  return kiln_dim_known(length) && b->axis >= length.value && kiln_batch_along(b, DATA, b->axis) &&
+         kiln_batch_along(b, UPDATES, b->axis - (int)length.value + last);
+}
 
 const kiln_op kiln_op_scatter_nd = {
     .name = "ScatterND",
@@ -201,4 +216,5 @@ const kiln_op kiln_op_scatter_nd = {
     .infer = infer_scatter,
     .reference = reference,
     .plan = plan,
+    .batch = scatter_nd_batch,
 };

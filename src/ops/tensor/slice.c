@@ -1,3 +1,4 @@
+#include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/tensor/copy.h"
 #include "ops/tensor/rule.h"
@@ -142,6 +143,23 @@ static kiln_status *plan_slice(const kiln_planning *planning, kiln_step *step) {
   return kiln_move_plan(planning, step);
 }
 
+/* A slice that keeps the size of the batch's axis takes all of it, but perhaps backwards. */
+static bool slice_batch(const kiln_batching *b) {
+  const int rank = b->out->shape.rank;
+  int64_t axes[KILN_MAX_RANK], steps[KILN_MAX_RANK];
+  for (int i = 0; i < rank; i++) axes[i] = i;
+  const kiln_dim listed =
+      kiln_shape_product(b->symbols, &b->in[STARTS]->shape, 0, kiln_batch_rank(b, STARTS));
+  int count = kiln_dim_known(listed) ? (int)listed.value : -1, item = -1;
+  if (kiln_node_input(b->node, AXES)) count = kiln_fact_ints(b->in[AXES], axes, rank);
+  for (int i = 0; i < count; i++)
+    if ((axes[i] + rank) % rank == b->axis) item = i;
+  if (item >= 0 && kiln_node_input(b->node, STEPS) &&
+      (kiln_fact_ints(b->in[STEPS], steps, rank) < 0 || steps[item] != 1))
+    return false;
+  return count >= 0 && kiln_batch_along(b, DATA, b->axis) && kiln_batch_sizes(b, ENDS, item);
+}
+
 const kiln_op kiln_op_slice = {
     .name = "Slice",
     .min_inputs = 3,
@@ -150,4 +168,5 @@ const kiln_op kiln_op_slice = {
     .infer = infer_slice,
     .reference = kiln_move_reference,
     .plan = plan_slice,
+    .batch = slice_batch,
 };

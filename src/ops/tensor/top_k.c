@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/step.h"
 #include "ops/tensor/rule.h"
@@ -174,4 +175,5 @@ const kiln_op kiln_op_top_k = {
     .infer = infer_top_k,
     .reference = top_k_reference,
     .plan = plan,
+    .batch = kiln_batch_lines,
 };

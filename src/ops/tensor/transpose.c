@@ -1,4 +1,5 @@
 /* Operators that reorder axes. */
+#include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/tensor/copy.h"
 #include "ops/tensor/rule.h"
@@ -50,6 +51,7 @@ const kiln_op kiln_op_transpose = {
     .infer = infer_transpose,
     .reference = kiln_move_reference,
     .plan = kiln_move_plan,
+    .batch = kiln_batch_kept,
 };
 
 /* ---- DepthToSpace and SpaceToDepth ---- */
@@ -123,12 +125,12 @@ static void move_blocks(const kiln_call *call, const kiln_tile *tile) {
   kiln_copy_run(&copy, tile);
 }
 
-#define BLOCK_OP(op_name)                                                          \
-  {                                                                                \
-    .name = (op_name), .min_inputs = 1, .max_inputs = 1,                           \
-    .attrs = KILN_ATTRS({"blocksize", KILN_ATTR_INT}, {"mode", KILN_ATTR_STRING}), \
-    .variant = &(const kiln_mover){move_blocks}, .infer = infer_blocks,            \
-    .reference = kiln_move_reference, .plan = kiln_move_plan,                      \
+#define BLOCK_OP(op_name)                                                                 \
+  {                                                                                       \
+    .name = (op_name), .min_inputs = 1, .max_inputs = 1,                                  \
+    .attrs = KILN_ATTRS({"blocksize", KILN_ATTR_INT}, {"mode", KILN_ATTR_STRING}),        \
+    .variant = &(const kiln_mover){move_blocks}, .infer = infer_blocks,                   \
+    .reference = kiln_move_reference, .plan = kiln_move_plan, .batch = kiln_batch_images, \
   }
 
 const kiln_op kiln_op_depth_to_space = BLOCK_OP("DepthToSpace");
