@@ -1,12 +1,14 @@
 #include "formats/protobuf.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* ---- Checking ---- */
 
 typedef struct reader {
   const uint8_t *start, *at, *end;
   const uint8_t *end_of_data;
+  size_t *fields_left; /* NULL unless the message is a request */
 } reader;
 
 static bool read_varint(reader *in, uint64_t *out) {
@@ -62,6 +64,18 @@ static kiln_status *read_length(reader *in, const uint8_t *field, const char *na
                       in->end - in->at);
 }
 
+static kiln_status *check_request_field(const reader *value, const uint8_t *begin,
+                                        const ProtobufCFieldDescriptor *field) {
+  if (!(*value->fields_left)--)
+    return kiln_errorf(KILN_RESOURCE_EXHAUSTED, "it has more than the limit of %d fields",
+                       KILN_PROTOBUF_MAX_FIELDS);
+  /* protobuf-c would end the string there. */
+  if (field && field->type == PROTOBUF_C_TYPE_STRING &&
+      memchr(value->at, 0, (size_t)(value->end - value->at)))
+    return damaged(value, begin, field->name, "holds a zero byte");
+  return NULL;
+}
+
 static kiln_status *check_message(reader in, const ProtobufCMessageDescriptor *type, int depth) {
   if (depth > KILN_PROTOBUF_MAX_DEPTH)
     return kiln_invalid("messages nest more than %d deep at byte %td", KILN_PROTOBUF_MAX_DEPTH,
@@ -85,6 +99,7 @@ static kiln_status *check_message(reader in, const ProtobufCMessageDescriptor *t
 
     reader inner = in;
     inner.end = in.at += length;
+    if (in.fields_left) KILN_TRY(check_request_field(&inner, begin, field));
     if (!field || field->type != PROTOBUF_C_TYPE_MESSAGE) continue;
     /* No writer splits a message in parts, and protobuf-c takes quadratic time to merge them. */
     const ptrdiff_t index = field - type->fields;
@@ -159,4 +174,75 @@ kiln_status *kiln_protobuf_unpack(kiln_arena *arena, const ProtobufCMessageDescr
 kiln_buffer *kiln_protobuf_buffer(const kiln_protobuf *unpacked, const void *field) {
   const block *found = kiln_map_get(&unpacked->blocks, &field, sizeof field);
   return found ? found->buffer : NULL;
+}
+
+/* ---- Requests ---- */
+
+static void *allocate_in_arena(void *arena, size_t bytes) {
+  return kiln_arena_alloc(arena, bytes, 1);
+}
+
+static void leave_in_arena(void *arena, void *memory) {
+  (void)arena;
+  (void)memory;
+}
+
+/* Steps over a field of a checked message. Returns its descriptor if it is to be borrowed. */
+static const ProtobufCFieldDescriptor *next_field(reader *in,
+                                                  const ProtobufCMessageDescriptor *type,
+                                                  ProtobufCBinaryData *value) {
+  uint64_t tag, length;
+  read_varint(in, &tag);
+  kiln_status_free(read_length(in, in->at, "", tag & 7, &length));
+  *value = (ProtobufCBinaryData){length, (uint8_t *)in->at};
+  in->at += length;
+  const ProtobufCFieldDescriptor *field =
+      protobuf_c_message_descriptor_get_field(type, (unsigned)(tag >> 3));
+  return field && field->type == PROTOBUF_C_TYPE_BYTES && field->label == PROTOBUF_C_LABEL_REPEATED
+             ? field
+             : NULL;
+}
+
+/* The fields that are not borrowed. Writers put them first, so that they need not be gathered. */
+static kiln_string other_fields(kiln_arena *arena, reader in,
+                                const ProtobufCMessageDescriptor *type) {
+  ProtobufCBinaryData value;
+  size_t bytes = 0;
+  const uint8_t *last_end = in.start;
+  for (reader scan = in; scan.at < scan.end;) {
+    const uint8_t *begin = scan.at;
+    if (next_field(&scan, type, &value)) continue;
+    bytes += (size_t)(scan.at - begin);
+    last_end = scan.at;
+  }
+  if (last_end == in.start + bytes) return (kiln_string){(const char *)in.start, bytes};
+  char *const gathered = kiln_arena_alloc(arena, bytes, 1);
+  for (char *to = gathered; in.at < in.end;) {
+    const uint8_t *begin = in.at;
+    if (!next_field(&in, type, &value)) to = mempcpy(to, begin, (size_t)(in.at - begin));
+  }
+  return (kiln_string){gathered, bytes};
+}
+
+kiln_status *kiln_protobuf_view(kiln_arena *arena, const ProtobufCMessageDescriptor *type,
+                                kiln_string data, void **out) {
+  *out = NULL;
+  const uint8_t *const start = (const uint8_t *)data.data, *const end = start + data.size;
+  reader in = {start, start, end, end, &(size_t){KILN_PROTOBUF_MAX_FIELDS}};
+  KILN_TRY(check_message(in, type, 1));
+  const kiln_string others = other_fields(arena, in, type);
+  char *message = (char *)protobuf_c_message_unpack(
+      type, &(ProtobufCAllocator){allocate_in_arena, leave_in_arena, arena}, others.size,
+      (const uint8_t *)others.data);
+  if (!message) return kiln_invalid("a field's value is malformed");
+  while (in.at < in.end) {
+    ProtobufCBinaryData value;
+    const ProtobufCFieldDescriptor *field = next_field(&in, type, &value);
+    if (!field) continue;
+    ProtobufCBinaryData **items = (ProtobufCBinaryData **)(message + field->offset);
+    size_t *count = (size_t *)(message + field->quantifier_offset);
+    KILN_APPEND(arena, *items, *count, value);
+  }
+  *out = message;
+  return NULL;
 }

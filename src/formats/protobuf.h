@@ -7,7 +7,7 @@
 #include "base/map.h"
 #include "base/memory.h"
 
-enum { KILN_PROTOBUF_MAX_DEPTH = 100 };
+enum { KILN_PROTOBUF_MAX_DEPTH = 100, KILN_PROTOBUF_MAX_FIELDS = 1 << 20 };
 
 /* Checks framing, wire types and depth, which protobuf-c neither bounds nor explains. The error
  * names the field and its offset. Allocates nothing; thread-safe. */
@@ -26,5 +26,11 @@ kiln_status *kiln_protobuf_unpack(kiln_arena *arena, const ProtobufCMessageDescr
 /* A large `bytes` or repeated field is unpacked into a buffer of its own, which can be retained
  * in place of a second copy. Returns the buffer that starts at `field`, or NULL. */
 kiln_buffer *kiln_protobuf_buffer(const kiln_protobuf *unpacked, const void *field);
+
+/* The same for a request of under 2 GiB. It may have KILN_PROTOBUF_MAX_FIELDS fields in all, a
+ * packed list counting as one, and no zero byte in a string. Its own `repeated bytes` fields are
+ * not copied, but point into `data`. */
+kiln_status *kiln_protobuf_view(kiln_arena *arena, const ProtobufCMessageDescriptor *type,
+                                kiln_string data, void **out);
 
 #endif

@@ -55,7 +55,8 @@ static void on_connection(uv_stream_t *listener, int status) {
 static void fill_defaults(kiln_grpc_settings *settings) {
   if (!settings->max_held_bytes) settings->max_held_bytes = kiln_machine_memory() / 4;
   if (!settings->max_message_bytes) settings->max_message_bytes = INT32_MAX;
-  settings->max_message_bytes = KILN_MIN(settings->max_message_bytes, settings->max_held_bytes);
+  settings->max_message_bytes =
+      KILN_MIN(settings->max_message_bytes, KILN_MIN(settings->max_held_bytes, INT32_MAX));
   if (!settings->keepalive_ms) settings->keepalive_ms = KEEPALIVE_MS;
   if (!settings->keepalive_timeout_ms) settings->keepalive_timeout_ms = KEEPALIVE_TIMEOUT_MS;
 }

@@ -1,6 +1,5 @@
 #include "formats/json.h"
-#include "protocol/kserve/binary.h"
-#include "protocol/kserve/infer.h"
+#include "protocol/kserve/http_infer.h"
 #include "serve/datatype.h"
 
 static kiln_status *write_json_data(kiln_json_writer *json, const kiln_tensor *tensor) {
@@ -16,35 +15,32 @@ static kiln_status *write_json_data(kiln_json_writer *json, const kiln_tensor *t
   return NULL;
 }
 
-static kiln_status *attach(kiln_exchange *exchange, kiln_json_writer *json,
-                           const kiln_tensor *tensor) {
-  kiln_string raw;
-  KILN_TRY(kiln_binary_write(exchange->arena, tensor, &raw));
+static void attach(kiln_exchange *exchange, kiln_json_writer *json, kiln_string raw) {
   KILN_APPEND(exchange->arena, exchange->reply_attachments, exchange->reply_attachment_count, raw);
   kiln_json_begin_object(json, "parameters");
   kiln_json_uint(json, "binary_data_size", raw.size);
   kiln_json_end_object(json);
-  return NULL;
 }
 
-kiln_status *kiln_kserve_write_reply(void *argument) {
-  const kiln_kserve_call *call = argument;
-  KILN_TRY(kiln_inference_collect(call->inference));
-  kiln_json_writer json = {&call->exchange->reply};
+kiln_status *kiln_kserve_write_http(const kiln_kserve_call *call, kiln_exchange *exchange) {
+  const kiln_inference *inference = call->inference;
+  kiln_json_writer json = {&exchange->reply};
   kiln_json_begin_object(&json, NULL);
-  if (call->id) kiln_json_bytes(&json, "id", *call->id);
-  kiln_json_string(&json, "model_name", call->served->name);
-  kiln_json_string(&json, "model_version", call->served->version);
+  if (inference->id.data) kiln_json_bytes(&json, "id", inference->id);
+  kiln_json_string(&json, "model_name", inference->served->name);
+  kiln_json_string(&json, "model_version", inference->served->version);
   kiln_json_begin_array(&json, "outputs");
-  for (size_t i = 0; i < call->inference->wanted_count; i++) {
-    const kiln_tensor *tensor = &call->inference->results[i];
+  for (size_t i = 0; i < inference->wanted_count; i++) {
+    const kiln_tensor *tensor = &inference->results[i];
+    const kiln_kserve_output *output = &call->outputs[i];
     kiln_json_begin_object(&json, NULL);
     kiln_json_string(&json, "name", tensor->name);
     kiln_json_string(&json, "datatype", kiln_datatype_name(tensor->type));
     kiln_json_elements(&json, "shape", KILN_INT64, tensor->shape, (size_t)tensor->rank);
-    KILN_TRY_IN(
-        call->binary[i] ? attach(call->exchange, &json, tensor) : write_json_data(&json, tensor),
-        "output '%s'", tensor->name);
+    if (output->as_text)
+      KILN_TRY_IN(write_json_data(&json, tensor), "output '%s'", tensor->name);
+    else if (!output->shared.region)
+      attach(exchange, &json, output->raw);
     kiln_json_end_object(&json);
   }
   kiln_json_end_array(&json);

@@ -4,8 +4,7 @@
 #include "formats/json.h"
 #include "protocol/kserve/binary.h"
 #include "protocol/kserve/http.h"
-#include "protocol/kserve/infer.h"
-#include "serve/datatype.h"
+#include "protocol/kserve/http_infer.h"
 
 /* `*out` is NULL if the member is absent. */
 static kiln_status *optional(const kiln_json *object, const char *key, kiln_json_kind kind,
@@ -23,21 +22,40 @@ static kiln_status *required(const kiln_json *object, const char *key, kiln_json
               : kiln_invalid("'%s' is missing; it must be %s", key, kiln_json_kind_name(kind));
 }
 
-/* These two leave `*out` alone if the member is absent. */
-static kiln_status *read_flag(const kiln_json *object, const char *key, bool *out) {
-  const kiln_json *flag;
-  KILN_TRY(optional(object, key, KILN_JSON_BOOL, &flag));
-  return flag ? kiln_json_read(flag, KILN_BOOL, out) : NULL;
+static bool reads_as(const kiln_json *value, kiln_type type, void *out) {
+  kiln_status *status = kiln_json_read(value, type, out);
+  kiln_status_free(status);
+  return !status;
 }
 
-static kiln_status *read_count(const kiln_json *object, const char *key, uint64_t *out) {
-  const kiln_json *count;
-  KILN_TRY(optional(object, key, KILN_JSON_NUMBER, &count));
-  kiln_status *status = count ? kiln_json_read(count, KILN_UINT64, out) : NULL;
-  if (!status) return NULL;
-  kiln_status_free(status);
-  return kiln_invalid("'%s' must be a whole number from 0 up, not %.*s", key,
-                      (int)KILN_MIN(count->text.size, 40), count->text.data);
+static kiln_parameter parameter_of(const kiln_json *value) {
+  kiln_parameter p = {value->key.data, KILN_PARAMETER_OTHER, .text = value->text};
+  const bool negative = value->kind == KILN_JSON_NUMBER && *value->text.data == '-';
+  bool flag;
+  if (value->kind == KILN_JSON_STRING) {
+    p.kind = KILN_PARAMETER_TEXT;
+  } else if (value->kind == KILN_JSON_BOOL && reads_as(value, KILN_BOOL, &flag)) {
+    p.kind = KILN_PARAMETER_FLAG;
+    p.number = flag;
+  } else if (value->kind != KILN_JSON_NUMBER) {
+    p.text.data = kiln_json_kind_name(value->kind);
+    p.text.size = strlen(p.text.data);
+  } else if (reads_as(value, negative ? KILN_INT64 : KILN_UINT64, &p.number)) {
+    p.kind = negative ? KILN_PARAMETER_NEGATIVE : KILN_PARAMETER_COUNT;
+  }
+  return p;
+}
+
+static kiln_status *read_parameters(kiln_arena *arena, const kiln_json *owner,
+                                    kiln_parameters *out) {
+  const kiln_json *object;
+  *out = (kiln_parameters){0};
+  KILN_TRY(optional(owner, "parameters", KILN_JSON_OBJECT, &object));
+  if (!object) return NULL;
+  out->items = KILN_NEW(arena, kiln_parameter, object->count);
+  for (const kiln_json *member = object->first; member; member = member->next)
+    if (member->kind != KILN_JSON_NULL) out->items[out->count++] = parameter_of(member);
+  return NULL;
 }
 
 static kiln_status *read_name(const kiln_json *tensor, const char **out) {
@@ -47,26 +65,14 @@ static kiln_status *read_name(const kiln_json *tensor, const char **out) {
   return strlen(*out) == name->text.size ? NULL : kiln_invalid("'name' holds a zero byte");
 }
 
-static kiln_status *read_tensor_parameters(const kiln_json *tensor, const kiln_json **out) {
-  KILN_TRY(optional(tensor, "parameters", KILN_JSON_OBJECT, out));
-  if (!kiln_json_member(*out, "shared_memory_region")) return NULL;
-  return kiln_unsupported("shared memory is not supported; send tensors in the body");
-}
-
 static kiln_status *read_type_and_shape(const kiln_json *input, kiln_tensor *out) {
   const kiln_json *datatype, *shape;
   KILN_TRY(required(input, "datatype", KILN_JSON_STRING, &datatype));
-  KILN_TRY(kiln_datatype_parse(datatype->text.data, &out->type));
   KILN_TRY(required(input, "shape", KILN_JSON_ARRAY, &shape));
-  if (shape->first || shape->count > KILN_MAX_RANK)
-    return kiln_invalid("'shape' must be an array of at most %d numbers", KILN_MAX_RANK);
-  out->rank = (int)shape->count;
-  KILN_TRY_IN(kiln_json_read(shape, KILN_INT64, out->shape), "'shape'");
-  for (int i = 0; i < out->rank; i++)
-    if (out->shape[i] < 0)
-      return kiln_invalid("'shape' is %s, but a request must give the actual sizes",
-                          kiln_dims_label(out->shape, out->rank).text);
-  return NULL;
+  int64_t sizes[KILN_MAX_RANK] = {0};
+  const size_t rank = shape->first ? SIZE_MAX : shape->count; /* only numbers have no node */
+  if (rank <= KILN_MAX_RANK) KILN_TRY_IN(kiln_json_read(shape, KILN_INT64, sizes), "'shape'");
+  return kiln_kserve_describe(datatype->text.data, sizes, rank, out);
 }
 
 static kiln_status *read_json_data(kiln_arena *arena, const kiln_json *data,
@@ -82,16 +88,22 @@ static kiln_status *read_json_data(kiln_arena *arena, const kiln_json *data,
 }
 
 /* `*binary` is what remains of the bytes after the JSON. */
-static kiln_status *read_data(const kiln_exchange *exchange, const kiln_json *input,
-                              const kiln_tensor *given, kiln_string *binary, kiln_tensor *tensor) {
-  const kiln_json *parameters, *data = kiln_json_member(input, "data");
-  KILN_TRY(read_tensor_parameters(input, &parameters));
-  if (!data == !kiln_json_member(parameters, "binary_data_size"))
-    return kiln_invalid("it must have either 'data' or the parameter 'binary_data_size'");
+static kiln_status *read_data(kiln_kserve_call *call, const kiln_exchange *exchange,
+                              const kiln_json *input, const kiln_tensor *given, kiln_string *binary,
+                              kiln_tensor *tensor) {
+  const kiln_json *data = kiln_json_member(input, "data");
+  kiln_parameters parameters;
+  KILN_TRY(read_parameters(exchange->arena, input, &parameters));
+  const bool shared = kiln_kserve_is_shared(parameters);
+  if (!!data + !!kiln_parameters_find(parameters, "binary_data_size") + shared != 1)
+    return kiln_invalid(
+        "it must have either 'data' or the parameter 'binary_data_size' or "
+        "'shared_memory_region', and only one of them");
   if (data) return read_json_data(exchange->arena, data, given, tensor);
+  if (shared) return kiln_kserve_read_shared(call, parameters, tensor);
 
   uint64_t size = 0;
-  KILN_TRY(read_count(parameters, "binary_data_size", &size));
+  KILN_TRY(kiln_parameters_count(parameters, "binary_data_size", &size));
   if (size > binary->size)
     return kiln_invalid("binary_data_size is %zu, but %zu bytes remain after the JSON%s",
                         (size_t)size, binary->size,
@@ -109,11 +121,12 @@ static kiln_status *check_objects(const kiln_json *array, const char *key) {
   return kiln_invalid("'%s' must be an array of objects, each with a 'name'", key);
 }
 
-static kiln_status *read_inputs(kiln_kserve_call *call, const kiln_json *request) {
+static kiln_status *read_inputs(kiln_kserve_call *call, const kiln_exchange *exchange,
+                                const kiln_json *request) {
   const kiln_json *inputs;
   KILN_TRY(required(request, "inputs", KILN_JSON_ARRAY, &inputs));
   KILN_TRY(check_objects(inputs, "inputs"));
-  const kiln_text *attachment = &call->exchange->attachment;
+  const kiln_text *attachment = &exchange->attachment;
   kiln_string binary = {kiln_text_string(attachment), attachment->size};
   size_t index = 0;
   for (const kiln_json *input = inputs->first; input; input = input->next, index++) {
@@ -122,7 +135,7 @@ static kiln_status *read_inputs(kiln_kserve_call *call, const kiln_json *request
     KILN_TRY_IN(read_type_and_shape(input, &given), "input '%.200s'", given.name);
     KILN_TRY(kiln_inference_add_input(call->inference, given.name, given.type, given.shape,
                                       given.rank, &tensor));
-    KILN_TRY_IN(read_data(call->exchange, input, &given, &binary, tensor), "input '%s'",
+    KILN_TRY_IN(read_data(call, exchange, input, &given, &binary, tensor), "input '%s'",
                 given.name);
   }
   if (!binary.size) return NULL;
@@ -130,48 +143,40 @@ static kiln_status *read_inputs(kiln_kserve_call *call, const kiln_json *request
                       attachment->size, attachment->size - binary.size);
 }
 
-static kiln_status *read_output_parameters(const kiln_json *output, bool *binary,
-                                           uint64_t *class_count) {
-  const kiln_json *parameters;
-  KILN_TRY(read_tensor_parameters(output, &parameters));
-  KILN_TRY(read_flag(parameters, "binary_data", binary));
-  return read_count(parameters, "classification", class_count);
+static kiln_status *read_output(const kiln_kserve_call *call, const kiln_json *output,
+                                size_t index) {
+  const char *name;
+  kiln_parameters parameters;
+  bool binary = false;
+  KILN_TRY_IN(read_name(output, &name), "outputs[%zu]", index);
+  KILN_TRY_IN(read_parameters(call->inference->arena, output, &parameters), "output '%.200s'",
+              name);
+  KILN_TRY_IN(kiln_parameters_flag(parameters, "binary_data", &binary), "output '%.200s'", name);
+  KILN_TRY(kiln_kserve_add_output(call, name, parameters));
+  call->outputs[index].as_text = !binary && !call->outputs[index].shared.region;
+  return NULL;
 }
 
-static void set_all_binary(kiln_kserve_call *call, bool binary) {
-  for (size_t i = 0; i < call->served->interface.outputs.count; i++) call->binary[i] = binary;
-}
-
-static kiln_status *read_outputs(kiln_kserve_call *call, const kiln_json *request) {
+static kiln_status *read_outputs(const kiln_kserve_call *call, const kiln_json *request) {
   const kiln_json *outputs;
   KILN_TRY(optional(request, "outputs", KILN_JSON_ARRAY, &outputs));
   if (!outputs) return NULL;
   KILN_TRY(check_objects(outputs, "outputs"));
   size_t index = 0;
-  for (const kiln_json *output = outputs->first; output; output = output->next, index++) {
-    const char *name;
-    bool binary = false;
-    uint64_t class_count = 0;
-    KILN_TRY_IN(read_name(output, &name), "outputs[%zu]", index);
-    KILN_TRY_IN(read_output_parameters(output, &binary, &class_count), "output '%.200s'", name);
-    KILN_TRY(kiln_inference_add_output(call->inference, name, class_count));
-    call->binary[index] = binary;
-  }
+  for (const kiln_json *output = outputs->first; output; output = output->next)
+    KILN_TRY(read_output(call, output, index++));
   return NULL;
 }
 
-/* The others are for schedulers and for models that read parameters, as no ONNX model does. */
-static kiln_status *read_request_parameters(kiln_kserve_call *call, const kiln_json *request) {
-  const kiln_json *parameters;
-  KILN_TRY(optional(request, "parameters", KILN_JSON_OBJECT, &parameters));
-  for (const kiln_json *p = parameters ? parameters->first : NULL; p; p = p->next)
-    if (!strncmp(p->key.data, "triton_", strlen("triton_")))
-      return kiln_invalid("parameter '%.200s' starts with 'triton_', which is reserved",
-                          p->key.data);
+static kiln_status *read_request_parameters(const kiln_kserve_call *call,
+                                            const kiln_json *request) {
+  kiln_parameters parameters;
   bool binary = false;
-  KILN_TRY(read_flag(parameters, "binary_data_output", &binary));
-  set_all_binary(call, binary);
-  return NULL;
+  KILN_TRY(read_parameters(call->inference->arena, request, &parameters));
+  KILN_TRY(kiln_parameters_flag(parameters, "binary_data_output", &binary));
+  for (size_t i = 0; i < call->inference->served->interface.outputs.count; i++)
+    call->outputs[i].as_text = !binary;
+  return kiln_kserve_set_parameters(call, parameters);
 }
 
 /* One item of the port's shape, with at most one free size, which `bytes` settles. */
@@ -189,8 +194,8 @@ static kiln_status *infer_raw_shape(const kiln_port *port, bool batched, size_t 
     *free_size = 1;
   }
   size_t unit;
-  KILN_TRY(kiln_tensor_bytes(port->tensor->type, shape->dims, shape->rank, &unit));
-  if (port->tensor->type == KILN_STRING)
+  KILN_TRY(kiln_tensor_bytes(port->type, shape->dims, shape->rank, &unit));
+  if (port->type == KILN_STRING)
     return unit == sizeof(kiln_string) ? NULL : kiln_invalid("BYTES must have a single element");
   if (!free_size || !unit) return NULL;
   *free_size = (int64_t)(bytes / unit);
@@ -200,35 +205,30 @@ static kiln_status *infer_raw_shape(const kiln_port *port, bool batched, size_t 
 }
 
 /* With no JSON at all, the body is the model's only input. */
-static kiln_status *read_raw_request(kiln_kserve_call *call) {
-  const kiln_interface *interface = &call->served->interface;
+static kiln_status *read_raw_request(const kiln_kserve_call *call, const kiln_exchange *exchange) {
+  const kiln_interface *interface = &call->inference->served->interface;
   if (interface->inputs.count != 1)
     return kiln_invalid("the model must have one input, but has %s",
                         kiln_ports_label(interface->inputs).text);
   const kiln_port *port = interface->inputs.items;
-  const kiln_text *body = &call->exchange->attachment;
+  const kiln_text *body = &exchange->attachment;
   const kiln_string raw = {kiln_text_string(body), body->size};
   kiln_pattern shape;
   kiln_tensor *tensor;
   KILN_TRY_IN(infer_raw_shape(port, interface->batched, raw.size, &shape), "input '%s'",
               port->name);
-  KILN_TRY(kiln_inference_add_input(call->inference, port->name, port->tensor->type, shape.dims,
-                                    shape.rank, &tensor));
+  KILN_TRY(kiln_inference_add_input(call->inference, port->name, port->type, shape.dims, shape.rank,
+                                    &tensor));
   if (tensor->type == KILN_STRING)
-    tensor->data = kiln_arena_copy(call->exchange->arena, &raw, sizeof raw);
+    tensor->data = kiln_arena_copy(exchange->arena, &raw, sizeof raw);
   else
-    KILN_TRY_IN(kiln_binary_read(call->exchange->arena, raw, tensor), "input '%s'", port->name);
-  set_all_binary(call, true);
+    KILN_TRY_IN(kiln_binary_read(exchange->arena, raw, tensor), "input '%s'", port->name);
   return NULL;
 }
 
-kiln_status *kiln_kserve_read_request(void *argument) {
-  kiln_kserve_call *call = argument;
-  kiln_exchange *exchange = call->exchange;
-  call->inference = kiln_inference_create(exchange->arena, call->served);
-  call->binary = KILN_NEW(exchange->arena, bool, call->served->interface.outputs.count);
+kiln_status *kiln_kserve_read_http(kiln_kserve_call *call, kiln_exchange *exchange) {
   if (exchange->is_split && !exchange->body.size) {
-    KILN_TRY_IN(read_raw_request(call), "with " KILN_KSERVE_SPLIT_HEADER " 0");
+    KILN_TRY_IN(read_raw_request(call, exchange), "with " KILN_KSERVE_SPLIT_HEADER " 0");
     return NULL;
   }
   const kiln_json *request, *id;
@@ -236,8 +236,8 @@ kiln_status *kiln_kserve_read_request(void *argument) {
   if (request->kind != KILN_JSON_OBJECT)
     return kiln_invalid("the request must be a JSON object with 'inputs', not an array");
   KILN_TRY(optional(request, "id", KILN_JSON_STRING, &id));
-  call->id = id ? &id->text : NULL;
+  if (id) call->inference->id = id->text;
   KILN_TRY(read_request_parameters(call, request));
   KILN_TRY(read_outputs(call, request));
-  return read_inputs(call, request);
+  return read_inputs(call, exchange, request);
 }

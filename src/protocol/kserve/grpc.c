@@ -1,0 +1,84 @@
+#include "protocol/kserve/grpc.h"
+
+#include <unistd.h>
+
+#include "protocol/grpc/health.pb-c.h"
+#include "protocol/grpc/message.h"
+#include "protocol/grpc/reflection.h"
+#include "protocol/kserve/calls.h"
+
+#define SERVICE "/inference.GRPCInferenceService/"
+
+typedef struct binding {
+  kiln_server *server;
+  const kiln_management_method *method;
+} binding;
+
+static kiln_status *manage(kiln_grpc_message *message, void *user, ProtobufCMessage **reply) {
+  const binding *bound = user;
+  void *request;
+  KILN_TRY(kiln_grpc_unpack(message, bound->method->request, &request));
+  return kiln_management_answer(bound->method, bound->server, message->arena, request, reply);
+}
+
+/* Whatever service is named, the answer is the server's. */
+static kiln_status *check_health(kiln_grpc_message *message, void *server,
+                                 ProtobufCMessage **reply) {
+  Grpc__Health__V1__HealthCheckResponse *response =
+      kiln_grpc_new(message->arena, &grpc__health__v1__health_check_response__descriptor);
+  response->status = kiln_server_is_ready(server)
+                         ? GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__SERVING_STATUS__SERVING
+                         : GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__SERVING_STATUS__NOT_SERVING;
+  *reply = &response->base;
+  return NULL;
+}
+
+static void handle_management(kiln_grpc_message *message) {
+  kiln_grpc_answer(message, manage, message->method->user);
+}
+
+static void handle_health(kiln_grpc_message *message) {
+  kiln_grpc_answer(message, check_health, message->method->user);
+}
+
+typedef struct table {
+  kiln_arena *arena;
+  kiln_server *server;
+  kiln_grpc_method *methods;
+  size_t count;
+} table;
+
+static kiln_status *list_methods(void *argument) {
+  table *t = argument;
+  const kiln_grpc_method own[] = {
+      {SERVICE "ModelInfer", kiln_kserve_grpc_infer, t->server},
+      {SERVICE "ModelStreamInfer", kiln_kserve_grpc_infer, t->server, .streaming = true},
+      {"/grpc.health.v1.Health/Check", handle_health, t->server},
+      {"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", kiln_grpc_reflect,
+       .streaming = true},
+      {"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", kiln_grpc_reflect,
+       .streaming = true},
+  };
+  for (size_t i = 0; i < KILN_COUNT(own); i++) KILN_APPEND(t->arena, t->methods, t->count, own[i]);
+  for (const kiln_management_method *m = kiln_management_methods; m->name; m++) {
+    const kiln_grpc_method method = {
+        kiln_arena_printf(t->arena, SERVICE "%s", m->name), handle_management,
+        kiln_arena_copy(t->arena, &(binding){t->server, m}, sizeof(binding)), .blocks = m->blocks};
+    KILN_APPEND(t->arena, t->methods, t->count, method);
+  }
+  return NULL;
+}
+
+kiln_status *kiln_kserve_grpc_start(kiln_arena *arena, kiln_loop *loop,
+                                    const kiln_listener *listener, kiln_server *server,
+                                    const kiln_grpc_settings *settings, kiln_grpc_server **out) {
+  table t = {arena, server};
+  kiln_status *status = kiln_arena_guard(arena, list_methods, &t);
+  if (!status)
+    return kiln_grpc_start(arena, loop, listener,
+                           &(kiln_grpc_options){t.methods, t.count, "triton_grpc_error", *settings},
+                           out);
+  close(listener->socket);
+  *out = NULL;
+  return status;
+}
