@@ -231,6 +231,10 @@ kiln_status *kiln_protobuf_view(kiln_arena *arena, const ProtobufCMessageDescrip
   reader in = {start, start, end, end, &(size_t){KILN_PROTOBUF_MAX_FIELDS}};
   KILN_TRY(check_message(in, type, 1));
   const kiln_string others = other_fields(arena, in, type);
+  if (others.size > KILN_PROTOBUF_MAX_COPIED) /* a byte of a packed list can unpack to eight */
+    return kiln_errorf(KILN_RESOURCE_EXHAUSTED,
+                       "its fields other than raw bytes take more than the limit of %d bytes",
+                       KILN_PROTOBUF_MAX_COPIED);
   char *message = (char *)protobuf_c_message_unpack(
       type, &(ProtobufCAllocator){allocate_in_arena, leave_in_arena, arena}, others.size,
       (const uint8_t *)others.data);

@@ -7,7 +7,11 @@
 #include "base/map.h"
 #include "base/memory.h"
 
-enum { KILN_PROTOBUF_MAX_DEPTH = 100, KILN_PROTOBUF_MAX_FIELDS = 1 << 20 };
+enum {
+  KILN_PROTOBUF_MAX_DEPTH = 100,
+  KILN_PROTOBUF_MAX_FIELDS = 1 << 20,
+  KILN_PROTOBUF_MAX_COPIED = 1 << 28,
+};
 
 /* Checks framing, wire types and depth, which protobuf-c neither bounds nor explains. The error
  * names the field and its offset. Allocates nothing; thread-safe. */
@@ -29,7 +33,7 @@ kiln_buffer *kiln_protobuf_buffer(const kiln_protobuf *unpacked, const void *fie
 
 /* The same for a request of under 2 GiB. It may have KILN_PROTOBUF_MAX_FIELDS fields in all, a
  * packed list counting as one, and no zero byte in a string. Its own `repeated bytes` fields are
- * not copied, but point into `data`. */
+ * not copied, but point into `data`; the others may take KILN_PROTOBUF_MAX_COPIED bytes. */
 kiln_status *kiln_protobuf_view(kiln_arena *arena, const ProtobufCMessageDescriptor *type,
                                 kiln_string data, void **out);
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/type.h"
-#include "protocol/kserve/binary.h"
 #include "protocol/kserve/grpc_infer.h"
+#include "serve/binary.h"
 #include "serve/datatype.h"
 
 typedef Inference__ModelInferRequest__InferInputTensor input_message;

@@ -2,9 +2,9 @@
 
 #include "base/type.h"
 #include "formats/json.h"
-#include "protocol/kserve/binary.h"
 #include "protocol/kserve/http.h"
 #include "protocol/kserve/http_infer.h"
+#include "serve/binary.h"
 
 /* `*out` is NULL if the member is absent. */
 static kiln_status *optional(const kiln_json *object, const char *key, kiln_json_kind kind,

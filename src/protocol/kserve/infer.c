@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/type.h"
-#include "protocol/kserve/binary.h"
+#include "serve/binary.h"
 #include "serve/datatype.h"
 
 kiln_status *kiln_kserve_begin(kiln_kserve_call *call, kiln_server *server, kiln_arena *arena,

@@ -1,6 +1,6 @@
 /* BYTES tensors on the wire. */
 #include "base/memory.h"
-#include "protocol/kserve/binary.h"
+#include "serve/binary.h"
 #include "support/expect.h"
 
 typedef struct trip {

@@ -1,7 +1,7 @@
 /* Tensors as raw bytes: little-endian and unpadded, with a 4-byte length before each string.
  * These need a guard on `arena`, and use it only where the bytes cannot serve as they lie. */
-#ifndef KILN_PROTOCOL_KSERVE_BINARY_H
-#define KILN_PROTOCOL_KSERVE_BINARY_H
+#ifndef KILN_SERVE_BINARY_H
+#define KILN_SERVE_BINARY_H
 
 #include "base/arena.h"
 

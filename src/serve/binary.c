@@ -1,4 +1,4 @@
-#include "protocol/kserve/binary.h"
+#include "serve/binary.h"
 
 #include <string.h>
 
