@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "formats/proto_json.h"
-#include "protocol/kserve/infer.h"
+#include "protocol/kserve/http_infer.h"
 #include "serve/datatype.h"
 #include "serve/repository.h"
 
@@ -75,7 +75,15 @@ static void model_config(call *c) {
   answer_ok(c);
 }
 
-static void model_infer(call *c) { kiln_kserve_infer(c->model, c->exchange); }
+static void model_infer(call *c) {
+  kiln_server *server = kiln_arena_try_alloc(c->exchange->arena, 1, sizeof *server);
+  if (!server) {
+    kiln_http_fail(c->exchange, 0, kiln_out_of_memory());
+    return;
+  }
+  server->repository = c->repository;
+  kiln_kserve_infer(server, c->model->name, c->model->version, c->exchange);
+}
 
 typedef struct route {
   const char *path; /* for a model, what follows /v2/models/NAME[/versions/N] */
