@@ -17,6 +17,10 @@ typedef struct kiln_patches {
   float floor;
 } kiln_patches;
 
+/* Drops from both ends of `columns` the taps that are padding in all of `rows`. Most of the taps of
+ * a widely dilated window are. */
+kiln_range kiln_patches_trim(const kiln_patches *patches, kiln_range rows, kiln_range columns);
+
 /* One tile of a Winograd convolution, and its transform: a row of channels for each of the
  * side x side points, `point_stride` floats apart. */
 typedef struct kiln_winograd_kernels {

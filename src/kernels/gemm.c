@@ -33,53 +33,68 @@ size_t kiln_gemm_block_rows(size_t depth, size_t columns) {
   return KILN_MAX(KILN_MIN(rows, b_stays ? 48 : 256) / KILN_GEMM_STRIP, 4) * KILN_GEMM_STRIP;
 }
 
-void kiln_gemm_block(const kiln_kernels *kernels, const kiln_gemm *gemm, kiln_range rows,
-                     kiln_range columns, float *scratch) {
+/* The first block of the depth brings in the bias and residual, and the last one activates. */
+static kiln_output output_for(const kiln_gemm *gemm, size_t row, bool first, bool last) {
+  kiln_output output = kiln_output_at(&gemm->output, row, 0);
+  if (!last) output.activation.kind = KILN_ACTIVATION_NONE;
+  if (!first) {
+    output.bias = NULL;
+    output.residual = output.data;
+    output.residual_pitch = output.pitch;
+  }
+  return output;
+}
+
+/* Multiplies `height` rows of A, which hold `part` of the depth, by the panels of `columns`. */
+static void multiply_panels(const kiln_kernels *kernels, const kiln_gemm *gemm, kiln_matrix a,
+                            size_t height, kiln_range part, kiln_range columns,
+                            const kiln_output *output) {
   const kiln_gemm_kernels *micro = kernels->gemm;
-  const size_t height = rows.end - rows.begin, depth = gemm->depth;
-  if (height == 0) return;
+  const size_t depth = gemm->depth, panel = micro->panel_columns;
   /* Strips of nearly equal height: a last one of a row or two would run at a fraction of peak. */
   const size_t strips = kiln_div_up(height, KILN_GEMM_STRIP);
   const size_t strip_rows = height / strips, taller = height % strips;
-  const size_t step = block_depth(depth);
+  kiln_gemm_strips job = {.a_pitch = a.row_stride,
+                          .depth = part.end - part.begin,
+                          .prefetch_step = kiln_div_up(micro->bytes_per_prefetch, strips)};
 
-  kiln_gemm_strips job = {.prefetch_step = kiln_div_up(micro->bytes_per_prefetch, strips)};
-  size_t k = 0;
-  do {
-    job.depth = KILN_MIN(step, depth - k);
-    const bool last = k + job.depth == depth;
-    const float *a = gemm->patches ? scratch : gemm->a + rows.begin * gemm->a_pitch + k;
-    job.a_pitch = gemm->patches ? gathered_pitch(depth) : gemm->a_pitch;
-    if (gemm->patches)
-      kernels->conv->gather(gemm->patches, rows, (kiln_range){k, k + job.depth}, scratch,
-                            job.a_pitch);
+  for (size_t n = columns.begin; n < columns.end; n += panel) {
+    job.columns = KILN_MIN(panel, columns.end - n);
+    const size_t width = (job.columns + kernels->lanes - 1) & ~(kernels->lanes - 1);
+    job.a = a.data;
+    job.b = gemm->b + n * depth + part.begin * width;
+    /* After the last panel comes whatever lies behind it, which the next tile tends to need. */
+    const size_t next = n + panel < columns.end ? (n + panel) * depth + part.begin * panel
+                        : part.end < depth      ? columns.begin * depth + part.end * panel
+                                                : (n + width) * depth;
+    job.prefetch = (uintptr_t)gemm->b + next * sizeof(float);
 
-    for (size_t n = columns.begin; n < columns.end; n += job.columns) {
-      job.columns = KILN_MIN(micro->panel_columns, columns.end - n);
-      const size_t width = (job.columns + kernels->lanes - 1) & ~(kernels->lanes - 1);
-      job.a = a;
-      job.b = gemm->b + n * depth + k * width;
+    const kiln_output column = job.output = kiln_output_at(output, 0, n);
+    if (taller) micro->multiply(&job, strip_rows + 1, taller);
+    micro->multiply(&job, strip_rows, strips - taller);
+    kiln_output_activate(kernels, &column, height, job.columns);
+  }
+}
 
-      /* After the last panel comes whatever lies behind it, which the next tile tends to need. */
-      const size_t next = n + job.columns < columns.end ? (n + width) * depth + k * width
-                          : last                        ? (n + width) * depth
-                                 : columns.begin * depth + (k + step) * micro->panel_columns;
-      job.prefetch = (uintptr_t)gemm->b + next * sizeof(float);
-
-      kiln_output output = kiln_output_at(&gemm->output, rows.begin, n);
-      if (!last) output.activation.kind = KILN_ACTIVATION_NONE;
-      if (k > 0) {
-        output.bias = NULL;
-        output.residual = output.data;
-        output.residual_pitch = output.pitch;
-      }
-      job.output = output;
-      if (taller) micro->multiply(&job, strip_rows + 1, taller);
-      micro->multiply(&job, strip_rows, strips - taller);
-      kiln_output_activate(kernels, &output, height, job.columns);
+void kiln_gemm_block(const kiln_kernels *kernels, const kiln_gemm *gemm, kiln_range rows,
+                     kiln_range columns, float *scratch) {
+  if (rows.begin == rows.end) return;
+  const size_t step = block_depth(gemm->depth);
+  for (size_t k = 0; k < gemm->depth; k += step) {
+    kiln_range part = {k, KILN_MIN(k + step, gemm->depth)};
+    const bool first = k == 0, last = part.end == gemm->depth;
+    kiln_matrix a;
+    if (gemm->patches) {
+      part = kiln_patches_trim(gemm->patches, rows, part);
+      if (part.begin == part.end && !first && !last) continue;
+      a = (kiln_matrix){scratch, gathered_pitch(gemm->depth), 1};
+      kernels->conv->gather(gemm->patches, rows, part, scratch, a.row_stride);
+    } else {
+      a = (kiln_matrix){gemm->a + rows.begin * gemm->a_pitch + k, gemm->a_pitch, 1};
     }
-    k += job.depth;
-  } while (k < depth);
+    const kiln_output output = output_for(gemm, rows.begin, first, last);
+    multiply_panels(kernels, gemm, a, rows.end - rows.begin, part, columns, &output);
+  }
 }
 
 void kiln_gemm_pack(const kiln_kernels *kernels, kiln_matrix source, size_t depth, size_t columns,

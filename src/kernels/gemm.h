@@ -40,7 +40,7 @@ typedef struct kiln_gemm_kernels {
 } kiln_gemm_kernels;
 
 typedef struct kiln_gemm {
-  size_t depth;
+  size_t depth; /* at least 1 */
   const float *a;
   size_t a_pitch;
   const struct kiln_patches *patches; /* if set, these are A's rows: see kernels/conv.h */

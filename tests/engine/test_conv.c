@@ -131,6 +131,16 @@ static void patches_in_several_blocks(void **state) {
   check(&c, TEST_CONSTANT, true, "conv_pointwise", &rng);
 }
 
+static void taps_that_are_all_padding(void **state) {
+  (void)state;
+  test_rng rng = {10};
+  for (int64_t dilation = 2; dilation < 30; dilation += 5) {
+    conv_case c = square(1 + dilation % 2, 14, 9, 190, 5, 3, dilation);
+    c.dilation[0] = c.dilation[1] = dilation;
+    check(&c, TEST_CONSTANT, false, "conv_direct", &rng);
+  }
+}
+
 static void depthwise(void **state) {
   (void)state;
   test_rng rng = {4};
@@ -234,6 +244,7 @@ int main(void) {
       cmocka_unit_test(known_convolution),
       cmocka_unit_test(direct_and_grouped),
       cmocka_unit_test(patches_in_several_blocks),
+      cmocka_unit_test(taps_that_are_all_padding),
       cmocka_unit_test(depthwise),
       cmocka_unit_test(narrow_groups),
       cmocka_unit_test(winograd),
