@@ -51,10 +51,11 @@ kiln_tensor *kiln_tensors_clone(const kiln_tensor *tensors, size_t count) {
   if (!block) return NULL;
   char *end = block;
   kiln_tensor *copies = append(&end, tensors, count * sizeof *tensors);
-  for (kiln_tensor *copy = copies; copy < copies + count; copy++) {
-    kiln_string *strings = copy->data = append(&end, copy->data, copy->bytes);
-    for (size_t i = 0; i < string_count(copy); i++)
-      strings[i].data = append(&end, strings[i].data, strings[i].size);
+  for (size_t t = 0; t < count; t++) {
+    const kiln_string *strings = tensors[t].data;
+    kiln_string *copied = copies[t].data = append(&end, tensors[t].data, tensors[t].bytes);
+    for (size_t i = 0; i < string_count(&tensors[t]); i++)
+      copied[i].data = append(&end, strings[i].data, strings[i].size);
     end = block + kiln_round_up((size_t)(end - block), ALIGNMENT);
   }
   return copies;

@@ -45,6 +45,6 @@ kiln_status *kiln_ticket_unwanted(const kiln_ticket *ticket);
 
 /* Frees the status, and the outputs that a queue gave. Accepts a ticket that was never submitted.
  * Takes a void pointer so that it can be deferred on an arena. */
-void kiln_ticket_release(void *ticket);
+void kiln_ticket_release(void *argument);
 
 #endif

@@ -125,6 +125,7 @@ static kiln_ticket *live_after(kiln_waiting *waiting, const kiln_ticket *previou
     kiln_line *line = ticket->line;
     const bool wanted = kiln_ticket_is_wanted(ticket, now_ns);
     if (wanted && now_ns < ticket->expiry_ns) break;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): a removed ticket is not met again */
     if (wanted && line->policy->timeout_action == KILN__QUEUE_POLICY__TIMEOUT_ACTION__DELAY) {
       TAILQ_REMOVE(&line->prompt, ticket, link);
       TAILQ_INSERT_TAIL(&line->delayed, ticket, link);
