@@ -73,6 +73,12 @@ void *kiln_proto_add(kiln_arena *arena, ProtobufCMessage *message, const kiln_pr
   return (char *)*member + (*count)++ * value_size(field);
 }
 
+void *kiln_proto_add_message(kiln_arena *arena, ProtobufCMessage *message,
+                             const kiln_proto_field *field) {
+  void *added = kiln_proto_new(arena, field->descriptor);
+  return *(void **)kiln_proto_add(arena, message, field) = added;
+}
+
 const char *kiln_proto_enum_name(const kiln_proto_field *field, const void *value) {
   const ProtobufCEnumValue *known =
       protobuf_c_enum_descriptor_get_value(field->descriptor, *(const int *)value);

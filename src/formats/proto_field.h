@@ -24,6 +24,9 @@ const void *kiln_proto_value(const ProtobufCMessage *message, const kiln_proto_f
                              size_t index);
 /* Appends a value or selects a single one, and returns where to store it. Needs a guard. */
 void *kiln_proto_add(kiln_arena *arena, ProtobufCMessage *message, const kiln_proto_field *field);
+/* The same for a field of messages: adds an empty one, and returns it. */
+void *kiln_proto_add_message(kiln_arena *arena, ProtobufCMessage *message,
+                             const kiln_proto_field *field);
 
 /* The tensor type with the same representation as a number, bool or enum field; otherwise
  * KILN_UNDEFINED. */

@@ -33,11 +33,10 @@ static kiln_status *read_number(const kiln_json *value, const kiln_proto_field *
 
 static kiln_status *read_value(kiln_arena *arena, const kiln_json *value, ProtobufCMessage *message,
                                const kiln_proto_field *field) {
+  if (field->type == PROTOBUF_C_TYPE_MESSAGE)
+    return kiln_proto_json_read(arena, value, kiln_proto_add_message(arena, message, field));
   void *out = kiln_proto_add(arena, message, field);
   switch (field->type) {
-    case PROTOBUF_C_TYPE_MESSAGE:
-      *(void **)out = kiln_proto_new(arena, field->descriptor);
-      return kiln_proto_json_read(arena, value, *(void **)out);
     case PROTOBUF_C_TYPE_STRING:
       KILN_TRY(expect(value, KILN_JSON_STRING));
       *(const char **)out = value->text.data;
@@ -62,8 +61,7 @@ static kiln_status *read_map(kiln_arena *arena, const kiln_json *object, Protobu
                              const kiln_proto_field *field) {
   KILN_TRY(expect(object, KILN_JSON_OBJECT));
   for (const kiln_json *member = object->first; member; member = member->next) {
-    ProtobufCMessage *entry = kiln_proto_new(arena, field->descriptor);
-    *(void **)kiln_proto_add(arena, message, field) = entry;
+    ProtobufCMessage *entry = kiln_proto_add_message(arena, message, field);
     const kiln_proto_field *parts = entry->descriptor->fields;
     const kiln_json key = {KILN_JSON_STRING, .text = member->key};
     kiln_status *status = read_value(arena, &key, entry, &parts[0]);

@@ -3,8 +3,29 @@
 #include <string.h>
 
 #include "formats/proto_field.h"
+#include "protocol/kserve/calls/answers.h"
+
+#define MESSAGES(stem) &inference__##stem##_request__descriptor, &inference__##stem##_response__descriptor
 
 const kiln_management_method kiln_management_methods[] = {
+    {"ServerLive", MESSAGES(server_live), kiln_answer_server_live},
+    {"ServerReady", MESSAGES(server_ready), kiln_answer_server_ready},
+    {"ServerMetadata", MESSAGES(server_metadata), kiln_answer_server_metadata},
+    {"ModelReady", MESSAGES(model_ready), kiln_answer_model_ready},
+    {"ModelMetadata", MESSAGES(model_metadata), kiln_answer_model_metadata},
+    {"ModelConfig", MESSAGES(model_config), kiln_answer_model_config},
+    {"ModelStatistics", MESSAGES(model_statistics), kiln_answer_statistics},
+    {"RepositoryIndex", MESSAGES(repository_index), kiln_answer_index, .blocks = true},
+    {"RepositoryModelLoad", MESSAGES(repository_model_load), kiln_answer_load, .blocks = true},
+    {"RepositoryModelUnload", MESSAGES(repository_model_unload), kiln_answer_unload, .blocks = true},
+    {"SystemSharedMemoryStatus", MESSAGES(system_shared_memory_status), kiln_answer_region_status},
+    {"SystemSharedMemoryRegister", MESSAGES(system_shared_memory_register), kiln_answer_region_register},
+    {"SystemSharedMemoryUnregister", MESSAGES(system_shared_memory_unregister), kiln_answer_region_unregister},
+    {"CudaSharedMemoryStatus", MESSAGES(cuda_shared_memory_status), kiln_answer_cuda_status},
+    {"CudaSharedMemoryRegister", MESSAGES(cuda_shared_memory_register), kiln_answer_cuda_register},
+    {"CudaSharedMemoryUnregister", MESSAGES(cuda_shared_memory_unregister), kiln_answer_cuda_unregister},
+    {"TraceSetting", MESSAGES(trace_setting), kiln_answer_trace_settings},
+    {"LogSettings", MESSAGES(log_settings), kiln_answer_log_settings},
     {0},
 };
 
@@ -32,4 +53,24 @@ kiln_status *kiln_management_answer(const kiln_management_method *method, kiln_s
   kiln_status *status = kiln_arena_guard(arena, answer, &g);
   *response = status ? NULL : g.call.response;
   return status;
+}
+
+void *kiln_answer_add(const kiln_management_call *call, void *parent, const char *field) {
+  ProtobufCMessage *message = parent;
+  const kiln_proto_field *found =
+      protobuf_c_message_descriptor_get_field_by_name(message->descriptor, field);
+  return kiln_proto_add_message(call->arena, message, found);
+}
+
+void *kiln_answer_put(const kiln_management_call *call, void *parent, const char *field,
+                      const char *key) {
+  ProtobufCMessage *entry = kiln_answer_add(call, parent, field);
+  *(const char **)kiln_proto_member(entry, &entry->descriptor->fields[0]) = key;
+  return kiln_answer_add(call, entry, "value");
+}
+
+kiln_status *kiln_answer_find(const kiln_management_call *call, const char *name,
+                              const char *version, const kiln_served **out) {
+  return kiln_repository_find(call->server->repository, call->arena, name,
+                              *version ? version : NULL, out);
 }

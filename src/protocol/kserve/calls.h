@@ -7,6 +7,9 @@
 
 #include "serve/server.h"
 
+/* Starts the name of a load's parameter that holds a file. */
+#define KILN_UPLOAD_PREFIX "file:"
+
 /* One call under way. Its arena is under a guard, and its response starts out empty. */
 typedef struct kiln_management_call {
   kiln_server *server;
