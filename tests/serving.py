@@ -1,4 +1,4 @@
-"""Starts `kiln serve` on a free loopback port, and talks to it."""
+"""Starts `kiln serve` on free loopback ports, and talks to it."""
 
 import gzip
 import http.client
@@ -9,6 +9,8 @@ import socket
 import subprocess
 import threading
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -16,6 +18,7 @@ import tritonclient.http as triton
 from tritonclient.utils import np_to_triton_dtype
 
 PATIENCE = 120  # seconds; sanitizer builds are slow
+FREE_PORTS = ["--http-port=0", "--grpc-port=0", "--metrics-port=0"]
 
 
 @dataclass
@@ -37,10 +40,14 @@ class Reply:
 
 
 class Server:
-    """A context manager. Leaving it checks for a clean exit, which a sanitizer's report spoils."""
+    """A context manager. Leaving it checks for a clean exit, which a sanitizer's report spoils.
+
+    `program` is kiln or tritonserver. Later `arguments` override the free ports and the threads.
+    """
 
     def __init__(self, program, *arguments, until="is ready", **options):
-        command = [program, "serve", "--http-port=0", "--threads=2", *map(str, arguments)]
+        start = ["--host=127.0.0.1"] if Path(program).name == "tritonserver" else ["serve"]
+        command = [program, *start, *FREE_PORTS, "--threads=2", *map(str, arguments)]
         options.setdefault("stderr", subprocess.STDOUT)
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)
         self.log = ""
@@ -54,8 +61,27 @@ class Server:
         except AssertionError:
             self.process.kill()
             raise
-        self.host, port = re.search(r"listening on http://(.*):(\d+)", self.log).groups()
-        self.port = int(port)
+
+    def _address(self, prefix):
+        self.wait_for(prefix)
+        host, port = re.search(rf"{prefix}(\S*):(\d+)", self.log).groups()
+        return host, int(port)
+
+    @cached_property
+    def host(self):
+        return self._address("listening on http://")[0]
+
+    @cached_property
+    def port(self):
+        return self._address("listening on http://")[1]
+
+    @cached_property
+    def grpc_port(self):
+        return self._address("gRPC on ")[1]
+
+    @cached_property
+    def metrics_port(self):
+        return self._address("Metrics on http://")[1]
 
     def _read_log(self):
         for line in self.process.stdout:
@@ -77,6 +103,8 @@ class Server:
     def __exit__(self, *_):
         if self._client:
             self._client.close()
+        if "grpc_client" in vars(self):
+            self.grpc_client.close()
         if "Stopping" not in self.log:
             self.process.send_signal(signal.SIGTERM)
         try:
@@ -93,14 +121,21 @@ class Server:
         self._client = self._client or triton.InferenceServerClient(f"{self.host}:{self.port}")
         return self._client
 
-    def connect(self):
-        return http.client.HTTPConnection(self.host, self.port, timeout=PATIENCE)
+    @cached_property
+    def grpc_client(self):
+        """The stock Triton client, over gRPC."""
+        import tritonclient.grpc  # slow, and most tests do without it
+
+        return tritonclient.grpc.InferenceServerClient(f"{self.host}:{self.grpc_port}")
+
+    def connect(self, port=None):
+        return http.client.HTTPConnection(self.host, port or self.port, timeout=PATIENCE)
 
     def socket(self):
         return socket.create_connection((self.host, self.port), PATIENCE)
 
-    def request(self, method, path, body=None, headers=None):
-        connection = self.connect()
+    def request(self, method, path, body=None, headers=None, port=None):
+        connection = self.connect(port)
         try:
             connection.request(method, path, body, headers or {})
             return read_reply(connection.getresponse())
@@ -109,6 +144,12 @@ class Server:
 
     def get(self, path):
         return self.request("GET", path)
+
+    def scrape(self):
+        """The text of the metrics."""
+        reply = self.request("GET", "/metrics", port=self.metrics_port)
+        assert reply.status == 200, reply.body
+        return reply.body.decode()
 
     def post(self, model, body, headers=None):
         """`body` is sent as it is, unless it is a dict."""

@@ -22,6 +22,7 @@ static void print_options(FILE *stream, const char *heading, const kiln_option *
   if (!options) return;
   fprintf(stream, "\n%s:\n", heading);
   for (const kiln_option *option = options; option->name; option++) {
+    if (!option->help) continue;
     const int used = fprintf(stream, "  --%s %s", option->name, option->value ? option->value : "");
     if (used + 2 > HELP_COLUMN)
       fprintf(stream, "\n%*s", HELP_COLUMN, "");
@@ -54,7 +55,7 @@ void kiln_cli_print_overview(FILE *stream, const kiln_command *const *commands) 
 }
 
 void kiln_cli_print_help(FILE *stream, const kiln_command *command) {
-  fprintf(stream, "Usage: kiln %s %s\n\n", command->name, command->usage);
+  fprintf(stream, "Usage: %s%s %s\n\n", command->is_program ? "" : "kiln ", command->name, command->usage);
   print_wrapped(stream, command->description, 0);
   print_options(stream, "Options", command->options);
   print_options(stream, "Options of every command", kiln_common_options);

@@ -22,7 +22,7 @@ static void write_to_stderr(void *user, kiln_log_level level, const char *line) 
 static const kiln_log_sink stderr_log = {write_to_stderr};
 
 typedef struct program {
-  int argc; /* of the arguments after the program's name; at least 1 */
+  int argc; /* of the arguments still to be read; at least 1 until there is a command */
   char **argv;
   const kiln_command *command;
   kiln_invocation invocation;
@@ -48,23 +48,28 @@ static bool is_help_flag(const char *argument) {
 
 static kiln_status *dispatch(void *argument) {
   program *p = argument;
-  if (!strcmp(p->argv[0], "--version")) {
+  if (p->argc && !strcmp(p->argv[0], "--version")) {
     printf("kiln %s\n", kiln_version());
     return NULL;
   }
-  const bool help_first = !strcmp(p->argv[0], "help") || is_help_flag(p->argv[0]);
-  if (help_first && p->argc == 1) {
-    kiln_cli_print_overview(stdout, commands);
-    return NULL;
+  bool help_first = false;
+  if (!p->command) {
+    help_first = !strcmp(p->argv[0], "help") || is_help_flag(p->argv[0]);
+    if (help_first && p->argc == 1) {
+      kiln_cli_print_overview(stdout, commands);
+      return NULL;
+    }
+    KILN_TRY(find_command(p->argv[help_first], &p->command));
+    p->argc--;
+    p->argv++;
   }
-  KILN_TRY(find_command(p->argv[help_first], &p->command));
-  for (int i = 1; i < p->argc && strcmp(p->argv[i], "--") != 0; i++) {
+  for (int i = 0; i < p->argc && strcmp(p->argv[i], "--") != 0; i++) {
     if (help_first || is_help_flag(p->argv[i])) {
       kiln_cli_print_help(stdout, p->command);
       return NULL;
     }
   }
-  KILN_TRY(kiln_cli_parse(p->command, p->argc - 1, p->argv + 1, &p->invocation));
+  KILN_TRY(kiln_cli_parse(p->command, p->argc, p->argv, &p->invocation));
   p->understood = true;
   KILN_TRY(p->command->run(&p->invocation));
   if (fflush(stdout) != 0 || ferror(stdout))
@@ -72,12 +77,20 @@ static kiln_status *dispatch(void *argument) {
   return NULL;
 }
 
+/* The command that the program is, when it is started under another server's name; or NULL. */
+static const kiln_command *command_of_name(const char *path) {
+  const char *slash = strrchr(path, '/');
+  const kiln_command *triton = &kiln_command_tritonserver;
+  return strcmp(slash ? slash + 1 : path, triton->name) ? NULL : triton;
+}
+
 int main(int argc, char **argv) {
-  if (argc < 2) {
+  const kiln_command *named = argc ? command_of_name(argv[0]) : NULL;
+  if (argc < 2 && !named) {
     kiln_cli_print_overview(stderr, commands);
     return EXIT_USAGE;
   }
-  program p = {argc - 1, argv + 1, .invocation.context_options.log = stderr_log};
+  program p = {argc - 1, argv + 1, named, .invocation.context_options.log = stderr_log};
   kiln_status *status = kiln_arena_create(&kiln_system_allocator, &p.invocation.arena);
   if (!status) status = kiln_arena_guard(p.invocation.arena, dispatch, &p);
   kiln_arena_destroy(p.invocation.arena);
@@ -86,7 +99,7 @@ int main(int argc, char **argv) {
   kiln_log(&stderr_log, KILN_LOG_ERROR, "%s", kiln_status_message(status));
   kiln_status_free(status);
   if (p.understood) return EXIT_FAILED;
-  fprintf(stderr, "Try 'kiln %s%s--help'.\n", p.command ? p.command->name : "",
+  fprintf(stderr, "Try '%s%s%s--help'.\n", named ? "" : "kiln ", p.command ? p.command->name : "",
           p.command ? " " : "");
   return EXIT_USAGE;
 }

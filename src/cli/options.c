@@ -1,6 +1,7 @@
 /* Parses a command line by a command's tables. */
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "cli/cli.h"
 
@@ -24,6 +25,7 @@ typedef struct binding {
 
 typedef struct parser {
   kiln_arena *arena;
+  bool like_getopt;
   binding *bindings;
   size_t binding_count;
   char *const *next, *const *end;
@@ -37,38 +39,51 @@ static void bind_table(parser *p, const kiln_option *options, void *fields) {
 }
 
 static kiln_status *parse_number(const kiln_option *option, const char *text, void *field) {
-  const bool whole = option->kind == KILN_OPTION_INT;
+  const bool whole = option->kind != KILN_OPTION_NUMBER;
   char *end;
   const double value = whole ? (double)strtoll(text, &end, 10) : strtod(text, &end);
   if (end == text || *end || !(value >= option->min && value <= option->max))
-    return kiln_invalid("--%s takes a %s from %.10g to %.10g, not '%s'", option->name,
+    return kiln_invalid("--%s takes a %s from %.16g to %.16g, not '%s'", option->name,
                         whole ? "whole number" : "number", option->min, option->max, text);
-  if (whole)
+  if (option->kind == KILN_OPTION_INT)
     *(int *)field = (int)value;
+  else if (whole)
+    *(size_t *)field = (size_t)value;
   else
     *(double *)field = value;
   return NULL;
 }
 
+bool kiln_cli_parse_bool(const char *text, bool *out) {
+  static const char *const words[] = {"false", "true", "0", "1", "off", "on"};
+  for (size_t i = 0; i < KILN_COUNT(words); i++) {
+    if (strcasecmp(text, words[i]) != 0) continue;
+    *out = i % 2;
+    return true;
+  }
+  return false;
+}
+
 static kiln_status *store(parser *p, const binding *target, const char *text) {
   const kiln_option *option = target->option;
   switch (option->kind) {
-    case KILN_OPTION_SWITCH: {
-      const bool on = !strcmp(text, "true") || !strcmp(text, "1");
-      if (!on && strcmp(text, "false") != 0 && strcmp(text, "0") != 0)
+    case KILN_OPTION_SWITCH:
+    case KILN_OPTION_BOOL:
+      if (!kiln_cli_parse_bool(text, target->field))
         return kiln_invalid("--%s takes true, false or no value, not '%s'", option->name, text);
-      *(bool *)target->field = on;
       break;
-    }
     case KILN_OPTION_INT:
+    case KILN_OPTION_SIZE:
     case KILN_OPTION_NUMBER:
       return parse_number(option, text, target->field);
     case KILN_OPTION_TEXT:
       *(const char **)target->field = text;
       break;
-    case KILN_OPTION_LIST: {
+    case KILN_OPTION_LIST:
+    case KILN_OPTION_NOTED: {
       kiln_arguments *list = target->field;
-      KILN_APPEND(p->arena, list->items, list->count, text);
+      KILN_APPEND(p->arena, list->items, list->count,
+                  option->kind == KILN_OPTION_LIST ? text : option->name);
       break;
     }
   }
@@ -79,13 +94,23 @@ static kiln_status *store(parser *p, const binding *target, const char *text) {
 static kiln_status *find_option(parser *p, const char *flag, binding **out) {
   const size_t dashes = strspn(flag, "-");
   kiln_suggestion suggestion = {.typed = flag + dashes};
+  size_t completions = 0;
   for (size_t i = 0; i < p->binding_count; i++) {
+    const char *name = p->bindings[i].option->name;
+    kiln_suggestion_offer(&suggestion, name);
+    if (dashes != 2 || strncmp(flag + dashes, name, strlen(flag + dashes)) != 0) continue;
     *out = &p->bindings[i];
-    if (dashes == 2 && !strcmp(flag + dashes, (*out)->option->name)) return NULL;
-    kiln_suggestion_offer(&suggestion, (*out)->option->name);
+    if (!strcmp(flag + dashes, name)) return NULL;
+    completions++;
   }
+  if (p->like_getopt && completions == 1) return NULL;
   if (!suggestion.best) return kiln_invalid("unknown option '%s'", flag);
   return kiln_invalid("unknown option '%s'; did you mean --%s?", flag, suggestion.best);
+}
+
+static bool takes_next(const kiln_option *option, const char *next) {
+  if (option->kind == KILN_OPTION_BOOL) return kiln_cli_parse_bool(next, &(bool){false});
+  return option->kind != KILN_OPTION_SWITCH && strncmp(next, "--", 2) != 0;
 }
 
 static kiln_status *parse_option(parser *p, const char *argument) {
@@ -93,16 +118,14 @@ static kiln_status *parse_option(parser *p, const char *argument) {
   binding *target;
   KILN_TRY(find_option(p, kiln_arena_printf(p->arena, "%.*s", flag_size, argument), &target));
   const kiln_option *option = target->option;
-  if (target->given && option->kind != KILN_OPTION_LIST)
+  if (target->given && !p->like_getopt && option->kind != KILN_OPTION_LIST)
     return kiln_invalid("--%s is given more than once", option->name);
   target->given = true;
 
-  const char *value = "";
+  const char *value = option->kind <= KILN_OPTION_BOOL ? "true" : "";
   if (argument[flag_size] == '=')
     value = argument + flag_size + 1;
-  else if (option->kind == KILN_OPTION_SWITCH)
-    value = "true";
-  else if (p->next != p->end && strncmp(*p->next, "--", 2) != 0)
+  else if (p->next != p->end && takes_next(option, *p->next))
     value = *p->next++;
   if (!*value && option->value)
     return kiln_invalid("--%s needs a value: --%s %s", option->name, option->name, option->value);
@@ -111,7 +134,7 @@ static kiln_status *parse_option(parser *p, const char *argument) {
 
 kiln_status *kiln_cli_parse(const kiln_command *command, int argc, char *const *argv,
                             kiln_invocation *invocation) {
-  parser p = {.arena = invocation->arena, .next = argv, .end = argv + argc};
+  parser p = {invocation->arena, command->like_getopt, .next = argv, .end = argv + argc};
   invocation->context_options.struct_size = sizeof(invocation->context_options);
   invocation->model_options.struct_size = sizeof(invocation->model_options);
   invocation->settings = kiln_arena_alloc(p.arena, 1, command->settings_size);

@@ -20,7 +20,8 @@ typedef struct kiln_exchange {
   kiln_text reply;
   kiln_string *reply_attachments;
   size_t reply_attachment_count;
-  const char *allow; /* for the header of that name */
+  const char *allow;        /* for the header of that name */
+  const char *content_type; /* of a reply that is not JSON */
 } kiln_exchange;
 
 typedef void kiln_http_step(void *user, kiln_exchange *exchange);

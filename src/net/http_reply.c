@@ -108,9 +108,9 @@ enum MHD_Result kiln_http_send(kiln_http_call *call) {
   if (!response) return MHD_NO;
   char json_bytes[24] = "";
   if (call->json_bytes) snprintf(json_bytes, sizeof json_bytes, "%zu", call->json_bytes);
+  const char *type = exchange->content_type ? exchange->content_type : "application/json";
   const char *const headers[][2] = {
-      {MHD_HTTP_HEADER_CONTENT_TYPE,
-       call->json_bytes ? "application/octet-stream" : "application/json"},
+      {MHD_HTTP_HEADER_CONTENT_TYPE, call->json_bytes ? "application/octet-stream" : type},
       {call->server->options.split_header, call->json_bytes ? json_bytes : NULL},
       {MHD_HTTP_HEADER_CONTENT_ENCODING,
        call->reply_coding ? kiln_coding_name(call->reply_coding) : NULL},

@@ -17,6 +17,8 @@ struct kiln_statistics {
   kiln_mutex lock;
   _Atomic int64_t pending;
   kiln_counters counters;
+  /* A stage's nth duration lies in row n modulo the length. */
+  uint32_t recent_us[KILN_RECENT_REQUESTS][KILN_STAGE_COUNT];
 };
 
 kiln_timestamps kiln_timestamps_complete(const kiln_timestamps *times) {
@@ -58,8 +60,10 @@ kiln_statistics *kiln_statistics_create(kiln_arena *arena) {
   return statistics;
 }
 
+static uint64_t between(uint64_t from, uint64_t to) { return to > from ? to - from : 0; }
+
 static uint64_t add(kiln_duration *duration, uint64_t from, uint64_t to) {
-  const uint64_t ns = to > from ? to - from : 0;
+  const uint64_t ns = between(from, to);
   duration->count++;
   duration->ns += ns;
   return ns;
@@ -76,6 +80,25 @@ static void add_compute(kiln_compute_durations *compute, const kiln_timestamps *
   add(&compute->input, t->compute_start, t->input_end);
   add(&compute->infer, t->input_end, t->output_start);
   add(&compute->output, t->output_start, t->compute_end);
+}
+
+kiln_duration kiln_counters_stage(const kiln_counters *c, kiln_stage stage) {
+  const kiln_duration *const stages[] = {&c->success.total, &c->queue.total, &c->compute.input,
+                                         &c->compute.infer, &c->compute.output};
+  return *stages[stage];
+}
+
+/* Keeps the durations of the stages before `end`, which have just been counted. */
+static void remember(kiln_statistics *statistics, const kiln_timestamps *t, kiln_stage end) {
+  const uint64_t ns[] = {between(t->received, t->done), between(t->queued, t->compute_start),
+                         between(t->compute_start, t->input_end),
+                         between(t->input_end, t->output_start),
+                         between(t->output_start, t->compute_end)};
+  for (kiln_stage stage = 0; stage < end; stage++) {
+    const uint64_t index = kiln_counters_stage(&statistics->counters, stage).count - 1;
+    statistics->recent_us[index % KILN_RECENT_REQUESTS][stage] =
+        (uint32_t)KILN_MIN(ns[stage] / 1000, UINT32_MAX);
+  }
 }
 
 void kiln_statistics_request(kiln_statistics *statistics, kiln_outcome outcome, size_t rows,
@@ -96,6 +119,8 @@ void kiln_statistics_request(kiln_statistics *statistics, kiln_outcome outcome, 
     add_compute(&c->compute, &t);
     observe(&c->run, t.compute_start, t.compute_end);
   }
+  if (outcome <= KILN_OUTCOME_CACHED)
+    remember(statistics, &t, outcome == KILN_OUTCOME_CACHED ? KILN_STAGE_INPUT : KILN_STAGE_COUNT);
   kiln_mutex_unlock(&statistics->lock);
 }
 
@@ -135,4 +160,14 @@ void kiln_statistics_read(kiln_statistics *statistics, kiln_counters *out) {
   *out = statistics->counters;
   kiln_mutex_unlock(&statistics->lock);
   out->pending = atomic_load_explicit(&statistics->pending, memory_order_relaxed);
+}
+
+size_t kiln_statistics_recent(kiln_statistics *statistics, kiln_stage stage,
+                              uint32_t out[KILN_RECENT_REQUESTS]) {
+  kiln_mutex_lock(&statistics->lock);
+  const uint64_t total = kiln_counters_stage(&statistics->counters, stage).count;
+  const size_t count = KILN_MIN(total, KILN_RECENT_REQUESTS);
+  for (size_t i = 0; i < count; i++) out[i] = statistics->recent_us[i][stage];
+  kiln_mutex_unlock(&statistics->lock);
+  return count;
 }

@@ -88,4 +88,22 @@ typedef struct kiln_counters {
 /* Copies the counters as they were at one moment. */
 void kiln_statistics_read(kiln_statistics *statistics, kiln_counters *out);
 
+typedef enum kiln_stage {
+  KILN_STAGE_REQUEST,
+  KILN_STAGE_QUEUE,
+  KILN_STAGE_INPUT,
+  KILN_STAGE_INFER,
+  KILN_STAGE_OUTPUT,
+  KILN_STAGE_COUNT,
+} kiln_stage;
+
+kiln_duration kiln_counters_stage(const kiln_counters *counters, kiln_stage stage);
+
+enum { KILN_RECENT_REQUESTS = 1024 };
+
+/* Copies how long the stage took in the latest requests that succeeded, in microseconds and in no
+ * order. Returns how many there are. */
+size_t kiln_statistics_recent(kiln_statistics *statistics, kiln_stage stage,
+                              uint32_t out[KILN_RECENT_REQUESTS]);
+
 #endif

@@ -2,151 +2,190 @@
 
 #include <string.h>
 
-#include "formats/proto_json.h"
-#include "protocol/kserve/http_infer.h"
-#include "serve/datatype.h"
-#include "serve/repository.h"
+#include "base/log.h"
+#include "protocol/kserve/calls.h"
+#include "protocol/kserve/http_json.h"
+#include "protocol/kserve/infer.h"
 
-enum { HTTP_OK = 200, HTTP_BAD_REQUEST = 400, HTTP_METHOD_NOT_ALLOWED = 405 };
+enum { HTTP_OK = 200, HTTP_METHOD_NOT_ALLOWED = 405 };
 
-typedef struct call {
-  kiln_repository *repository;
-  kiln_exchange *exchange;
-  kiln_json_writer json;
-  const kiln_served *model; /* on a model's routes */
-} call;
-
-static void answer_ok(call *c) { kiln_http_reply(c->exchange, HTTP_OK); }
-
-static void server_ready(call *c) {
-  kiln_http_reply(c->exchange,
-                  kiln_repository_is_ready(c->repository) ? HTTP_OK : HTTP_BAD_REQUEST);
-}
-
-static void server_metadata(call *c) {
-  static const char *const extensions[] = {"classification", "model_configuration",
-                                           "binary_tensor_data"};
-  kiln_json_begin_object(&c->json, NULL);
-  kiln_json_string(&c->json, "name", "kiln");
-  kiln_json_string(&c->json, "version", kiln_version());
-  kiln_json_begin_array(&c->json, "extensions");
-  for (size_t i = 0; i < KILN_COUNT(extensions); i++)
-    kiln_json_string(&c->json, NULL, extensions[i]);
-  kiln_json_end_array(&c->json);
-  kiln_json_end_object(&c->json);
-  answer_ok(c);
-}
-
-static void write_ports(kiln_json_writer *json, const char *key, kiln_ports ports) {
-  kiln_json_begin_array(json, key);
-  for (const kiln_port *port = ports.items; port < ports.items + ports.count; port++) {
-    /* The protocol has no way to say "any rank". */
-    const kiln_pattern shape = port->shape.rank < 0 ? (kiln_pattern){1, {-1}} : port->shape;
-    kiln_json_begin_object(json, NULL);
-    kiln_json_string(json, "name", port->name);
-    kiln_json_string(json, "datatype", kiln_datatype_name(port->tensor->type));
-    kiln_json_elements(json, "shape", KILN_INT64, shape.dims, (size_t)shape.rank);
-    kiln_json_end_object(json);
-  }
-  kiln_json_end_array(json);
-}
-
-static void model_metadata(call *c) {
-  const kiln_served *served = c->model;
-  const Kiln__ModelConfig *config = served->report;
-  kiln_json_begin_object(&c->json, NULL);
-  kiln_json_string(&c->json, "name", served->name);
-  kiln_json_begin_array(&c->json, "versions");
-  const kiln_served **versions;
-  size_t count;
-  kiln_status_free(
-      kiln_repository_list(c->repository, c->exchange->arena, served->name, &versions, &count));
-  for (size_t i = 0; i < count; i++) kiln_json_string(&c->json, NULL, versions[i]->version);
-  kiln_json_end_array(&c->json);
-  kiln_json_string(&c->json, "platform", *config->platform ? config->platform : config->backend);
-  write_ports(&c->json, "inputs", served->interface.inputs);
-  write_ports(&c->json, "outputs", served->interface.outputs);
-  kiln_json_end_object(&c->json);
-  answer_ok(c);
-}
-
-static void model_config(call *c) {
-  kiln_proto_json(&c->json, NULL, &c->model->report->base);
-  answer_ok(c);
-}
-
-static void model_infer(call *c) {
-  kiln_server *server = kiln_arena_try_alloc(c->exchange->arena, 1, sizeof *server);
-  if (!server) {
-    kiln_http_fail(c->exchange, 0, kiln_out_of_memory());
-    return;
-  }
-  server->repository = c->repository;
-  kiln_kserve_infer(server, c->model->name, c->model->version, c->exchange);
-}
+static const char get[] = "GET", post[] = "POST", get_or_post[] = "GET, POST";
 
 typedef struct route {
-  const char *path; /* for a model, what follows /v2/models/NAME[/versions/N] */
-  const char *method;
-  void (*answer)(call *c);
-  bool of_model;
+  /* After "/v2". `*` is a name; `@` is "/versions/N" or nothing; `#` is "/region/NAME" or nothing. */
+  const char *path;
+  const char *methods;
+  const char *call;        /* a management method; NULL for inference */
+  kiln_body_writer *write; /* NULL if the reply is empty */
+  kiln_body_reader *read;  /* NULL if the request's body means nothing */
 } route;
 
 static const route routes[] = {
-    {"/infer", "POST", model_infer, true},  {"/ready", "GET", answer_ok, true},
-    {"/config", "GET", model_config, true}, {"", "GET", model_metadata, true},
-    {"/v2/health/live", "GET", answer_ok},  {"/v2/health/ready", "GET", server_ready},
-    {"/v2", "GET", server_metadata},
+    {"/models/*@/infer", post},
+    {"", get, "ServerMetadata", kiln_body_write_message},
+    {"/health/live", get, "ServerLive", kiln_body_write_ready},
+    {"/health/ready", get, "ServerReady", kiln_body_write_ready},
+    {"/models/stats", get, "ModelStatistics", kiln_body_write_message},
+    {"/models/*@", get, "ModelMetadata", kiln_body_write_message},
+    {"/models/*@/ready", get, "ModelReady", kiln_body_write_ready},
+    {"/models/*@/config", get, "ModelConfig", kiln_body_write_config},
+    {"/models/*@/stats", get, "ModelStatistics", kiln_body_write_message},
+    {"/repository/index", post, "RepositoryIndex", kiln_body_write_index, kiln_proto_json_read},
+    {"/repository/models/*/load", post, "RepositoryModelLoad", NULL, kiln_body_read_parameters},
+    {"/repository/models/*/unload", post, "RepositoryModelUnload", NULL, kiln_body_read_parameters},
+    {"/systemsharedmemory#/status", get, "SystemSharedMemoryStatus", kiln_body_write_regions},
+    {"/systemsharedmemory#/register", post, "SystemSharedMemoryRegister", NULL,
+     kiln_proto_json_read},
+    {"/systemsharedmemory#/unregister", post, "SystemSharedMemoryUnregister"},
+    {"/cudasharedmemory#/status", get, "CudaSharedMemoryStatus", kiln_body_write_regions},
+    {"/cudasharedmemory#/register", post, "CudaSharedMemoryRegister"},
+    {"/cudasharedmemory#/unregister", post, "CudaSharedMemoryUnregister"},
+    {"/trace/setting", get_or_post, "TraceSetting", kiln_body_write_trace, kiln_body_read_trace},
+    {"/models/*/trace/setting", get_or_post, "TraceSetting", kiln_body_write_trace,
+     kiln_body_read_trace},
+    {"/logging", get_or_post, "LogSettings", kiln_body_write_log, kiln_body_read_log},
 };
 
-/* If `*path` is PREFIX, a segment and a rest, moves on to the rest and returns a copy of the
- * segment; otherwise NULL. */
-static const char *take_segment(kiln_arena *arena, const char **path, const char *prefix) {
-  if (strncmp(*path, prefix, strlen(prefix)) != 0) return NULL;
-  const char *start = *path + strlen(prefix);
-  const size_t size = strcspn(start, "/");
-  char *segment = size ? kiln_arena_try_alloc(arena, size + 1, 1) : NULL;
-  if (!segment) return NULL;
-  *path = start + size;
-  return memcpy(segment, start, size);
+/* ---- Matching ---- */
+
+typedef struct match {
+  const route *route;
+  kiln_string name, version;
+} match;
+
+/* If `*path` starts with `prefix` and a segment, takes both. */
+static bool take_segment(const char **path, const char *prefix, kiln_string *segment) {
+  const size_t skipped = strlen(prefix);
+  if (strncmp(*path, prefix, skipped) != 0) return false;
+  const size_t size = strcspn(*path + skipped, "/");
+  if (!size) return false;
+  *segment = (kiln_string){*path + skipped, size};
+  *path += skipped + size;
+  return true;
 }
 
-static const route *find_route(const char *path, bool of_model) {
-  for (const route *r = routes; r < routes + KILN_COUNT(routes); r++) {
-    const size_t size = strlen(r->path);
-    if (r->of_model == of_model && !strncmp(path, r->path, size) &&
-        !path[size + (path[size] == '/')])
-      return r;
+static bool matches(const char *pattern, const char *path, match *m) {
+  for (; *pattern; pattern++) {
+    if (*pattern == '@')
+      take_segment(&path, "/versions/", &m->version);
+    else if (*pattern == '#')
+      take_segment(&path, "/region/", &m->name);
+    else if (*pattern == '*' ? !take_segment(&path, "", &m->name) : *path++ != *pattern)
+      return false;
   }
+  return !path[*path == '/'];
+}
+
+static match find_route(const char *path) {
+  if (strncmp(path, "/v2", 3) != 0) return (match){0};
+  for (const route *r = routes; r < routes + KILN_COUNT(routes); r++) {
+    match m = {r};
+    if (matches(r->path, path + 3, &m)) return m;
+  }
+  return (match){0};
+}
+
+static bool takes_method(const route *r, const char *method) {
+  if (!strcmp(method, post)) return r->methods != get;
+  return r->methods != post && (!strcmp(method, get) || !strcmp(method, "HEAD"));
+}
+
+/* ---- Answering ---- */
+
+typedef struct call {
+  kiln_server *server;
+  kiln_exchange *exchange;
+  const route *route;
+  const char *name, *version; /* NULL where the path has none */
+  const kiln_management_method *method;
+  ProtobufCMessage *request;
+} call;
+
+static bool set_string(ProtobufCMessage *message, const char *field, const char *value) {
+  const kiln_proto_field *found =
+      protobuf_c_message_descriptor_get_field_by_name(message->descriptor, field);
+  if (found) *(const char **)kiln_proto_member(message, found) = value;
+  return found;
+}
+
+static kiln_status *read_request(void *argument) {
+  call *c = argument;
+  kiln_exchange *exchange = c->exchange;
+  c->request = kiln_proto_new(exchange->arena, c->method->request);
+  if (c->route->read && exchange->body.size && !strcmp(exchange->method, post)) {
+    const kiln_json *body;
+    KILN_TRY(kiln_json_parse(exchange->arena, &exchange->body, &body));
+    KILN_TRY(c->route->read(exchange->arena, body, c->request));
+  }
+  if (c->name && !set_string(c->request, "name", c->name))
+    set_string(c->request, "model_name", c->name);
+  if (c->version) set_string(c->request, "version", c->version);
   return NULL;
 }
 
-void kiln_kserve_handle(void *repository, kiln_exchange *exchange) {
-  const char *path = exchange->path;
-  const char *name = take_segment(exchange->arena, &path, "/v2/models/");
-  const char *version = name ? take_segment(exchange->arena, &path, "/versions/") : NULL;
-  const route *r = find_route(path, name != NULL);
-  const char *method = strcmp(exchange->method, "HEAD") ? exchange->method : "GET";
-  call c = {repository, exchange, {&exchange->reply}};
-  kiln_status *status = NULL;
-  unsigned code = 0;
-  if (!r) {
-    status = kiln_errorf(KILN_NOT_FOUND,
-                         "there is nothing at '%.200s'; the routes are /v2, /v2/health/live, "
-                         "/v2/health/ready and /v2/models/NAME[/versions/N][/ready|/config|/infer]",
-                         exchange->path);
-  } else if (strcmp(method, r->method) != 0) {
-    exchange->allow = r->method;
-    code = HTTP_METHOD_NOT_ALLOWED;
-    status = kiln_invalid("'%.200s' takes %s, not %.20s", exchange->path, r->method, method);
-  } else if (name) {
-    status = kiln_repository_find(repository, exchange->arena, name, version, &c.model);
-    /* "Not ready" is 400 on every readiness route. */
-    if (r->answer == answer_ok && kiln_status_code(status) == KILN_UNAVAILABLE)
-      code = HTTP_BAD_REQUEST;
+static void answer(void *argument, kiln_exchange *exchange) {
+  call *c = argument;
+  ProtobufCMessage *response;
+  kiln_status *status = kiln_arena_guard(exchange->arena, read_request, c);
+  if (!status)
+    status = kiln_management_answer(c->method, c->server, exchange->arena, c->request, &response);
+  if (status) {
+    kiln_http_fail(exchange, 0, status);
+    return;
   }
-  if (status)
-    kiln_http_fail(exchange, code, status);
+  kiln_body_writer *write = c->route->write;
+  kiln_http_reply(exchange, write ? write(&(kiln_json_writer){&exchange->reply}, response) : HTTP_OK);
+}
+
+static kiln_status *terminate(kiln_arena *arena, kiln_string segment, const char **out) {
+  if (!segment.size) return NULL;
+  char *copy = kiln_arena_try_alloc(arena, segment.size + 1, 1);
+  if (!copy) return kiln_out_of_memory();
+  *out = memcpy(copy, segment.data, segment.size);
+  return NULL;
+}
+
+/* Unless this fails, the exchange is answered, now or later. */
+static kiln_status *begin(kiln_server *server, kiln_exchange *exchange, const match *m) {
+  call *c = kiln_arena_try_alloc(exchange->arena, 1, sizeof *c);
+  if (!c) return kiln_out_of_memory();
+  *c = (call){server, exchange, m->route};
+  KILN_TRY(terminate(exchange->arena, m->name, &c->name));
+  KILN_TRY(terminate(exchange->arena, m->version, &c->version));
+  if (!c->route->call) {
+    const kiln_served *served;
+    KILN_TRY(kiln_repository_find(server->repository, exchange->arena, c->name, c->version, &served));
+    kiln_kserve_infer(served, exchange);
+    return NULL;
+  }
+  c->method = kiln_management_find(c->route->call);
+  if (c->method->blocks)
+    kiln_http_continue(exchange, SIZE_MAX, answer, c);
   else
-    r->answer(&c);
+    answer(c, exchange);
+  return NULL;
+}
+
+void kiln_kserve_handle(void *user, kiln_exchange *exchange) {
+  kiln_server *server = user;
+  if (kiln_server_log_is_verbose(server->log))
+    kiln_log(&server->log->sink, KILN_LOG_DEBUG, "HTTP request: %.20s %.200s", exchange->method,
+             exchange->path);
+  const match m = find_route(exchange->path);
+  kiln_status *status;
+  unsigned code = 0;
+  if (!m.route) {
+    status = kiln_errorf(KILN_NOT_FOUND,
+                         "there is nothing at '%.200s'; try /v2, /v2/health/live, /v2/health/ready "
+                         "or /v2/models/NAME[/versions/N][/ready|/config|/stats|/infer]",
+                         exchange->path);
+  } else if (!takes_method(m.route, exchange->method)) {
+    exchange->allow = m.route->methods;
+    code = HTTP_METHOD_NOT_ALLOWED;
+    status = kiln_invalid("'%.200s' takes %s, not %.20s", exchange->path, m.route->methods,
+                          exchange->method);
+  } else {
+    status = begin(server, exchange, &m);
+  }
+  if (status) kiln_http_fail(exchange, code, status);
 }

@@ -7,7 +7,7 @@
 /* The length of the JSON that binary tensors follow: the HTTP server's split header. */
 #define KILN_KSERVE_SPLIT_HEADER "Inference-Header-Content-Length"
 
-/* A kiln_http_step that answers any request from a kiln_repository. */
-void kiln_kserve_handle(void *repository, kiln_exchange *exchange);
+/* A kiln_http_step that answers any request from a kiln_server. */
+void kiln_kserve_handle(void *user, kiln_exchange *exchange);
 
 #endif

@@ -1,0 +1,81 @@
+/* What the files of `kiln serve` and `tritonserver` share: serve_flags.c lists the flags,
+ * serve_setup.c makes a server of them, serve_services.c puts it on the network, and serve.c sees
+ * it through from start to stop. */
+#ifndef KILN_CLI_SERVE_H
+#define KILN_CLI_SERVE_H
+
+#include "cli/cli.h"
+#include "net/http.h"
+#include "serve/metrics.h"
+#include "serve/server.h"
+
+typedef enum kiln_service {
+  KILN_SERVICE_HTTP,
+  KILN_SERVICE_GRPC,
+  KILN_SERVICE_METRICS,
+  KILN_SERVICE_COUNT,
+} kiln_service;
+
+typedef struct kiln_service_flags {
+  bool allowed;
+  int port; /* -1 unless it is given */
+  const char *address;
+} kiln_service_flags;
+
+typedef struct kiln_serve_flags {
+  kiln_personality personality;
+  const char *id;
+  bool exit_on_error, strict_readiness;
+  int exit_timeout_secs;
+
+  kiln_arguments repositories, startup_models, backend_config, cache_config;
+  const char *control_mode, *config_name;
+  double poll_secs;
+  bool disable_completion;
+  size_t cache_bytes;
+
+  const char *host;
+  kiln_service_flags services[KILN_SERVICE_COUNT];
+  size_t max_input_bytes, max_message_bytes;
+  int keepalive_ms, keepalive_timeout_ms;
+  const char *grpc_compression;
+  bool allow_client_shm, allow_client_settings;
+
+  bool log_info, log_warning, log_error, allow_cpu_metrics;
+  int log_verbose;
+  const char *log_format, *log_file;
+  kiln_arguments metrics_config, trace_config, trace_levels;
+  const char *trace_file, *trace_rate, *trace_count, *trace_frequency;
+
+  kiln_arguments unused, protective; /* the names of flags that Kiln does not act on */
+  bool use_ssl, use_ssl_mutual;
+} kiln_serve_flags;
+
+/* A running server. It stays in place, and what it holds lives in the invocation's arena. */
+typedef struct kiln_serving {
+  const kiln_invocation *invocation;
+  const kiln_serve_flags *flags;
+  kiln_context *context;
+  kiln_server server;
+  kiln_metrics metrics;
+
+  kiln_loop loop;
+  kiln_listener listeners[KILN_SERVICE_COUNT]; /* with an empty address where there is none */
+  kiln_http_server *http, *metrics_http;
+  struct kiln_grpc_server *grpc;
+} kiln_serving;
+
+/* The command's `run`. */
+kiln_status *kiln_serve(kiln_invocation *invocation);
+
+/* Fills in the context, the server and the metrics, and finds the models, but loads none. */
+kiln_status *kiln_serving_set_up(kiln_serving *serving);
+
+/* Where a service is to listen. */
+const char *kiln_service_host(const kiln_serve_flags *flags, kiln_service service);
+/* Starts each service on the loop, and logs where. Call kiln_serving_stop even if this fails. */
+kiln_status *kiln_serving_listen(kiln_serving *serving);
+/* As kiln_http_stop, for every service. */
+void kiln_serving_stop(kiln_serving *serving, uint64_t grace_ms);
+
+#endif

@@ -1,0 +1,111 @@
+/* The ports that a server listens on, and what answers at each. */
+#include <stdlib.h>
+#include <strings.h>
+
+#include "base/log.h"
+#include "cli/serve.h"
+#include "protocol/kserve/grpc.h"
+#include "protocol/kserve/http.h"
+#include "protocol/prometheus/http.h"
+
+static const struct {
+  const char *name, *flag;
+  int port;
+} services[KILN_SERVICE_COUNT] = {
+    {"HTTP", "--http-port", 8000},
+    {"gRPC", "--grpc-port", 8001},
+    {"metrics", "--metrics-port", 8002},
+};
+
+const char *kiln_service_host(const kiln_serve_flags *flags, kiln_service service) {
+  const char *host = flags->services[service].address;
+  if (!host && service == KILN_SERVICE_METRICS) host = flags->services[KILN_SERVICE_HTTP].address;
+  if (!host) host = flags->host ? flags->host : getenv("KILN_HOST");
+  if (host && *host) return host;
+  return flags->personality == KILN_AS_TRITON ? "0.0.0.0" : "127.0.0.1";
+}
+
+/* Whether the service may move to a free port, since nobody asked for it at this one. */
+static bool may_move(const kiln_serve_flags *flags, kiln_service service) {
+  return flags->personality == KILN_AS_KILN && service != KILN_SERVICE_HTTP &&
+         flags->services[service].port < 0;
+}
+
+static kiln_status *open_port(kiln_serving *s, kiln_service service) {
+  const char *host = kiln_service_host(s->flags, service);
+  const int given = s->flags->services[service].port;
+  kiln_listener *listener = &s->listeners[service];
+  kiln_status *taken = kiln_listen(host, given < 0 ? services[service].port : given, listener);
+  if (kiln_status_code(taken) != KILN_UNAVAILABLE) return taken;
+
+  kiln_status *status;
+  if (may_move(s->flags, service)) {
+    kiln_log(&s->server.log->sink, KILN_LOG_WARNING, "%s, so %s will take a free one; %s sets it",
+             kiln_status_message(taken), services[service].name, services[service].flag);
+    status = kiln_listen(host, 0, listener);
+  } else {
+    status = kiln_errorf(KILN_UNAVAILABLE, "%s; choose another with %s, or 0 for any",
+                         kiln_status_message(taken), services[service].flag);
+  }
+  kiln_status_free(taken);
+  return status;
+}
+
+static kiln_status *start_http(kiln_serving *s, const kiln_listener *listener) {
+  const size_t max_body = s->flags->max_input_bytes;
+  const kiln_http_options options = {
+      kiln_kserve_handle, &s->server, KILN_KSERVE_SPLIT_HEADER, max_body,
+      .max_held_bytes = KILN_MAX(2 * max_body, KILN_MIN(16 * max_body, 1 << 30))};
+  return kiln_http_start(s->invocation->arena, &s->loop, listener, &options, &s->http);
+}
+
+static kiln_status *start_grpc(kiln_serving *s, const kiln_listener *listener) {
+  const kiln_serve_flags *flags = s->flags;
+  const kiln_grpc_settings settings = {
+      .max_message_bytes = flags->max_message_bytes,
+      .keepalive_ms = (uint64_t)flags->keepalive_ms,
+      .keepalive_timeout_ms = (uint64_t)flags->keepalive_timeout_ms,
+      .compress_replies = strcasecmp(flags->grpc_compression, "none") != 0};
+  return kiln_kserve_grpc_start(s->invocation->arena, &s->loop, listener, &s->server, &settings,
+                                &s->grpc);
+}
+
+static kiln_status *start_metrics(kiln_serving *s, const kiln_listener *listener) {
+  const kiln_http_options options = {kiln_prometheus_handle, &s->metrics, KILN_KSERVE_SPLIT_HEADER,
+                                     .max_body_bytes = 4096, .max_held_bytes = 1 << 20};
+  return kiln_http_start(s->invocation->arena, &s->loop, listener, &options, &s->metrics_http);
+}
+
+static void log_addresses(const kiln_serving *s) {
+  const kiln_log_sink *log = &s->server.log->sink;
+  const int threads = kiln_context_threads(s->context);
+  kiln_log(log, KILN_LOG_INFO, "Kiln %s with %s kernels on %d thread%s%s%s", kiln_version(),
+           kiln_context_isa(s->context), threads, threads == 1 ? "" : "s",
+           s->http ? ", listening on http://" : "", s->listeners[KILN_SERVICE_HTTP].address.text);
+  if (s->grpc)
+    kiln_log(log, KILN_LOG_INFO, "gRPC on %s", s->listeners[KILN_SERVICE_GRPC].address.text);
+  if (s->metrics_http)
+    kiln_log(log, KILN_LOG_INFO, "Metrics on http://%s/metrics",
+             s->listeners[KILN_SERVICE_METRICS].address.text);
+}
+
+kiln_status *kiln_serving_listen(kiln_serving *s) {
+  static kiln_status *(*const start[])(kiln_serving *, const kiln_listener *) = {
+      start_http, start_grpc, start_metrics};
+  /* Those that may move go last, so as not to take a port that another was given. */
+  for (int movable = 0; movable < 2; movable++) {
+    for (kiln_service service = 0; service < KILN_SERVICE_COUNT; service++) {
+      if (!s->flags->services[service].allowed || may_move(s->flags, service) != movable) continue;
+      KILN_TRY(open_port(s, service));
+      KILN_TRY(start[service](s, &s->listeners[service]));
+    }
+  }
+  log_addresses(s);
+  return NULL;
+}
+
+void kiln_serving_stop(kiln_serving *s, uint64_t grace_ms) {
+  if (s->http) kiln_http_stop(s->http, grace_ms);
+  if (s->grpc) kiln_grpc_stop(s->grpc, grace_ms);
+  if (s->metrics_http) kiln_http_stop(s->metrics_http, grace_ms);
+}

@@ -1,0 +1,10 @@
+/* GET /metrics. */
+#ifndef KILN_PROTOCOL_PROMETHEUS_HTTP_H
+#define KILN_PROTOCOL_PROMETHEUS_HTTP_H
+
+#include "net/http.h"
+
+/* A kiln_http_step that answers any request from a kiln_metrics. */
+void kiln_prometheus_handle(void *metrics, kiln_exchange *exchange);
+
+#endif
