@@ -52,8 +52,8 @@ typedef struct kiln_command {
   const char *description; /* wrapped when printed */
   const char *examples;    /* printed as is, indented */
   bool needs_model;
-  bool is_program;  /* it runs when the program is started under its name */
-  bool like_getopt; /* options may be cut short and repeated, the last one counting */
+  bool is_program;            /* it runs when the program is started under its name */
+  bool like_getopt;           /* options may be cut short and repeated, the last one counting */
   const kiln_option *options; /* may be NULL */
   const void *defaults;       /* the settings before any option is applied */
   size_t settings_size;

@@ -55,7 +55,8 @@ void kiln_cli_print_overview(FILE *stream, const kiln_command *const *commands) 
 }
 
 void kiln_cli_print_help(FILE *stream, const kiln_command *command) {
-  fprintf(stream, "Usage: %s%s %s\n\n", command->is_program ? "" : "kiln ", command->name, command->usage);
+  fprintf(stream, "Usage: %s%s %s\n\n", command->is_program ? "" : "kiln ", command->name,
+          command->usage);
   print_wrapped(stream, command->description, 0);
   print_options(stream, "Options", command->options);
   print_options(stream, "Options of every command", kiln_common_options);

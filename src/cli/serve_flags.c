@@ -3,8 +3,10 @@
 
 #define FIELD(name) offsetof(kiln_serve_flags, name)
 #define OF(service, name) FIELD(services[KILN_SERVICE_##service].name)
-#define UNUSED(name) {name, "VALUE", NULL, KILN_OPTION_NOTED, FIELD(unused)}
-#define PROTECTIVE(name) {name, "VALUE", NULL, KILN_OPTION_NOTED, FIELD(protective)}
+#define UNUSED(name) \
+  { name, "VALUE", NULL, KILN_OPTION_NOTED, FIELD(unused) }
+#define PROTECTIVE(name) \
+  { name, "VALUE", NULL, KILN_OPTION_NOTED, FIELD(protective) }
 
 static const kiln_option options[] = {
     /* Models */
@@ -16,8 +18,9 @@ static const kiln_option options[] = {
      "none (default) loads every model once; poll follows changes to the folders; explicit lets "
      "clients load and unload.",
      KILN_OPTION_TEXT, FIELD(control_mode)},
-    {"load-model", "NAME", "In explicit mode, a model to start with, or * for all. May be repeated.",
-     KILN_OPTION_LIST, FIELD(startup_models)},
+    {"load-model", "NAME",
+     "In explicit mode, a model to start with, or * for all. May be repeated.", KILN_OPTION_LIST,
+     FIELD(startup_models)},
     {"repository-poll-secs", "N", "Time between looks in poll mode. Default: 15.",
      KILN_OPTION_NUMBER, FIELD(poll_secs), 0, INT32_MAX},
     {"model-config-name", "X", "Prefer NAME/configs/X.pbtxt to config.pbtxt.", KILN_OPTION_TEXT,
@@ -46,8 +49,9 @@ static const kiln_option options[] = {
      KILN_OPTION_BOOL, OF(HTTP, allowed)},
     {"allow-grpc", "BOOL", NULL, KILN_OPTION_BOOL, OF(GRPC, allowed)},
     {"allow-metrics", "BOOL", NULL, KILN_OPTION_BOOL, OF(METRICS, allowed)},
-    {"http-max-input-size", "BYTES", "The largest request body. Default: 67108864, which is 64 MiB.",
-     KILN_OPTION_SIZE, FIELD(max_input_bytes), 1, 0x1p40},
+    {"http-max-input-size", "BYTES",
+     "The largest request body. Default: 67108864, which is 64 MiB.", KILN_OPTION_SIZE,
+     FIELD(max_input_bytes), 1, 0x1p40},
     {"grpc-max-message-size", "BYTES", "The largest gRPC request.", KILN_OPTION_SIZE,
      FIELD(max_message_bytes), 1, INT32_MAX},
     {"grpc-infer-response-compression-level", "LEVEL",
@@ -84,7 +88,8 @@ static const kiln_option options[] = {
      FIELD(log_info)},
     {"log-warning", "BOOL", NULL, KILN_OPTION_BOOL, FIELD(log_warning)},
     {"log-error", "BOOL", NULL, KILN_OPTION_BOOL, FIELD(log_error)},
-    {"log-format", "NAME", "plain, ISO8601, or Triton's default. Default: plain (tritonserver: default).",
+    {"log-format", "NAME",
+     "plain, ISO8601, or Triton's default. Default: plain (tritonserver: default).",
      KILN_OPTION_TEXT, FIELD(log_format)},
     {"log-file", "FILE", "Append the log to FILE, in place of the console.", KILN_OPTION_TEXT,
      FIELD(log_file)},
@@ -162,9 +167,9 @@ static const kiln_option options[] = {
     {0},
 };
 
-#define SHARED_DEFAULTS \
-  .exit_timeout_secs = 30, .control_mode = "none", .poll_secs = 15, \
-  .services = {{true, -1}, {true, -1}, {true, -1}}, .max_input_bytes = 64 << 20, \
+#define SHARED_DEFAULTS                                                                 \
+  .exit_timeout_secs = 30, .control_mode = "none", .poll_secs = 15,                     \
+  .services = {{true, -1}, {true, -1}, {true, -1}}, .max_input_bytes = 64 << 20,        \
   .grpc_compression = "none", .log_info = true, .log_warning = true, .log_error = true, \
   .allow_cpu_metrics = true, .log_file = "", .trace_file = ""
 
@@ -185,7 +190,8 @@ const kiln_command kiln_command_serve = {
         "curl localhost:8000/v2/models/resnet50\n",
     .like_getopt = true,
     .options = options,
-    .defaults = &(const kiln_serve_flags){KILN_AS_KILN, "kiln", SHARED_DEFAULTS, .log_format = "plain"},
+    .defaults =
+        &(const kiln_serve_flags){KILN_AS_KILN, "kiln", SHARED_DEFAULTS, .log_format = "plain"},
     .settings_size = sizeof(kiln_serve_flags),
     .run = kiln_serve,
 };
@@ -194,8 +200,10 @@ const kiln_command kiln_command_tritonserver = {
     .name = "tritonserver",
     .usage = "--model-repository DIR",
     .description =
-        "This is Kiln, with the flags and defaults of Triton Inference Server. A flag that Kiln has "
-        "no use for draws a warning, unless it is about security, in which case it stops the server.",
+        "This is Kiln, with the flags and defaults of Triton Inference Server. A flag that Kiln "
+        "has "
+        "no use for draws a warning, unless it is about security, in which case it stops the "
+        "server.",
     .examples = "tritonserver --model-repository=/models\n",
     .is_program = true,
     .like_getopt = true,

@@ -211,7 +211,7 @@ static kiln_status *write_models(void *argument) {
   for (size_t i = 0; i < count; i++) {
     s->models[i].served = served[i];
     s->models[i].labels = labels_of(s->arena, served[i]);
-    kiln_statistics_read(served[i]->statistics, &s->models[i].counters);
+    kiln_statistics_read_lifetime(served[i]->statistics, &s->models[i].counters);
   }
 
   write_counts(s);

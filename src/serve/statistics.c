@@ -13,10 +13,13 @@ const uint64_t kiln_latency_bounds_ns[KILN_LATENCY_BOUNDS] = {
     MS(50), MS(100), MS(250), MS(500), MS(1000), MS(2500), MS(5000), MS(10000), MS(60000),
 };
 
+enum { SUM_COUNT = offsetof(kiln_counters, last_done_ns) / sizeof(uint64_t) };
+
 struct kiln_statistics {
   kiln_mutex lock;
   _Atomic int64_t pending;
   kiln_counters counters;
+  uint64_t inherited[SUM_COUNT];
   /* A stage's nth duration lies in row n modulo the length. */
   uint32_t recent_us[KILN_RECENT_REQUESTS][KILN_STAGE_COUNT];
 };
@@ -160,6 +163,20 @@ void kiln_statistics_read(kiln_statistics *statistics, kiln_counters *out) {
   *out = statistics->counters;
   kiln_mutex_unlock(&statistics->lock);
   out->pending = atomic_load_explicit(&statistics->pending, memory_order_relaxed);
+}
+
+void kiln_statistics_read_lifetime(kiln_statistics *statistics, kiln_counters *out) {
+  kiln_statistics_read(statistics, out);
+  uint64_t sums[SUM_COUNT];
+  memcpy(sums, out, sizeof sums);
+  for (size_t i = 0; i < SUM_COUNT; i++) sums[i] += statistics->inherited[i];
+  memcpy(out, sums, sizeof sums);
+}
+
+void kiln_statistics_inherit(kiln_statistics *fresh, kiln_statistics *replaced) {
+  kiln_counters counters;
+  kiln_statistics_read_lifetime(replaced, &counters);
+  memcpy(fresh->inherited, &counters, sizeof fresh->inherited);
 }
 
 size_t kiln_statistics_recent(kiln_statistics *statistics, kiln_stage stage,

@@ -36,6 +36,8 @@ typedef struct kiln_statistics kiln_statistics;
 
 /* It lives in `arena`, which needs a guard. */
 kiln_statistics *kiln_statistics_create(kiln_arena *arena);
+/* For a version that is loaded again, before others can see `fresh`. */
+void kiln_statistics_inherit(kiln_statistics *fresh, kiln_statistics *replaced);
 
 /* A request of `rows` batch items (1 if the model does not batch) has ended. */
 void kiln_statistics_request(kiln_statistics *statistics, kiln_outcome outcome, size_t rows,
@@ -74,12 +76,13 @@ typedef struct kiln_batch_statistics {
 
 typedef struct kiln_counters {
   uint64_t outcomes[KILN_OUTCOME_COUNT];
-  uint64_t rows, executions; /* cached answers are in neither */
-  uint64_t last_done_ns;     /* 0 before the first request */
-  int64_t pending;
+  uint64_t rows, executions;          /* cached answers are in neither */
   kiln_histogram success, queue, run; /* of the requests that succeeded */
   kiln_duration fail, cache_hit, cache_miss;
   kiln_compute_durations compute;
+  /* All above are sums of uint64_t. */
+  uint64_t last_done_ns; /* 0 before the first request */
+  int64_t pending;
   /* In rising order, for the first KILN_MAX_BATCH_SIZES sizes that occurred. */
   size_t batch_size_count;
   kiln_batch_statistics batches[KILN_MAX_BATCH_SIZES];
@@ -87,6 +90,8 @@ typedef struct kiln_counters {
 
 /* Copies the counters as they were at one moment. */
 void kiln_statistics_read(kiln_statistics *statistics, kiln_counters *out);
+/* The same, with the sums of earlier loads of this version added, as metrics want them. */
+void kiln_statistics_read_lifetime(kiln_statistics *statistics, kiln_counters *out);
 
 typedef enum kiln_stage {
   KILN_STAGE_REQUEST,

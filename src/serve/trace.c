@@ -101,7 +101,8 @@ kiln_status *kiln_trace_change_add(kiln_trace_change *change, const char *name,
                               : parse_number(i, values, count, &change->values[i]);
   }
   if (!strcmp(name, "trace_file"))
-    return kiln_unsupported("trace file location can not be updated through network protocol; start the server with "
+    return kiln_unsupported(
+        "trace file location can not be updated through network protocol; start the server with "
         "--trace-config triton,file=FILE");
   if (strcmp(name, "trace_mode") != 0)
     return kiln_invalid(
@@ -159,7 +160,8 @@ static kiln_status *apply(kiln_tracer *tracer, const char *model, const kiln_tra
 kiln_status *kiln_tracer_update(kiln_tracer *tracer, const char *model,
                                 const kiln_trace_change *change, int64_t out[KILN_TRACE_SETTINGS]) {
   if (change->values[KILN_TRACE_ON] && !*tracer->file.path)
-    return kiln_unsupported("tracing needs a file; start the server with --trace-config triton,file=FILE");
+    return kiln_unsupported(
+        "tracing needs a file; start the server with --trace-config triton,file=FILE");
   const bool changes = memchr(change->given, true, sizeof change->given);
   kiln_mutex_lock(&tracer->lock);
   kiln_status *status = changes ? apply(tracer, model, change) : NULL;

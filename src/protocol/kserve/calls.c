@@ -5,7 +5,8 @@
 #include "formats/proto_field.h"
 #include "protocol/kserve/calls/answers.h"
 
-#define MESSAGES(stem) &inference__##stem##_request__descriptor, &inference__##stem##_response__descriptor
+#define MESSAGES(stem) \
+  &inference__##stem##_request__descriptor, &inference__##stem##_response__descriptor
 
 const kiln_management_method kiln_management_methods[] = {
     {"ServerLive", MESSAGES(server_live), kiln_answer_server_live},
@@ -17,13 +18,17 @@ const kiln_management_method kiln_management_methods[] = {
     {"ModelStatistics", MESSAGES(model_statistics), kiln_answer_statistics},
     {"RepositoryIndex", MESSAGES(repository_index), kiln_answer_index, .blocks = true},
     {"RepositoryModelLoad", MESSAGES(repository_model_load), kiln_answer_load, .blocks = true},
-    {"RepositoryModelUnload", MESSAGES(repository_model_unload), kiln_answer_unload, .blocks = true},
+    {"RepositoryModelUnload", MESSAGES(repository_model_unload), kiln_answer_unload,
+     .blocks = true},
     {"SystemSharedMemoryStatus", MESSAGES(system_shared_memory_status), kiln_answer_region_status},
-    {"SystemSharedMemoryRegister", MESSAGES(system_shared_memory_register), kiln_answer_region_register},
-    {"SystemSharedMemoryUnregister", MESSAGES(system_shared_memory_unregister), kiln_answer_region_unregister},
+    {"SystemSharedMemoryRegister", MESSAGES(system_shared_memory_register),
+     kiln_answer_region_register},
+    {"SystemSharedMemoryUnregister", MESSAGES(system_shared_memory_unregister),
+     kiln_answer_region_unregister},
     {"CudaSharedMemoryStatus", MESSAGES(cuda_shared_memory_status), kiln_answer_cuda_status},
     {"CudaSharedMemoryRegister", MESSAGES(cuda_shared_memory_register), kiln_answer_cuda_register},
-    {"CudaSharedMemoryUnregister", MESSAGES(cuda_shared_memory_unregister), kiln_answer_cuda_unregister},
+    {"CudaSharedMemoryUnregister", MESSAGES(cuda_shared_memory_unregister),
+     kiln_answer_cuda_unregister},
     {"TraceSetting", MESSAGES(trace_setting), kiln_answer_trace_settings},
     {"LogSettings", MESSAGES(log_settings), kiln_answer_log_settings},
     {0},

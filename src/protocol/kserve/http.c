@@ -12,7 +12,8 @@ enum { HTTP_OK = 200, HTTP_METHOD_NOT_ALLOWED = 405 };
 static const char get[] = "GET", post[] = "POST", get_or_post[] = "GET, POST";
 
 typedef struct route {
-  /* After "/v2". `*` is a name; `@` is "/versions/N" or nothing; `#` is "/region/NAME" or nothing. */
+  /* After "/v2". `*` is a name; `@` is "/versions/N" or nothing; `#` is "/region/NAME" or nothing.
+   */
   const char *path;
   const char *methods;
   const char *call;        /* a management method; NULL for inference */
@@ -134,7 +135,8 @@ static void answer(void *argument, kiln_exchange *exchange) {
     return;
   }
   kiln_body_writer *write = c->route->write;
-  kiln_http_reply(exchange, write ? write(&(kiln_json_writer){&exchange->reply}, response) : HTTP_OK);
+  kiln_http_reply(exchange,
+                  write ? write(&(kiln_json_writer){&exchange->reply}, response) : HTTP_OK);
 }
 
 static kiln_status *terminate(kiln_arena *arena, kiln_string segment, const char **out) {
@@ -154,7 +156,8 @@ static kiln_status *begin(kiln_server *server, kiln_exchange *exchange, const ma
   KILN_TRY(terminate(exchange->arena, m->version, &c->version));
   if (!c->route->call) {
     const kiln_served *served;
-    KILN_TRY(kiln_repository_find(server->repository, exchange->arena, c->name, c->version, &served));
+    KILN_TRY(
+        kiln_repository_find(server->repository, exchange->arena, c->name, c->version, &served));
     kiln_kserve_infer(served, exchange);
     return NULL;
   }

@@ -17,14 +17,15 @@ static kiln_status *read_wrapped(kiln_arena *arena, const kiln_json *object,
                                  ProtobufCMessage *request, const char *name,
                                  field_chooser *choose) {
   if (object->kind != KILN_JSON_OBJECT)
-    return kiln_invalid("the %s must be an object, not %s", name, kiln_json_kind_name(object->kind));
+    return kiln_invalid("the %s must be an object, not %s", name,
+                        kiln_json_kind_name(object->kind));
   const kiln_proto_field *map =
       protobuf_c_message_descriptor_get_field_by_name(request->descriptor, name);
   for (const kiln_json *member = object->first; member; member = member->next) {
     ProtobufCMessage *entry = kiln_proto_add_message(arena, request, map);
     const kiln_proto_field *parts = entry->descriptor->fields;
-    KILN_TRY_IN(kiln_proto_json_read_field(arena, &(kiln_json){KILN_JSON_STRING, .text = member->key},
-                                           entry, &parts[0]),
+    KILN_TRY_IN(kiln_proto_json_read_field(
+                    arena, &(kiln_json){KILN_JSON_STRING, .text = member->key}, entry, &parts[0]),
                 "key '%.200s'", member->key.data);
     ProtobufCMessage *wrapper = kiln_proto_add_message(arena, entry, &parts[1]);
     kiln_json value = *member;
@@ -53,7 +54,8 @@ static unsigned choose_strings(kiln_arena *arena, kiln_json *value) {
   if (value->kind == KILN_JSON_NUMBER) {
     const size_t size = KILN_MIN(strcspn(value->text.data, ",} \t\r\n"), 40);
     value->kind = KILN_JSON_STRING;
-    value->text = (kiln_string){kiln_arena_printf(arena, "%.*s", (int)size, value->text.data), size};
+    value->text =
+        (kiln_string){kiln_arena_printf(arena, "%.*s", (int)size, value->text.data), size};
   }
   return 1;
 }

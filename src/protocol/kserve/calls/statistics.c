@@ -64,8 +64,8 @@ kiln_status *kiln_answer_statistics(const kiln_management_call *call) {
   size_t count = 1;
   if (*request->name) KILN_TRY(kiln_answer_find(call, request->name, request->version, &named));
   if (!named || !*request->version)
-    KILN_TRY(kiln_repository_list(call->server->repository, call->arena,
-                                  named ? named->name : NULL, &list, &count));
+    KILN_TRY(kiln_repository_list(call->server->repository, call->arena, named ? named->name : NULL,
+                                  &list, &count));
   for (size_t i = 0; i < count; i++) add_model(call, list[i]);
   return NULL;
 }
