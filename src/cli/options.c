@@ -115,7 +115,7 @@ static bool takes_next(const kiln_option *option, const char *next) {
 
 static kiln_status *parse_option(parser *p, const char *argument) {
   const int flag_size = (int)strcspn(argument, "=");
-  binding *target;
+  binding *target = p->bindings;
   KILN_TRY(find_option(p, kiln_arena_printf(p->arena, "%.*s", flag_size, argument), &target));
   const kiln_option *option = target->option;
   if (target->given && !p->like_getopt && option->kind != KILN_OPTION_LIST)

@@ -5,6 +5,7 @@
 #define KILN_CLI_SERVE_H
 
 #include "cli/cli.h"
+#include "net/grpc.h"
 #include "net/http.h"
 #include "serve/metrics.h"
 #include "serve/server.h"
@@ -62,7 +63,7 @@ typedef struct kiln_serving {
   kiln_loop loop;
   kiln_listener listeners[KILN_SERVICE_COUNT]; /* with an empty address where there is none */
   kiln_http_server *http, *metrics_http;
-  struct kiln_grpc_server *grpc;
+  kiln_grpc_server *grpc;
 } kiln_serving;
 
 /* The command's `run`. */

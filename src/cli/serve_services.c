@@ -4,10 +4,7 @@
 
 #include "base/log.h"
 #include "cli/serve.h"
-#if __has_include("protocol/kserve/grpc.h")
 #include "protocol/kserve/grpc.h"
-#define HAS_GRPC
-#endif
 #include "protocol/kserve/http.h"
 #include "protocol/prometheus/http.h"
 
@@ -63,11 +60,6 @@ static kiln_status *start_http(kiln_serving *s, const kiln_listener *listener) {
 }
 
 static kiln_status *start_grpc(kiln_serving *s, const kiln_listener *listener) {
-#ifndef HAS_GRPC
-  (void)s;
-  (void)listener;
-  return NULL;
-#else
   const kiln_serve_flags *flags = s->flags;
   const kiln_grpc_settings settings = {
       .max_message_bytes = flags->max_message_bytes,
@@ -76,7 +68,6 @@ static kiln_status *start_grpc(kiln_serving *s, const kiln_listener *listener) {
       .compress_replies = strcasecmp(flags->grpc_compression, "none") != 0};
   return kiln_kserve_grpc_start(s->invocation->arena, &s->loop, listener, &s->server, &settings,
                                 &s->grpc);
-#endif
 }
 
 static kiln_status *start_metrics(kiln_serving *s, const kiln_listener *listener) {
@@ -115,8 +106,6 @@ kiln_status *kiln_serving_listen(kiln_serving *s) {
 
 void kiln_serving_stop(kiln_serving *s, uint64_t grace_ms) {
   if (s->http) kiln_http_stop(s->http, grace_ms);
-#ifdef HAS_GRPC
   if (s->grpc) kiln_grpc_stop(s->grpc, grace_ms);
-#endif
   if (s->metrics_http) kiln_http_stop(s->metrics_http, grace_ms);
 }

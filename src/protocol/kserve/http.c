@@ -4,8 +4,8 @@
 
 #include "base/log.h"
 #include "protocol/kserve/calls.h"
+#include "protocol/kserve/http_infer.h"
 #include "protocol/kserve/http_json.h"
-#include "protocol/kserve/infer.h"
 
 enum { HTTP_OK = 200, HTTP_METHOD_NOT_ALLOWED = 405 };
 
@@ -155,10 +155,7 @@ static kiln_status *begin(kiln_server *server, kiln_exchange *exchange, const ma
   KILN_TRY(terminate(exchange->arena, m->name, &c->name));
   KILN_TRY(terminate(exchange->arena, m->version, &c->version));
   if (!c->route->call) {
-    const kiln_served *served;
-    KILN_TRY(
-        kiln_repository_find(server->repository, exchange->arena, c->name, c->version, &served));
-    kiln_kserve_infer(served, exchange);
+    kiln_kserve_infer(server, c->name, c->version, exchange);
     return NULL;
   }
   c->method = kiln_management_find(c->route->call);
