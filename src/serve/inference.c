@@ -181,15 +181,6 @@ size_t kiln_inference_output_bytes(const kiln_inference *inference, size_t index
   return inference->ticket.status ? 0 : inference->results[index].bytes;
 }
 
-static kiln_status *place(kiln_wanted wanted, kiln_tensor *result) {
-  if (!wanted.buffer || result->type == KILN_STRING) return NULL;
-  if (result->bytes > wanted.buffer_bytes)
-    return kiln_invalid("the shared memory given for it has %zu bytes, but should be at least %zu",
-                        wanted.buffer_bytes, result->bytes);
-  if (result->bytes) memmove(wanted.buffer, result->data, result->bytes);
-  return NULL;
-}
-
 static kiln_status *present(kiln_inference *inference, kiln_wanted wanted, kiln_tensor *result) {
   const kiln_port *port = wanted.port;
   result->name = port->name;
@@ -200,7 +191,7 @@ static kiln_status *present(kiln_inference *inference, kiln_wanted wanted, kiln_
                          kiln_pattern_label(&port->inner).text);
     reshape(result, &port->inner, &port->shape);
   }
-  if (!wanted.class_count) return place(wanted, result);
+  if (!wanted.class_count) return NULL;
   return kiln_classify(inference->arena, port, inference->served->interface.batched,
                        wanted.class_count, result);
 }

@@ -12,10 +12,6 @@
 typedef struct kiln_wanted {
   const kiln_port *port;
   size_t class_count; /* not 0: the result is that many best classes, as strings */
-  /* The caller's memory for the result, such as a shared region, at any alignment; or NULL. Strings
-   * have a different form in each protocol, so the protocol puts those there itself. */
-  void *buffer;
-  size_t buffer_bytes;
 } kiln_wanted;
 
 /* A sequence is named by a number or by a text. With neither, the request is not part of one. */
@@ -55,7 +51,7 @@ kiln_inference *kiln_inference_create(kiln_arena *arena, const kiln_served *serv
  * aligned bytes, which must last until the inference is done. */
 kiln_status *kiln_inference_add_input(kiln_inference *inference, const char *name, kiln_type type,
                                       const int64_t *shape, int rank, kiln_tensor **out);
-/* Appends to `wanted`, where the caller may then set a buffer. With none added, all are wanted. */
+/* With none added, all outputs are wanted. */
 kiln_status *kiln_inference_add_output(kiln_inference *inference, const char *name,
                                        size_t class_count);
 
@@ -67,7 +63,7 @@ void kiln_inference_cancel(kiln_inference *inference);
 
 /* The size of output `index` as the model gave it; 0 after a failure. For once it is done. */
 size_t kiln_inference_output_bytes(const kiln_inference *inference, size_t index);
-/* Returns how it ended, and after a success fills `results` and the buffers. Needs a guard. */
+/* Returns how it ended, and after a success fills `results`. Needs a guard. */
 kiln_status *kiln_inference_collect(kiln_inference *inference);
 
 #endif
