@@ -6,15 +6,14 @@ import json
 import os
 import signal
 import socket
-import time
 import zlib
-from pathlib import Path
 
 import numpy as np
 import pytest
 
+from server_activity import wait_until
 from server_models import affine, busy
-from serving import PATIENCE, Server, json_request, read_reply, serve_repository, write_files
+from serving import Server, json_request, read_reply, serve_repository, write_files
 
 LIMIT = 1 << 20
 REQUEST = json.dumps(json_request(x=np.float32([[2, 4]]))).encode()
@@ -46,21 +45,6 @@ def start_busy_run(server, size):
     connection = server.socket()
     connection.sendall(head(f"Content-Length: {len(body)}", model="busy") + body)
     return connection
-
-
-def cpu_ticks(server):
-    fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return int(fields[11]) + int(fields[12])
-
-
-def wait_until(server, working):
-    deadline = time.monotonic() + PATIENCE / 4
-    while time.monotonic() < deadline:
-        before = cpu_ticks(server)
-        time.sleep(0.3)
-        if (cpu_ticks(server) > before) == working:
-            return
-    pytest.fail(f"the server is still {'idle' if working else 'working'}")
 
 
 def test_health_and_metadata_through_the_triton_client(server):

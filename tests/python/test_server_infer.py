@@ -11,10 +11,9 @@ from tritonclient.utils import InferenceServerException
 
 from cli_models import identity
 from server_models import affine, pair
+from server_values import TYPES, extremes
 from serving import json_request, read_reply, serve_repository
 
-INTEGERS = ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
-TYPES = [*INTEGERS, "float16", "float32", "float64", "bool", "object"]
 SPLIT = "Inference-Header-Content-Length"
 
 
@@ -49,17 +48,6 @@ def binary(header, *parts):
 def binary_input(size, datatype="FP32", shape=(1, 3)):
     item = {"name": "x", "datatype": datatype, "shape": shape}
     return {"inputs": [item | {"parameters": {"binary_data_size": size}}]}
-
-
-def extremes(name):
-    if name == "object":
-        return np.array([[b"", 'it\u2019s "so"\n\\'.encode(), b"a\0b"]], object)
-    if name == "bool":
-        return np.array([[True, False]])
-    if name in INTEGERS:
-        return np.array([[np.iinfo(name).min, 0, np.iinfo(name).max]], name)
-    info = np.finfo(name)
-    return np.array([[info.min, info.smallest_subnormal, -0.0, 1 / 3, info.max]], name)
 
 
 @pytest.mark.parametrize("name", TYPES)
@@ -239,6 +227,9 @@ def changed(**fields):
         (GOOD | {"outputs": [{"name": "z"}]}, "no output 'z'; it gives 'y'"),
         (GOOD | {"outputs": [{"name": "y", "parameters": {"classification": -1}}]}, "from 0 up"),
         (GOOD | {"parameters": {"triton_x": 1}}, "reserved"),
+        (GOOD | {"parameters": {"timeout": 1.5}}, "'timeout' must be a whole number from 0 up"),
+        (GOOD | {"parameters": {"sequence_id": [1]}}, "a whole number or a string, not an array"),
+        (changed(parameters={"shared_memory_region": "r"}), "only one of them"),
         (GOOD | {"id": 5}, "'id' must be a string"),
         ("", "expected an object"),
         ("[]", "must be a JSON object"),
