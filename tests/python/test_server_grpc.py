@@ -172,7 +172,7 @@ def typed(model, datatype, **contents):
     return service_pb2.ModelInferRequest(model_name=model, inputs=[given])
 
 
-def changed(model="fixed", raw=(X.tobytes(),), given=(), **fields):
+def changed(model="fixed", raw=(bytes(12),), given=(), **fields):
     given = {"name": "x", "datatype": "FP32", "shape": [1, 3]} | dict(given)
     return service_pb2.ModelInferRequest(
         model_name=model, inputs=[given], raw_input_contents=raw, **fields
