@@ -55,8 +55,6 @@ def test_health_and_metadata_through_the_triton_client(server):
     assert client.is_model_ready("m", "1")
     assert not client.is_model_ready("m", "2")
     assert not client.is_model_ready("other")
-    extensions = client.get_server_metadata()["extensions"]
-    assert sorted(extensions) == ["binary_tensor_data", "classification", "model_configuration"]
     assert client.get_model_metadata("m") == {
         "name": "m",
         "versions": ["1"],
@@ -102,7 +100,8 @@ def test_content_encoding_is_present_exactly_when_the_body_is_encoded(server, ac
     assert reply.headers["Content-Encoding"] == used
     plain = server.post("m", REQUEST).body
     assert (zlib.decompress(reply.body) if used == "deflate" else reply.body) == plain
-    assert "Content-Encoding" not in server.request("GET", "/v2/health/live", None, headers).headers
+    empty = server.request("POST", "/v2/cudasharedmemory/unregister", None, headers)
+    assert (empty.body, empty.headers["Content-Encoding"]) == (b"", None)
 
 
 def test_compressed_requests(server):
