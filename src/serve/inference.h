@@ -37,9 +37,10 @@ typedef struct kiln_inference {
   kiln_tensor *results; /* one for each of `wanted`, as clients see them */
   bool own_shapes;      /* the client does without the reshapes that Triton would imply */
 
-  void *_Atomic scheduled; /* for a sequence or ensemble scheduler's own use */
-  bool cached;             /* it was answered from the response cache */
-  size_t rows;             /* as the statistics count them; 0 until it is submitted */
+  const struct kiln_inference *parent; /* the ensemble's, if this is one of its steps */
+  void *_Atomic scheduled;             /* for a sequence or ensemble scheduler's own use */
+  bool cached;                         /* it was answered from the response cache */
+  size_t rows;                         /* as the statistics count them; 0 until it is submitted */
   void (*done)(void *user);
   void *user;
 } kiln_inference;

@@ -1,5 +1,5 @@
 /* Sequence batching: requests that share an id run in order, and each hands its state to the next.
- * Both functions need a guard on the config's arena, in which their results live. */
+ * These functions need a guard on the config's arena, in which their results live. */
 #ifndef KILN_SERVE_SEQUENCE_H
 #define KILN_SERVE_SEQUENCE_H
 
@@ -9,6 +9,10 @@
  * output stays if the config lists it as an output. Without sequence_batching, it is `whole`. */
 kiln_status *kiln_sequence_signature(const kiln_config *config, const kiln_signature *whole,
                                      const kiln_signature **out);
+
+/* The interface of `served` with its control and state inputs put back, for warming up. */
+kiln_status *kiln_sequence_whole_interface(const kiln_config *config, const kiln_served *served,
+                                           kiln_interface *out);
 
 /* Gives `served`, which is otherwise complete and stays in place, its scheduler. `run_ns` is as for
  * the ordinary one. */
