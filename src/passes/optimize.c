@@ -8,6 +8,7 @@
       kiln_movement_rules
 
 kiln_status *kiln_optimize(kiln_graph *graph) {
+  KILN_TRY(KILN_RUN_PASS(graph, "widen", kiln_widening_rules));
   /* Patterns ask who else reads a value, so Shape chains and twins must be gone before them. */
   KILN_TRY(KILN_RUN_PASS(graph, "canonicalise", CANONICAL, kiln_ramp_rules, kiln_merge_rules));
   KILN_TRY(KILN_RUN_PASS(graph, "recognise", CANONICAL, kiln_activation_rules,

@@ -10,6 +10,9 @@ extern const kiln_rule kiln_fold_rules[];
 /* Merges nodes that compute the same. It must go last in a pass. */
 extern const kiln_rule kiln_merge_rules[];
 
+/* Arithmetic on float16 and bfloat16, as float32. It needs a pass of its own. */
+extern const kiln_rule kiln_widening_rules[];
+
 /* Nodes that change nothing, and one spelling for those that have several. */
 extern const kiln_rule kiln_identity_rules[];
 extern const kiln_rule kiln_arithmetic_rules[];

@@ -29,10 +29,10 @@ LIMITS = [
 
 # docs/models.md lists these too.
 KNOWN_DIFFERENCES = {
-    "logsoftmax_small_log_probability_(float32|float64|float16.*expanded)": (
+    "logsoftmax_small_log_probability_float(32|64)": (
         "gives 0 for a log-probability that is below the type's epsilon"
     ),
-    "attention_4d_causal_fp16": "differs by two float16 steps in about 1% of elements",
+    "attention_4d_causal_fp16_expanded": "keeps the intermediate results in float32",
     "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "like ONNX Runtime, does not count the part of a window that is beyond the padding"
     ),

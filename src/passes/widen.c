@@ -1,0 +1,66 @@
+/* Arithmetic on 16-bit floats is done in float32, which has the fusions and the tuned kernels.
+ * Results are rounded only where they leave the graph, and by the model's own Casts.
+ * The memo has the float32 twin of each 16-bit value that has one. */
+#include "passes/rules.h"
+
+static bool is_narrow(const kiln_value *value) {
+  return value && (value->fact.type == KILN_FLOAT16 || value->fact.type == KILN_BFLOAT16);
+}
+
+static kiln_value *twin_of(const kiln_rewriter *rw, const kiln_value *value) {
+  return kiln_map_get(&rw->memo, &value->id, sizeof value->id);
+}
+
+/* Such a node is as quick on 16 bits, so a table of embeddings can keep its size. */
+static bool only_moves(const kiln_op *op) {
+#define IS_OP(name) op == &kiln_op_##name ||
+  return KILN_TENSOR_OPS(IS_OP) op == &kiln_op_cast;
+#undef IS_OP
+}
+
+static bool should_widen(const kiln_rewriter *rw, const kiln_node *node) {
+  for (int i = 0; i < node->input_count; i++) {
+    if (!is_narrow(node->inputs[i])) continue;
+    const kiln_value *twin = twin_of(rw, node->inputs[i]);
+    if (twin ? twin->producer != node : !only_moves(node->op)) return true;
+  }
+  return false;
+}
+
+static kiln_value *add_cast(kiln_rewriter *rw, kiln_node *before, kiln_value *x, kiln_type type) {
+  const char *name =
+      kiln_arena_printf(rw->graph->arena, "%s/%s", rw->node->name, kiln_type_name(type));
+  kiln_node *cast = kiln_graph_add_node(rw->graph, before, &kiln_op_cast, name, &x, 1, 1);
+  kiln_attr_set_int(cast, "to", type);
+  return kiln_finish(rw, cast);
+}
+
+static bool widen(kiln_rewriter *rw, kiln_node *node) {
+  if (!should_widen(rw, node)) return false;
+  for (int i = 0; i < node->input_count; i++) {
+    kiln_value *x = node->inputs[i];
+    if (!is_narrow(x)) continue;
+    kiln_value *twin = twin_of(rw, x);
+    if (!twin) twin = add_cast(rw, node, x, KILN_FLOAT32);
+    kiln_map_put(&rw->memo, &x->id, sizeof x->id, twin);
+    kiln_rewire(rw, node, i, twin);
+  }
+  kiln_type *types = KILN_NEW(rw->graph->arena, kiln_type, (size_t)node->output_count);
+  for (int i = 0; i < node->output_count; i++) types[i] = node->outputs[i]->fact.type;
+  kiln_finish(rw, node);
+
+  for (int i = 0; i < node->output_count && !rw->status; i++) {
+    kiln_value *y = node->outputs[i];
+    if (y->fact.type == types[i] || !y->use_count) continue;
+    kiln_value *rounded = add_cast(rw, node->next, y, types[i]);
+    kiln_value_replace(rw->graph, y, rounded);
+    kiln_node_set_input(rounded->producer, 0, y);
+    kiln_map_put(&rw->memo, &rounded->id, sizeof rounded->id, y);
+  }
+  return true;
+}
+
+const kiln_rule kiln_widening_rules[] = {
+    {"widen", NULL, widen},
+    {0},
+};
