@@ -191,3 +191,15 @@ def test_functions_pass_attributes_defaults_and_optional_inputs():
     )
     layers = compare(parse(18, text))
     assert "a/y/t" in [source for layer in layers for source in layer.sources]
+
+
+@pytest.mark.parametrize(
+    ("opset", "node"),
+    [
+        (13, "y, a, c, d, e = BatchNormalization"),
+        (15, "y, a, c = BatchNormalization<training_mode=1>"),
+    ],
+)
+def test_batch_normalization_by_the_batchs_own_statistics(opset, node):
+    text = f"{IMAGE} {{ {node}(x, s, b, m, v) }}"
+    compare(parse(opset, text, **{name: positive(4) for name in "sbmv"}))

@@ -132,16 +132,44 @@ static void drop_empty_inputs(kiln_onnx_op *op) {
   }
 }
 
+/* Training mode, which timm's NFNet and BiT use even after eval() to standardize their weights. */
+static void normalize_by_own_statistics(kiln_onnx_op *op, float momentum) {
+  kiln_node *node = &op->node;
+  kiln_value *x = node->inputs[0], *running[] = {node->inputs[3], node->inputs[4]};
+  if (!kiln_onnx_has_rank(op, x, "X", 2, KILN_MAX_RANK)) return;
+  int64_t others[KILN_MAX_RANK];
+  for (int i = 0; i < KILN_MAX_RANK; i++) others[i] = i + (i > 0);
+  kiln_value *axes = kiln_graph_add_ints(op->graph, others, (size_t)x->fact.shape.rank - 1);
+  kiln_value *mean = BUILD(op, "ReduceMean", x, axes), *centred = BUILD(op, "Sub", x, mean);
+  kiln_value *own[] = {mean, BUILD(op, "ReduceMean", BUILD(op, "Mul", centred, centred), axes)};
+  for (int i = 0; i < 2; i++) own[i] = node->inputs[3 + i] = BUILD(op, "Squeeze", own[i], axes);
+
+  const int outputs = node->output_count;
+  node->output_count = 1;
+  kiln_onnx_build_as_is(op, "BatchNormalization");
+  node->output_count = outputs;
+  for (int i = 0; i < 2; i++) {
+    if (3 + i < outputs) node->outputs[3 + i] = own[i];
+    if (1 + i >= outputs) continue;
+    kiln_value *now = kiln_onnx_cast(op, own[i], running[i]->fact.type);
+    node->outputs[1 + i] =
+        BUILD(op, "Add", BUILD(op, "Mul", running[i], kiln_onnx_scalar_like(op, now, momentum)),
+              BUILD(op, "Mul", now, kiln_onnx_scalar_like(op, now, 1 - momentum)));
+  }
+}
+
 static void upgrade_batch_normalization(kiln_onnx_op *op) {
   kiln_node *node = &op->node;
-  if (node->output_count > 1 || kiln_attr_int(node, "training_mode", 0))
-    kiln_onnx_failed(
-        op,
-        kiln_unsupported("training mode is not supported; export the model after calling eval()"));
+  const bool training = node->output_count > 1 || kiln_attr_int(node, "training_mode", 0);
   const bool per_channel = kiln_attr_int(node, "spatial", 1) != 0;
+  const float momentum = kiln_attr_float(node, "momentum", 0.9F);
   kiln_attr_remove(node, "spatial");
   kiln_attr_remove(node, "momentum");
   kiln_attr_remove(node, "training_mode");
+  if (training && (!per_channel || node->output_count > 5))
+    kiln_onnx_failed(op, kiln_unsupported("training mode needs 'spatial' and at most 5 outputs"));
+  else if (training && node->inputs[3] && node->inputs[4])
+    normalize_by_own_statistics(op, momentum);
   if (per_channel) return;
   /* Each position of a sample has statistics of its own, so each is a channel. */
   kiln_value *x = node->inputs[0];
