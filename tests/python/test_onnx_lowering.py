@@ -47,6 +47,11 @@ OLD_FORMS = [
         """y = AveragePool<kernel_shape=[2,2], dilations=[2,2], strides=[2,2], ceil_mode=1,
                            count_include_pad=1>(x)""",
     ),
+    (
+        11,
+        """r = Constant<value=float[1,4]{0.5,1,4,3}>() i = Constant<value=int64[1]{0}>()
+           y = RoiAlign<output_height=2>(x, r, i)""",
+    ),
     (7, "y, mask = Dropout<ratio=0.3>(x)"),
     (12, "d, mask = Dropout(x) y = Where(mask, d, x)"),
     (8, "y = Sum(x, x, x)"),

@@ -22,6 +22,7 @@ LIMITS = [
     "sequences, maps and optionals are not supported",
     "a sequence cannot be an output",
     "training mode is not supported",
+    "'mode' is 'max'",
     "If is supported only where",
     "must be known when the model loads",
     "is a string tensor",

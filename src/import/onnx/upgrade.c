@@ -191,6 +191,11 @@ static void upgrade_group_normalization(kiln_onnx_op *op) {
   }
 }
 
+static void upgrade_roi_align(kiln_onnx_op *op) {
+  if (!kiln_attr_find(&op->node, "coordinate_transformation_mode"))
+    kiln_attr_set_string(&op->node, "coordinate_transformation_mode", "output_half_pixel");
+}
+
 static void check_cast(kiln_onnx_op *op) {
   kiln_type type;
   kiln_onnx_failed(op, kiln_onnx_type(kiln_attr_int(&op->node, "to", 0), &type));
@@ -221,6 +226,7 @@ static const struct {
     {"ReduceSumSquare", 18, move_axes},
     {"Resize", 11, upgrade_resize},
     {"Resize", INT_MAX, drop_empty_inputs},
+    {"RoiAlign", 16, upgrade_roi_align},
     {"Slice", 10, upgrade_slice},
     {"Softmax", 13, upgrade_softmax},
     {"Split", 18, upgrade_split},

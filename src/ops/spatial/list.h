@@ -1,4 +1,5 @@
-/* Operators on images other than convolutions. All but Resize take `channels_last`.
+/* Operators on images other than convolutions. All but Resize and NonMaxSuppression take
+ * `channels_last`.
  *
  * Affine(X, scale, shift)
  *   y = activation(X * scale + shift) in float32, where scale and shift are [C]. Passes make it
@@ -19,6 +20,8 @@
   X(lp_pool)                \
   X(lrn)                    \
   X(max_pool)               \
-  X(resize)
+  X(non_max_suppression)    \
+  X(resize)                 \
+  X(roi_align)
 
 #endif

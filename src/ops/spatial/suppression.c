@@ -1,0 +1,134 @@
+/* NonMaxSuppression. Only selecting tells how many boxes are selected, so the shape rule does too.
+ */
+#include <math.h>
+#include <stdlib.h>
+
+#include "ops/registry.h"
+#include "ops/tensor/rule.h"
+
+enum { BOXES, SCORES, LIMIT, IOU_THRESHOLD, SCORE_THRESHOLD, INPUTS };
+
+typedef struct box {
+  float low[2], high[2], area, score;
+  size_t index;
+} box;
+
+static box box_of(const float *numbers, bool centred, float score, size_t index) {
+  box b = {.area = 1, .score = score, .index = index};
+  for (int axis = 0; axis < 2; axis++) {
+    const float first = numbers[axis], second = numbers[2 + axis];
+    b.low[axis] = centred ? first - second / 2 : fminf(first, second);
+    b.high[axis] = centred ? first + second / 2 : fmaxf(first, second);
+    b.area *= b.high[axis] - b.low[axis];
+  }
+  return b;
+}
+
+static bool overlaps(const box *a, const box *b, float threshold) {
+  float shared = 1;
+  for (int axis = 0; axis < 2; axis++) {
+    const float side =
+        KILN_MIN(a->high[axis], b->high[axis]) - KILN_MAX(a->low[axis], b->low[axis]);
+    if (!(side > 0)) return false;
+    shared *= side;
+  }
+  return shared / (a->area + b->area - shared) > threshold;
+}
+
+static int best_first(const void *left, const void *right) {
+  const box *a = left, *b = right;
+  if (a->score != b->score) return a->score > b->score ? -1 : 1;
+  return (a->index > b->index) - (a->index < b->index);
+}
+
+/* Moves the boxes that are selected to the front, best first, and returns how many they are. */
+static size_t keep_best(box *boxes, size_t count, double limit, float threshold) {
+  qsort(boxes, count, sizeof *boxes, best_first);
+  size_t kept = 0;
+  for (size_t i = 0; i < count && (double)kept < limit; i++) {
+    size_t rival = 0;
+    while (rival < kept && !overlaps(&boxes[rival], &boxes[i], threshold)) rival++;
+    if (rival == kept) boxes[kept++] = boxes[i];
+  }
+  return kept;
+}
+
+static double setting(const kiln_call *call, int input, double fallback) {
+  const kiln_view *view = kiln_call_input(call, input);
+  return view ? kiln_load_real(view->type, view->data, 0) : fallback;
+}
+
+/* Counts the selected boxes, and lists them in `out` unless it is NULL. */
+static kiln_status *select_boxes(const kiln_call *call, int64_t *out, size_t *total) {
+  const kiln_view *scores = &call->in[SCORES];
+  *total = 0;
+  if (kiln_view_count(scores) == 0) return NULL;
+  const size_t classes = (size_t)scores->shape[1], count = kiln_view_columns(scores);
+  const bool centred = kiln_attr_int(call->node, "center_point_box", 0) != 0;
+  const double lowest = setting(call, SCORE_THRESHOLD, NAN); /* no score is at or below NaN */
+  box *boxes = kiln_alloc(call->allocator, count * sizeof *boxes);
+  if (!boxes) return kiln_out_of_memory();
+
+  for (size_t row = 0; row < kiln_view_rows(scores); row++) {
+    const float *numbers = (const float *)call->in[BOXES].data + row / classes * count * 4;
+    size_t found = 0;
+    for (size_t i = 0; i < count; i++) {
+      const float score = ((const float *)scores->data)[row * count + i];
+      if (isnan(score) || score <= lowest) continue;
+      boxes[found++] = box_of(numbers + 4 * i, centred, score, i);
+    }
+    const size_t kept =
+        keep_best(boxes, found, setting(call, LIMIT, 0), (float)setting(call, IOU_THRESHOLD, 0));
+    for (size_t i = 0; out && i < kept; i++) {
+      *out++ = (int64_t)(row / classes);
+      *out++ = (int64_t)(row % classes);
+      *out++ = (int64_t)boxes[i].index;
+    }
+    *total += kept;
+  }
+  kiln_free(call->allocator, boxes, count * sizeof *boxes);
+  return NULL;
+}
+
+static kiln_status *suppression_infer(const kiln_infer *infer) {
+  static const char *const names[INPUTS] = {"boxes", "scores", "max_output_boxes_per_class",
+                                            "iou_threshold", "score_threshold"};
+  kiln_view in[INPUTS] = {0};
+  bool has_all_data = true;
+  for (int i = 0; i < INPUTS; i++) {
+    const kiln_fact *fact = kiln_infer_input(infer, i);
+    if (!fact) continue;
+    KILN_TRY(kiln_check_same_type(fact, names[i], i == LIMIT ? KILN_INT64 : KILN_FLOAT32));
+    if (i >= LIMIT) KILN_TRY(kiln_check_count(infer, fact, names[i], 1));
+    if (fact->data) in[i] = kiln_view_of(fact);
+    has_all_data &= fact->data != NULL;
+  }
+  const kiln_shape *boxes = &infer->in[BOXES]->shape, *scores = &infer->in[SCORES]->shape;
+  if (boxes->rank != 3 || scores->rank != 3 || kiln_dim_conflict(boxes->dims[2], kiln_dim_of(4)) ||
+      kiln_dim_conflict(boxes->dims[0], scores->dims[0]) ||
+      kiln_dim_conflict(boxes->dims[1], scores->dims[2]))
+    return kiln_invalid("the boxes are %s and the scores %s; expected [B,N,4] and [B,classes,N]",
+                        kiln_shape_label(boxes).text, kiln_shape_label(scores).text);
+
+  size_t total = 0;
+  const kiln_call call = {infer->node, in, NULL, kiln_arena_allocator(infer->arena)};
+  if (has_all_data) KILN_TRY(select_boxes(&call, NULL, &total));
+  const kiln_dim rows =
+      has_all_data ? kiln_dim_of((int64_t)total) : kiln_dim_unknown(infer->symbols);
+  infer->out[0] = (kiln_fact){KILN_INT64, {2, {rows, kiln_dim_of(3)}}};
+  return NULL;
+}
+
+static kiln_status *suppression_reference(const kiln_call *call) {
+  size_t total;
+  return select_boxes(call, call->out[0].data, &total);
+}
+
+const kiln_op kiln_op_non_max_suppression = {
+    .name = "NonMaxSuppression",
+    .min_inputs = 2,
+    .max_inputs = INPUTS,
+    .attrs = KILN_ATTRS({"center_point_box", KILN_ATTR_INT}),
+    .infer = suppression_infer,
+    .reference = suppression_reference,
+};
