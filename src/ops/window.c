@@ -103,8 +103,9 @@ kiln_status *kiln_window_infer(const kiln_infer *infer, const kiln_shape *input,
     const size_t overhang = axis.pad_end + (ceil_mode ? axis.stride - 1 : 0);
     kiln_dim starts = kiln_dim_sub(s, kiln_dim_add(s, before_end, dim_of(overhang)), reach);
     if (kiln_dim_known(starts) && starts.value <= 0)
-      return kiln_invalid("the input %s is too small: with padding, axis %d must be at least %lld",
-                          kiln_shape_label(input).text, first + i, (long long)reach.value + 1);
+      return kiln_invalid(
+          "the input is too small: spatial axis %d has size %s, expected at least %lld", i,
+          kiln_dim_label(size).text, (long long)(size.value - starts.value) + 1);
     /* Rounding up adds no window that would start past the input. */
     if (ceil_mode) starts = kiln_dim_min(s, starts, before_end);
     *result = kiln_dim_div_up(s, starts, stride);

@@ -55,14 +55,17 @@ typedef struct chain {
   kiln_node *last;
   kiln_value *x; /* what its first link reads */
   size_t length, channels;
-  bool per_channel;
+  bool per_channel, listed;
 } chain;
 
 static chain chain_to(kiln_node *last) {
   const kiln_dim channels =
       is_listed(last) ? kiln_size(last->inputs[1], 0) : kiln_size(last->inputs[0], 1);
-  chain result = {last, last->inputs[0], 1, (size_t)channels.value, link_of(last) == PER_CHANNEL};
+  chain result = {
+      last,           last->inputs[0], 1, (size_t)channels.value, link_of(last) == PER_CHANNEL,
+      is_listed(last)};
   for (link_kind kind; result.x->use_count == 1 && (kind = link_of(result.x->producer));) {
+    result.listed |= is_listed(result.x->producer);
     result.x = result.x->producer->inputs[0];
     result.length++;
     result.per_channel |= kind == PER_CHANNEL;
@@ -152,7 +155,9 @@ static bool fold_into_weights(kiln_rewriter *rw, const chain *links) {
 bool kiln_gather_affine(kiln_rewriter *rw, kiln_node *node) {
   if (!link_of(node) || link_of(kiln_value_sole_reader(node->outputs[0]))) return false;
   const chain links = chain_to(node);
+  if (links.channels > KILN_MAX_CHANNELS && !links.per_channel) return false;
   if (has_open_weights(links.x)) return fold_into_weights(rw, &links);
+  if (!links.listed && kiln_is_rounded(node->outputs[0])) return false;
 
   kiln_value *scales, *shifts;
   return links.per_channel && (links.length > 1 || node->op != &kiln_op_affine) &&

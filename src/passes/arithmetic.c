@@ -45,7 +45,8 @@ static bool divide_by_power_of_two(kiln_rewriter *rw, kiln_node *node) {
 static bool cancel_scales(kiln_rewriter *rw, kiln_node *node) {
   kiln_linear outer, inner;
   return match_scale(node, &outer) && match_scale(outer.x->producer, &inner) &&
-         (float)(outer.scale * inner.scale) == 1 && kiln_replace(rw, node->outputs[0], inner.x);
+         (float)(outer.scale * inner.scale) == 1 && !kiln_is_rounded(node->outputs[0]) &&
+         kiln_replace(rw, node->outputs[0], inner.x);
 }
 
 static bool divide_one(kiln_rewriter *rw, kiln_node *node) {

@@ -68,15 +68,15 @@ static bool lacks_an_axis(const kiln_shape *part, const kiln_shape *whole) {
 static bool compute_before_expanding(kiln_rewriter *rw, kiln_node *node) {
   kiln_value *y = node->outputs[0];
   if (!(node->op->flags & KILN_OP_ELEMENTWISE) || node->input_count > MAX_OPERANDS ||
-      node->output_count != 1 || !kiln_shape_evaluable(kiln_shape_in(y)) ||
-      (node->op == &kiln_op_prelu && kiln_made_by(node->inputs[0], &kiln_op_expand))) {
+      node->output_count != 1 || !kiln_shape_evaluable(kiln_shape_in(y))) {
     return false;
   }
   kiln_shape shapes[MAX_OPERANDS], result = {0};
   bool repeats = false;
   for (int i = 0; i < node->input_count; i++) {
     if (!node->inputs[i]) continue;
-    shapes[i] = core_shape(node->inputs[i]);
+    const bool stays_whole = i == 0 && node->op == &kiln_op_prelu;
+    shapes[i] = stays_whole ? *kiln_shape_in(node->inputs[i]) : core_shape(node->inputs[i]);
     if (shapes[i].rank == KILN_UNKNOWN_RANK) return false;
     repeats = repeats || !kiln_shape_equal(&shapes[i], kiln_shape_in(node->inputs[i]));
     kiln_status *status = kiln_shape_broadcast(rw->graph->symbols, &result, &shapes[i], &result);

@@ -186,8 +186,8 @@ static bool recognise_group_norm(kiln_rewriter *rw, kiln_node *node) {
   if (kiln_rank(y) < 2 || !kiln_shape_evaluable(kiln_shape_in(y))) return false;
   const kiln_dim channels = kiln_size(y, 1);
   if (!kiln_dim_equal(kiln_size(y, 0), kiln_size(norm->inputs[0], 0)) ||
-      !kiln_dim_known(channels) || groups == 0 || channels.value % groups ||
-      (channels.value == groups && !kiln_same_shape(x, y)))
+      !kiln_dim_known(channels) || channels.value > KILN_MAX_CHANNELS || groups == 0 ||
+      channels.value % groups || (channels.value == groups && !kiln_same_shape(x, y)))
     return false;
 
   kiln_value *scale = repeat_each(rw, norm->inputs[1], channels);

@@ -14,6 +14,17 @@ bool kiln_is_scalar(const kiln_value *value, double wanted) {
 
 bool kiln_is_plain(const kiln_node *node) { return !kiln_attr_find(node, "activation"); }
 
+bool kiln_is_rounded(const kiln_value *value) {
+  for (const kiln_use *use = value->uses; use; use = use->next) {
+    const kiln_op *op = use->node ? use->node->op : NULL;
+    if (op == &kiln_op_floor || op == &kiln_op_ceil || op == &kiln_op_round ||
+        (op == &kiln_op_cast && kiln_type_is_integer(use->node->outputs[0]->fact.type))) {
+      return true;
+    }
+  }
+  return false;
+}
+
 bool kiln_runs_along(const kiln_value *constant, const kiln_value *x, int axis) {
   const int missing = kiln_rank(x) - kiln_rank(constant);
   if (missing < 0 || !kiln_dim_known(kiln_size(x, axis))) return false;

@@ -4,11 +4,16 @@
 
 #include "passes/rewrite.h"
 
+/* Rules make a constant for each element of an axis, so a size from a file needs a bound. */
+enum { KILN_MAX_CHANNELS = 1 << 20 };
+
 /* Whether `found` is the constant `wanted`, as exporters round it. */
 bool kiln_near(double found, double wanted);
 bool kiln_is_scalar(const kiln_value *value, double wanted);
 /* Whether `node` has no fused activation. */
 bool kiln_is_plain(const kiln_node *node);
+/* Whether a reader makes whole numbers of `value`, so that its last bit matters. */
+bool kiln_is_rounded(const kiln_value *value);
 /* An axis that a node's rule has accepted, counted from the front. */
 static inline int kiln_axis_of(const kiln_value *value, int64_t axis) {
   return (int)(axis < 0 ? axis + kiln_rank(value) : axis);

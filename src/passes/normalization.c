@@ -4,9 +4,6 @@
 #include "passes/match.h"
 #include "passes/rules.h"
 
-/* A scale is made for every element of the axis, so a size from a file needs a bound. */
-enum { MAX_NORMALIZED = 1 << 20 };
-
 /* What `value` reduces by `op` along one axis that it keeps, or NULL. */
 static kiln_value *match_reduction(const kiln_value *value, const kiln_op *op, int *axis) {
   const kiln_node *node = kiln_made_by(value, op);
@@ -62,7 +59,7 @@ static bool divide_by_deviation(kiln_rewriter *rw, kiln_node *node) {
     return false;
   }
   const kiln_dim size = kiln_size(x, axis);
-  if (!kiln_dim_known(size) || size.value > MAX_NORMALIZED) return false;
+  if (!kiln_dim_known(size) || size.value > KILN_MAX_CHANNELS) return false;
   kiln_value *raw = match_centred(x, axis);
   const kiln_op *op = raw ? &kiln_op_layer_normalization : &kiln_op_rms_normalization;
   return kiln_replace(rw, node->outputs[0],

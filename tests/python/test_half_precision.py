@@ -49,4 +49,4 @@ def test_a_table_of_embeddings_keeps_its_size():
     model = oracle.load(g.model(g.Relu(g.Gather(table, ids))))
     (got,) = model.run(g.feed({})).values()
     np.testing.assert_array_equal(got, np.maximum(table[[0, 7, 4095]], 0))
-    assert model.memory().weight_bytes < 1.1 * table.nbytes
+    assert model.memory()["weight_bytes"] < 1.1 * table.nbytes

@@ -61,7 +61,8 @@ static double reference_sum(const kiln_call *call, const kiln_conv *conv, kiln_i
   const size_t taps = kiln_window_tap_count(&conv->window);
   const size_t first = filter / conv->columns * conv->channels;
   double sum = 0;
-  for (size_t tap = 0; tap < taps; tap++) {
+  /* Without channels the weights are empty, and nothing bounds their taps. */
+  for (size_t tap = 0; conv->channels && tap < taps; tap++) {
     size_t source;
     if (!kiln_window_locate(&conv->window, pixel, tap, &source)) continue;
     for (size_t c = 0; c < conv->channels; c++)

@@ -67,7 +67,7 @@ static kiln_status *conv_transpose_reference(const kiln_call *call) {
   for (size_t image = 0; image < t.window.batch; image++)
     for (size_t channel = 0; channel < t.groups * t.columns; channel++) {
       memset(sums, 0, bytes);
-      scatter_channel(call, &t, image, channel, sums);
+      if (t.channels) scatter_channel(call, &t, image, channel, sums);
       for (size_t pixel = 0; pixel < pixels; pixel++)
         kiln_epilogue_store(call, (kiln_activation){0},
                             kiln_image_index(out, image, channel, pixel), channel, sums[pixel]);
