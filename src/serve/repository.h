@@ -22,6 +22,7 @@ typedef struct kiln_repository_options {
   /* For explicit mode, the models to load at the start, or a lone "*". Borrowed. */
   const char *const *startup_models;
   size_t startup_model_count;
+  const char *config_name; /* NAME/configs/THIS.pbtxt goes before NAME/config.pbtxt; or NULL */
 } kiln_repository_options;
 
 /* ---- Setting up ---- */
@@ -65,6 +66,7 @@ typedef struct kiln_index_row {
   const char *name;
   /* Never NULL. All are empty for a model that was never loaded. */
   const char *version, *state, *reason;
+  kiln_verdict verdict;
 } kiln_index_row;
 
 /* The models in the folders, and all that were ever loaded. The rows live in `arena`, which needs
