@@ -97,6 +97,7 @@ static size_t symbol_size(const char *at) {
 
 kiln_status *kiln_proto_scan(kiln_proto_scanner *s) {
   skip_blanks(s);
+  s->start = s->at;
   s->token_line = s->line;
   if (*s->at == '"' || *s->at == '\'') {
     s->kind = KILN_PROTO_STRING;

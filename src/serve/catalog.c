@@ -212,6 +212,7 @@ static void add_row(query *q, int64_t number, const char *state, const char *rea
 static kiln_status *add_rows(void *argument) {
   query *q = argument;
   const kiln_entry *entry = entry_named(q->repository, q->name);
+  if (!entry) return NULL;
   const kiln_listing *listing = &entry->listing;
   const int64_t loading = entry->loading;
   for (size_t i = 0; i < listing->count; i++) {
@@ -226,6 +227,15 @@ static kiln_status *add_rows(void *argument) {
   if (loading >= 0 && !(reloading && reloading->held))
     add_row(q, loading, "LOADING", "", KILN_VERDICT_RUNS);
   return NULL;
+}
+
+kiln_status *kiln_repository_describe(kiln_repository *r, kiln_arena *arena, const char *name,
+                                      kiln_index_row **out, size_t *count) {
+  query q = {r, arena, name};
+  kiln_status *status = ask(&q, add_rows);
+  *out = q.answer;
+  *count = q.count;
+  return status;
 }
 
 static int compare_names(const void *a, const void *b) {

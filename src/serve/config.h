@@ -1,5 +1,5 @@
-/* A model's config.pbtxt, as far as it can be understood without the model. It lives in an arena,
- * on which these functions need a guard, and does not change once it has been read. */
+/* A model's config, as far as it can be understood without the model. It lives in an arena, on
+ * which these functions need a guard, and does not change once its model is loaded. */
 #ifndef KILN_SERVE_CONFIG_H
 #define KILN_SERVE_CONFIG_H
 
@@ -14,38 +14,63 @@ typedef struct kiln_completion {
   int batch_size; /* --backend-config=default-max-batch-size */
 } kiln_completion;
 
+typedef enum kiln_verdict {
+  KILN_VERDICT_RUNS,
+  KILN_VERDICT_FAULTY, /* its config or its files need mending */
+  KILN_VERDICT_NEEDS_PLUGIN,
+  KILN_VERDICT_UNSUPPORTED,
+} kiln_verdict;
+
 /* What loading one model needs at every step. */
 typedef struct kiln_config {
+  /* The loader sets these. */
   kiln_arena *arena;
   const kiln_log_sink *log;
-  const char *name;           /* of the model */
-  const char *folder;         /* which holds the config and the label files */
-  bool standalone;            /* outside a repository, so that no client expects Triton's quirks */
-  kiln_model_options options; /* the server's, overridden by `kiln.*` parameters */
+  const char *name;   /* of the model */
+  const char *folder; /* which holds the config and the label files */
+  bool standalone;    /* outside a repository, so that no client expects Triton's quirks */
+  bool in_background; /* the server is at work, and its requests go first */
+  kiln_context *context;
+  kiln_model_options options; /* the server's, until parameters override them */
   kiln_completion completion;
+
+  /* Where it comes from. With none, it is empty. */
+  const char *origin; /* as messages call it */
+  kiln_string source;
+  bool is_json;
+
+  kiln_proto_text text;
+  const Kiln__ModelConfig *written;
+  const struct kiln_backend *backend; /* the model's file may narrow it down */
   int priority;
   int instances; /* runs at once, from instance_group or a backend's parameter; 0 if unset */
-  kiln_proto_text text;
-  const Kiln__ModelConfig *written; /* empty if there is no file */
 } kiln_config;
 
-/* Fills in the rest of a config whose fields up to `options` are set. Refuses settings that would
- * change answers if ignored, and logs each other one that has no effect. */
-kiln_status *kiln_config_read(kiln_config *config, bool has_file);
+/* Takes configs/VARIANT.pbtxt, or else config.pbtxt, if either exists. `variant` may be NULL. */
+kiln_status *kiln_config_use_file(kiln_config *config, const char *variant);
+void kiln_config_use_json(kiln_config *config, const char *json);
 
-/* An error that gives the line of `part`, as in kiln_proto_text_line. */
+/* Fills in the rest. Refuses settings that would change answers if ignored; with `warn`, logs each
+ * other one that has no effect. */
+kiln_status *kiln_config_parse(kiln_config *config, bool warn);
+/* A copy of a parsed config that lives in `arena` alone. */
+kiln_status *kiln_config_copy(const kiln_config *config, kiln_arena *arena, kiln_config *out);
+
+/* NULL if the model is no ensemble. */
+const Kiln__Ensemble *kiln_config_ensemble(const Kiln__ModelConfig *config);
+
+/* Adds to `status` the file, and the line of `part` as in kiln_proto_text_line. */
+kiln_status *kiln_config_locate(const kiln_config *config, const void *part, kiln_status *status);
+/* A new KILN_INVALID_ARGUMENT, located in that way. */
 kiln_status *kiln_config_error(const kiln_config *config, const void *part, const char *format, ...)
     KILN_PRINTF(3, 4);
 
-/* Reads a small file of the model's folder into the arena. */
+/* Whether a relative path stays below the folder that it starts from. */
+bool kiln_path_stays_inside(const char *path);
+/* Reads a file below the model's folder into the arena, if it has no more than `limit` bytes. */
+kiln_status *kiln_config_read_bounded(const kiln_config *config, const char *name, size_t limit,
+                                      kiln_string *out);
+/* The same, up to 64 MiB. */
 kiln_status *kiln_config_read_file(const kiln_config *config, const char *name, kiln_string *out);
-
-/* A backend whose models Kiln takes over, with its platform ("" if none) and usual file. */
-typedef struct kiln_backend {
-  const char *name, *platform, *file;
-} kiln_backend;
-
-/* The backends that the config allows, one by one from `*cursor` = 0; NULL after the last. */
-const kiln_backend *kiln_config_next_backend(const kiln_config *config, size_t *cursor);
 
 #endif

@@ -1,9 +1,7 @@
 #include "serve/config_report.h"
 
+#include "serve/backend.h"
 #include "serve/datatype.h"
-
-/* What Triton reports for a model with a free batch size and no limit of its own. */
-enum { REPORTED_BATCH_SIZE = 4 };
 
 static int64_t *config_dims(kiln_arena *arena, const kiln_pattern *shape, bool batched,
                             size_t *count) {
@@ -56,33 +54,71 @@ const char *kiln_port_text(kiln_arena *arena, const kiln_port *port, bool is_inp
 }
 
 static void complete_batching(kiln_arena *arena, Kiln__ModelConfig *report) {
-  report->max_batch_size = REPORTED_BATCH_SIZE;
-  if (report->scheduler_case) return;
+  if (report->scheduler_case || report->max_batch_size == 1) return;
   report->scheduler_case = KILN__MODEL_CONFIG__SCHEDULER_DYNAMIC_BATCHING;
   report->dynamic_batching = kiln_proto_new(arena, &kiln__dynamic_batching__descriptor);
   report->dynamic_batching->n_preferred_batch_size = 1;
   report->dynamic_batching->preferred_batch_size = &report->max_batch_size;
 }
 
-static Kiln__VersionPolicy *latest_version_only(kiln_arena *arena) {
+/* A copy, or the default if `written` is NULL or chooses nothing. */
+static Kiln__VersionPolicy *copy_policy(kiln_arena *arena, const Kiln__VersionPolicy *written) {
   Kiln__VersionPolicy *policy = kiln_proto_new(arena, &kiln__version_policy__descriptor);
-  policy->choice_case = KILN__VERSION_POLICY__CHOICE_LATEST;
-  policy->latest = kiln_proto_new(arena, &kiln__version_policy__latest__descriptor);
-  policy->latest->num_versions = 1;
+  policy->choice_case = written && written->choice_case ? written->choice_case
+                                                        : KILN__VERSION_POLICY__CHOICE_LATEST;
+  if (policy->choice_case == KILN__VERSION_POLICY__CHOICE_ALL) {
+    policy->all = kiln_proto_new(arena, &kiln__version_policy__all__descriptor);
+  } else if (written && written->choice_case == KILN__VERSION_POLICY__CHOICE_SPECIFIC) {
+    policy->specific = kiln_arena_copy(arena, written->specific, sizeof *written->specific);
+    policy->specific->versions = kiln_arena_copy(arena, written->specific->versions,
+                                                 written->specific->n_versions * sizeof(int64_t));
+  } else {
+    policy->latest = kiln_proto_new(arena, &kiln__version_policy__latest__descriptor);
+    policy->latest->num_versions =
+        written && written->choice_case ? written->latest->num_versions : 1;
+  }
   return policy;
 }
 
-const Kiln__ModelConfig *kiln_config_report(const kiln_config *config, const kiln_backend *backend,
-                                            const char *file, const kiln_interface *interface) {
+const Kiln__ModelConfig *kiln_config_with_policy(kiln_arena *arena, const Kiln__ModelConfig *report,
+                                                 const Kiln__VersionPolicy *policy) {
+  Kiln__ModelConfig *changed = kiln_arena_copy(arena, report, sizeof *report);
+  changed->version_policy = copy_policy(arena, policy);
+  return changed;
+}
+
+static void complete_instances(const kiln_config *config, Kiln__ModelConfig *report) {
+  const size_t written = report->n_instance_group;
+  report->n_instance_group = KILN_MAX(written, 1);
+  report->instance_group = KILN_NEW(config->arena, Kiln__InstanceGroup *, report->n_instance_group);
+  for (size_t i = 0; i < report->n_instance_group; i++) {
+    Kiln__InstanceGroup *group = kiln_proto_new(config->arena, &kiln__instance_group__descriptor);
+    if (written) *group = *config->written->instance_group[i];
+    if (!*group->name)
+      group->name = written ? kiln_arena_printf(config->arena, "%s_%zu", config->name, i)
+                            : (char *)config->name;
+    if (!group->count) group->count = config->backend->instances;
+    group->kind = KILN__INSTANCE_GROUP__KIND__KIND_CPU;
+    group->n_gpus = 0;
+    report->instance_group[i] = group;
+  }
+}
+
+const Kiln__ModelConfig *kiln_config_report(const kiln_config *config, const char *file,
+                                            const kiln_interface *interface) {
   kiln_arena *arena = config->arena;
   const Kiln__ModelConfig *written = config->written;
   Kiln__ModelConfig *report = kiln_arena_copy(arena, written, sizeof *written);
   report->name = (char *)config->name;
-  report->backend = (char *)backend->name;
+  report->backend = (char *)config->backend->name;
   report->default_model_filename = (char *)file;
-  if (!*report->platform) report->platform = (char *)backend->platform;
-  if (!report->version_policy) report->version_policy = latest_version_only(arena);
-  if (interface->batched && !interface->batch_limit) complete_batching(arena, report);
+  if (!*report->platform) report->platform = (char *)config->backend->platform;
+  report->version_policy = copy_policy(arena, written->version_policy);
+  if (!kiln_config_ensemble(written)) complete_instances(config, report);
+  if (interface->batched && !written->max_batch_size) {
+    report->max_batch_size = kiln_default_batch_size(config);
+    complete_batching(arena, report);
+  }
 
   report->n_input = interface->inputs.count;
   report->input = KILN_NEW(arena, Kiln__Input *, report->n_input);

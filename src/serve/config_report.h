@@ -6,8 +6,11 @@
 #include "serve/interface.h"
 
 /* The config as it was written, completed as Triton completes it. */
-const Kiln__ModelConfig *kiln_config_report(const kiln_config *config, const kiln_backend *backend,
-                                            const char *file, const kiln_interface *interface);
+const Kiln__ModelConfig *kiln_config_report(const kiln_config *config, const char *file,
+                                            const kiln_interface *interface);
+/* A report that borrows all from `report` but its version policy. `policy` may be NULL. */
+const Kiln__ModelConfig *kiln_config_with_policy(kiln_arena *arena, const Kiln__ModelConfig *report,
+                                                 const Kiln__VersionPolicy *policy);
 
 /* The port's `input { ... }` or `output { ... }` block, on one line. */
 const char *kiln_port_text(kiln_arena *arena, const kiln_port *port, bool is_input, bool batched);

@@ -5,8 +5,11 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "serve/backend.h"
 #include "serve/config_report.h"
 #include "serve/datatype.h"
+
+enum { TRITONS_BATCH_SIZE = 4 };
 
 /* What an `input` and an `output` block of the config have in common. */
 typedef struct block {
@@ -32,6 +35,22 @@ typedef struct side {
   size_t block_count;
 } side;
 
+/* Whether the tensor can hold the batches that the config asks for. */
+static bool holds_batches(const side *s, const kiln_port *declared) {
+  const kiln_pattern *shape = &declared->shape;
+  if (shape->rank <= 0) return shape->rank < 0;
+  return shape->dims[0] < 0 || (shape->dims[0] == 1 && s->config->written->max_batch_size == 1);
+}
+
+/* An input such as a flag, beside others that have the batch dimension. */
+static bool is_unbatched(const side *s, const kiln_port *declared) {
+  if (!s->is_input || !s->config->written->max_batch_size || holds_batches(s, declared))
+    return false;
+  for (size_t i = 0; i < s->declared.count; i++)
+    if (holds_batches(s, &s->declared.items[i])) return true;
+  return false;
+}
+
 static side side_of(const kiln_config *config, const kiln_signature *signature, bool is_input) {
   const Kiln__ModelConfig *written = config->written;
   side s = {config, is_input, is_input ? "input" : "output"};
@@ -39,12 +58,23 @@ static side side_of(const kiln_config *config, const kiln_signature *signature, 
   s.declared.items = KILN_NEW(config->arena, kiln_port, s.declared.count);
   for (size_t i = 0; i < s.declared.count; i++)
     s.declared.items[i] = kiln_port_of(is_input ? &signature->inputs[i] : &signature->outputs[i]);
+  for (size_t i = 0; i < s.declared.count; i++)
+    s.declared.items[i].unbatched = is_unbatched(&s, &s.declared.items[i]);
   s.block_count = is_input ? written->n_input : written->n_output;
   s.blocks = KILN_NEW(config->arena, block, s.block_count);
   for (size_t i = 0; i < s.block_count; i++)
     s.blocks[i] = is_input ? BLOCK(written->input[i], written->input[i]->optional)
                            : BLOCK(written->output[i], false);
   return s;
+}
+
+/* Whether the config's names are all made up, which TorchScript takes by their order. */
+static bool goes_by_order(const side *s) {
+  if (strcmp(s->config->backend->name, "pytorch") != 0 || s->block_count != s->declared.count)
+    return false;
+  for (const block *b = s->blocks; b < s->blocks + s->block_count; b++)
+    if (kiln_ports_find(s->declared, b->name)) return false;
+  return true;
 }
 
 /* The model's tensor that a block means, or NULL. Beside its own name, `anything__N` names it by
@@ -54,7 +84,8 @@ static const kiln_port *meant_by(const side *s, const block *b) {
   if (named || !*b->name) return named;
   if (!s->is_input && s->declared.count == 1 && s->block_count == 1) return s->declared.items;
   const char *last = strrchr(b->name, '_');
-  if (!last || last == b->name || last[-1] != '_' || !isdigit((uint8_t)last[1])) return NULL;
+  if (!last || last == b->name || last[-1] != '_' || !isdigit((uint8_t)last[1]))
+    return goes_by_order(s) ? &s->declared.items[b - s->blocks] : NULL;
   char *end;
   const size_t position = strtoul(last + 1, &end, 10);
   return !*end && position < s->declared.count ? &s->declared.items[position] : NULL;
@@ -80,10 +111,15 @@ static kiln_port completed(const side *s, kiln_port port, bool batched) {
     port.inner.dims[0] = -1;
     port.reshape = KILN_RESHAPE_IMPLIED;
   }
+  const kiln_config *config = s->config;
+  if (config->completion.like_triton && !strcmp(config->backend->name, "openvino") && !batched)
+    for (int i = 0; i < port.shape.rank; i++)
+      if (port.inner.dims[i] < 0) memset(port.shape.dims, -1, sizeof port.shape.dims);
   return port;
 }
 
 static const char *corrected_block(const side *s, const kiln_port *declared, bool batched) {
+  batched &= !declared->unbatched;
   const kiln_port port = completed(s, *declared, batched);
   return kiln_port_text(s->config->arena, &port, s->is_input, batched);
 }
@@ -142,8 +178,7 @@ static kiln_status *read_shapes(const side *s, const block *b, const kiln_port *
 static kiln_status *check_batch(const side *s, const kiln_port *declared) {
   const int32_t *limit = &s->config->written->max_batch_size;
   const kiln_pattern *shape = &declared->shape;
-  if (!*limit || shape->rank < 0) return NULL;
-  if (shape->rank > 0 && (shape->dims[0] < 0 || (shape->dims[0] == 1 && *limit == 1))) return NULL;
+  if (!*limit || declared->unbatched || holds_batches(s, declared)) return NULL;
   return kiln_config_error(s->config, limit,
                            "max_batch_size is %d, but the model's %s '%s' has shape %s, which does "
                            "not start with a free size; write: max_batch_size: 0 and %s",
@@ -155,6 +190,10 @@ static bool presents(kiln_ports ports, const kiln_tensor_info *tensor) {
   for (size_t i = 0; i < ports.count; i++)
     if (ports.items[i].tensor == tensor) return true;
   return false;
+}
+
+static bool must_be_listed(const side *s) {
+  return s->config->completion.disabled && !s->config->standalone;
 }
 
 static kiln_status *add_block(const side *s, const block *b, bool batched, kiln_ports *ports) {
@@ -177,11 +216,19 @@ static kiln_status *add_block(const side *s, const block *b, bool batched, kiln_
   declared.name = b->name;
   declared.optional |= b->optional;
   KILN_TRY(check_batch(s, &declared));
+  batched &= !declared.unbatched;
+  if (must_be_listed(s) && (!b->data_type || (!b->rank && declared.shape.rank)))
+    return kiln_config_error(s->config, b->message,
+                             "%s '%s' needs data_type and dims, since auto-complete is disabled; "
+                             "write: %s",
+                             s->word, b->name, corrected_block(s, &declared, batched));
+  const ProtobufCEnumValue *written_type =
+      protobuf_c_enum_descriptor_get_value(&kiln__data_type__descriptor, (int)b->data_type);
   if (b->data_type && b->data_type != kiln_datatype_in_config(declared.tensor->type))
     return kiln_config_error(
         s->config, b->message, "%s '%s' is %s here, but %s in the model; write: %s", s->word,
         b->name,
-        protobuf_c_enum_descriptor_get_value(&kiln__data_type__descriptor, (int)b->data_type)->name,
+        written_type ? written_type->name : "of an unknown type",
         kiln_type_name(declared.tensor->type), corrected_block(s, &declared, batched));
   kiln_port *port = &ports->items[ports->count++];
   *port = completed(s, declared, batched);
@@ -193,9 +240,12 @@ static kiln_status *build_side(const side *s, bool batched, kiln_ports *out) {
   for (size_t i = 0; i < s->block_count; i++) KILN_TRY(add_block(s, &s->blocks[i], batched, out));
   for (size_t i = 0; i < s->declared.count; i++) {
     const kiln_port *declared = &s->declared.items[i];
+    if (!s->block_count && must_be_listed(s))
+      return kiln_config_error(s->config, NULL, "auto-complete is disabled; add: %s",
+                               corrected_block(s, declared, batched));
     if (!s->block_count) {
       KILN_TRY(check_batch(s, declared));
-      out->items[out->count++] = completed(s, *declared, batched);
+      out->items[out->count++] = completed(s, *declared, batched && !declared->unbatched);
     } else if (s->is_input && !declared->optional && !presents(*out, declared->tensor)) {
       return kiln_config_error(s->config, s->blocks->message,
                                "the model also needs input '%s'; add: %s", declared->name,
@@ -205,13 +255,28 @@ static kiln_status *build_side(const side *s, bool batched, kiln_ports *out) {
   return NULL;
 }
 
+int kiln_default_batch_size(const kiln_config *config) {
+  return config->completion.has_batch_size ? config->completion.batch_size : TRITONS_BATCH_SIZE;
+}
+
+static bool may_add_batching(const kiln_config *config) {
+  const kiln_completion *completion = &config->completion;
+  const kiln_batch_rule rule =
+      completion->like_triton ? config->backend->batch_rule : KILN_BATCH_UNLESS_LISTED;
+  if (completion->disabled || kiln_default_batch_size(config) < 1) return false;
+  if (rule != KILN_BATCH_UNLESS_LISTED) return rule == KILN_BATCH_IF_FREE;
+  return !config->written->n_input || !config->written->n_output;
+}
+
 kiln_status *kiln_interface_build(const kiln_config *config, const kiln_signature *signature,
                                   kiln_interface *out) {
   const side inputs = side_of(config, signature, true), outputs = side_of(config, signature, false);
-  const bool complete = inputs.block_count && outputs.block_count;
   out->batch_limit = config->written->max_batch_size;
-  out->batched =
-      out->batch_limit || (!complete && looks_batched(&inputs) && looks_batched(&outputs));
+  out->batched = out->batch_limit || (may_add_batching(config) && looks_batched(&inputs) &&
+                                      looks_batched(&outputs));
+  if (out->batched && !out->batch_limit &&
+      (config->completion.like_triton || config->completion.has_batch_size))
+    out->batch_limit = kiln_default_batch_size(config);
   KILN_TRY(build_side(&inputs, out->batched, &out->inputs));
   return build_side(&outputs, out->batched, &out->outputs);
 }

@@ -21,7 +21,7 @@ typedef enum kiln_reshape {
 typedef struct kiln_port {
   const char *name;
   kiln_type type;
-  const kiln_tensor_info *tensor; /* the model's; NULL in an ensemble */
+  const kiln_tensor_info *tensor; /* the model's */
   kiln_pattern shape;             /* as clients see it */
   kiln_reshape reshape;
   kiln_pattern inner; /* as the model sees it; its free sizes pair up with those of `shape` */
@@ -46,6 +46,9 @@ typedef struct kiln_interface {
 /* Checks the config against the signature, and fills in what it leaves out. Needs a guard. */
 kiln_status *kiln_interface_build(const kiln_config *config, const kiln_signature *signature,
                                   kiln_interface *out);
+
+/* The max_batch_size that auto-complete gives. */
+int kiln_default_batch_size(const kiln_config *config);
 
 /* A port that presents the tensor just as the model declares it. */
 kiln_port kiln_port_of(const kiln_tensor_info *tensor);

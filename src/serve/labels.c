@@ -3,6 +3,9 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "formats/plain_text.h"
+#include "serve/stamp.h"
+
+enum { COPY_SECONDS = 10 };
 
 static kiln_status *read_labels(const kiln_config *config, const char *name, kiln_port *port) {
   kiln_string bytes;
@@ -50,8 +53,8 @@ kiln_status *kiln_labels_load(const kiln_config *config, kiln_interface *interfa
     if (!**name) continue;
     named = true;
     kiln_port *port = &interface->outputs.items[i];
-    KILN_TRY_IN(read_labels(config, *name, port), "config.pbtxt: line %d: label_filename",
-                kiln_proto_text_line(&config->text, name));
+    kiln_status *status = read_labels(config, *name, port);
+    if (status) return kiln_config_locate(config, name, kiln_status_wrap(status, "label_filename"));
     const size_t classes = class_count(port, interface->batched);
     if (classes && classes != port->label_count)
       kiln_log(config->log, KILN_LOG_WARNING,
@@ -59,5 +62,27 @@ kiln_status *kiln_labels_load(const kiln_config *config, kiln_interface *interfa
                port->label_count, port->name, classes);
   }
   if (!named && config->standalone) adopt_labels_txt(config, interface);
+  return NULL;
+}
+
+static bool has_all_labels(const kiln_interface *interface, const char *output) {
+  const kiln_port *port = interface ? kiln_ports_find(interface->outputs, output) : NULL;
+  return port && port->label_count && port->label_count >= class_count(port, interface->batched);
+}
+
+kiln_status *kiln_labels_check_whole(const kiln_config *config, const kiln_interface *interface,
+                                     const kiln_interface *replaced) {
+  for (size_t i = 0; i < config->written->n_output; i++) {
+    const char *name = config->written->output[i]->label_filename;
+    const kiln_port *port = &interface->outputs.items[i];
+    if (!*name || has_all_labels(interface, port->name)) continue;
+    const bool had_all = has_all_labels(replaced, port->name);
+    const char *path = kiln_arena_printf(config->arena, "%s/%s", config->folder, name);
+    if (had_all || kiln_changed_within(path, COPY_SECONDS))
+      return kiln_errorf(had_all ? KILN_FAILED_PRECONDITION : KILN_UNAVAILABLE,
+                         "%s has %zu lines, too few for output '%s', so it may be cut short; %s",
+                         name, port->label_count, port->name,
+                         had_all ? "give it a line for each class" : "waiting for more");
+  }
   return NULL;
 }

@@ -8,4 +8,10 @@
  * labels.txt from its folder, on each output that has a class for every line. Needs a guard. */
 kiln_status *kiln_labels_load(const kiln_config *config, kiln_interface *interface);
 
+/* For a version that nobody asked to load: an error if a label file looks half copied. It does if
+ * it is short of lines, and either is fresh or follows a full one in `replaced`, which may be NULL.
+ * Needs a guard. */
+kiln_status *kiln_labels_check_whole(const kiln_config *config, const kiln_interface *interface,
+                                     const kiln_interface *replaced);
+
 #endif

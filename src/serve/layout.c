@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "serve/backend.h"
 #include "serve/config_text.h"
 
 bool kiln_version_parse(const char *text, int64_t *out) {
@@ -63,7 +64,9 @@ static kiln_status *list_versions(const kiln_config *config, kiln_version_folder
     if (found[i].number == found[i - 1].number)
       return kiln_invalid("folders '%s' and '%s' are both version %" PRId64 "; remove one",
                           found[i - 1].path, found[i].path, found[i].number);
-  if (!*count && config->standalone) found[(*count)++] = (kiln_version_folder){1, config->folder};
+  /* An ensemble's version folder is empty, so git and object stores lose it. */
+  if (!*count && (config->standalone || kiln_config_ensemble(config->written)))
+    found[(*count)++] = (kiln_version_folder){1, config->folder};
   if (*count) return NULL;
   return kiln_errorf(KILN_NOT_FOUND, "no version folder; the model belongs in '%s/1/model.onnx'",
                      config->folder);
@@ -123,6 +126,8 @@ static kiln_status *no_model_file(const kiln_config *config, const char *folder,
   }
   if (config->standalone && onnx_files == 1 && !*config->written->default_model_filename)
     return NULL;
+  for (size_t i = 0; !onnx_files && i < count; i++)
+    if (!strncmp(names[i], "model.", strlen("model."))) KILN_TRY(kiln_backend_check_file(names[i]));
   const char *advice = "";
   if (onnx_files)
     advice = kiln_arena_printf(config->arena,
@@ -134,15 +139,17 @@ static kiln_status *no_model_file(const kiln_config *config, const char *folder,
   return kiln_errorf(KILN_NOT_FOUND, "'%s' holds no %s%s", folder, wanted, advice);
 }
 
-kiln_status *kiln_layout_file(const kiln_config *config, const char *folder, const char **file,
-                              const kiln_backend **backend) {
+kiln_status *kiln_layout_file(kiln_config *config, const char *folder, const char **file) {
   const char *named = config->written->default_model_filename;
-  for (size_t cursor = 0; (*backend = kiln_config_next_backend(config, &cursor));) {
-    *file = *named ? named : (*backend)->file;
-    if (kind_in(config, folder, *file)) return NULL;
+  KILN_TRY(kiln_backend_check_file(named));
+  const kiln_backend *backend;
+  for (size_t cursor = 0; (backend = kiln_backend_next(config, &cursor));) {
+    *file = *named ? named : backend->file;
+    if (!kind_in(config, folder, *file)) continue;
+    config->backend = backend;
+    return NULL;
   }
   /* Kiln's engine runs an ONNX file whichever backend the config names. */
-  *backend = kiln_config_next_backend(config, &(size_t){0});
   *file = *named ? named : "model.onnx";
   return kind_in(config, folder, *file) ? NULL : no_model_file(config, folder, *file, file);
 }

@@ -3,9 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/file.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "serve/catalog.h"
+#include "serve/config_report.h"
 #include "serve/labels.h"
 #include "serve/layout.h"
 #include "serve/stamp.h"
@@ -235,16 +236,29 @@ static void publish(kiln_repository *r, kiln_entry *entry, kiln_listing *listing
   }
 }
 
-/* Carries over to the versions that are about to serve what a reload does not change. */
-static void succeed(const attempt *a) {
+static kiln_status *show_policy(void *argument) {
+  const attempt *a = argument;
+  kiln_served *served = &a->fresh->served;
+  served->report = kiln_config_with_policy(a->fresh->config.arena, served->report,
+                                           a->config.written->version_policy);
+  return NULL;
+}
+
+/* As in Triton, a version that stays shows the new version policy, and the metrics of one that is
+ * replaced go on counting. */
+static void hand_over(attempt *a) {
+  const bool policy_may_differ =
+      a->entry->published != a->entry->reported && !kiln_listing_slot(&a->next, KILN_NO_VERSION);
   for (size_t i = 0; i < a->next.count; i++) {
-    const kiln_slot *slot = &a->next.slots[i];
-    const kiln_held *replaced = held_in(&a->entry->listing, slot->number);
-    if (!slot->held || !replaced) continue;
-    if (slot->held == replaced && !kiln_listing_failure(&a->next))
-      kiln_served_show_policy(&slot->held->served, slot->held->config.arena,
-                              a->config.written->version_policy);
+    const kiln_held *replaced = held_in(&a->entry->listing, a->next.slots[i].number);
+    a->fresh = a->next.slots[i].held;
+    if (!a->fresh || !replaced) continue;
+    if (a->fresh != replaced)
+      kiln_statistics_inherit(a->fresh->served.statistics, replaced->served.statistics);
+    else if (policy_may_differ)
+      kiln_status_free(kiln_arena_guard(a->fresh->config.arena, show_policy, a));
   }
+  if (policy_may_differ) a->entry->published = a->entry->reported;
 }
 
 void kiln_entry_refresh(kiln_repository *r, kiln_entry *entry) {
@@ -270,7 +284,7 @@ void kiln_entry_refresh(kiln_repository *r, kiln_entry *entry) {
   if (entry->abandoned) {
     entry->settled = 0;
   } else {
-    succeed(&a);
+    hand_over(&a);
     publish(r, entry, &a.next);
     entry->step_generations = kiln_steps_generations(r, entry->listing.ensemble);
   }

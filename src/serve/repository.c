@@ -117,7 +117,6 @@ static void swap_uploads(kiln_upload **a, kiln_upload **b) {
 
 static kiln_status *load(order *o) {
   kiln_repository *r = o->repository;
-  kiln_status_free(kiln_roots_scan(r));
   if (!(o->upload && o->upload->folder) && !kiln_roots_hold(r, o->name))
     return no_such_folder(r, o->name);
   kiln_entry *entry;

@@ -74,6 +74,10 @@ typedef struct kiln_index_row {
 kiln_status *kiln_repository_index(kiln_repository *repository, kiln_arena *arena, bool ready_only,
                                    kiln_index_row **out, size_t *count);
 
+/* The rows of one model's versions, likewise. */
+kiln_status *kiln_repository_describe(kiln_repository *repository, kiln_arena *arena,
+                                      const char *name, kiln_index_row **out, size_t *count);
+
 typedef struct kiln_uploaded_file {
   const char *path; /* within the model's folder, such as "1/model.onnx" */
   kiln_string bytes;

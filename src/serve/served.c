@@ -5,10 +5,12 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "serve/backend.h"
 #include "serve/config_report.h"
 #include "serve/datatype.h"
+#include "serve/ensemble.h"
 #include "serve/labels.h"
-#include "serve/layout.h"
+#include "serve/sequence.h"
 #include "serve/warmup.h"
 
 static void release_model(void *model) { kiln_model_release(model); }
@@ -20,34 +22,63 @@ static void log_ports(const kiln_log_sink *log, const char *word, kiln_ports por
              port->optional ? ", optional" : "", port->label_count ? ", with labels" : "");
 }
 
-kiln_status *kiln_served_load(const kiln_config *config, kiln_engine *engine, int64_t number,
-                              const char *folder, const char *file, kiln_served *out) {
-  kiln_arena *arena = config->arena;
-  const uint64_t start_ns = kiln_now_ns();
-  *out = (kiln_served){config->name, number, kiln_arena_printf(arena, "%" PRId64, number)};
+void kiln_served_announce(const kiln_served *served, const kiln_log_sink *log) {
+  kiln_log(log, KILN_LOG_INFO, "Model %s, version %s: loaded%s in %.0f ms", served->name,
+           served->version, served->model ? " and warmed up" : "", (double)served->load_ns / 1e6);
+  log_ports(log, "input", served->interface.inputs);
+  log_ports(log, "output", served->interface.outputs);
+}
 
-  const kiln_backend *backend = kiln_config_next_backend(config, &(size_t){0});
-  if (!file) KILN_TRY(kiln_layout_file(config, folder, &file, &backend));
-  const char *path = kiln_arena_printf(arena, "%s/%s", folder, file);
+static kiln_status *read_model(kiln_config *config, const char *folder, const char *file,
+                               kiln_served *served, kiln_verdict *verdict) {
+  const char *path = kiln_arena_printf(config->arena, "%s/%s", folder, file);
   /* Triton keeps a model with external data in a folder that has the file's name. */
-  const char *nested = kiln_arena_printf(arena, "%s/model.onnx", path);
+  const char *nested = kiln_arena_printf(config->arena, "%s/model.onnx", path);
   if (kiln_file_kind_of(nested)) path = nested;
-  KILN_TRY(kiln_model_load(engine->context, path, &config->options, &out->model));
-  kiln_arena_defer(arena, release_model, out->model);
+  kiln_status *status = kiln_model_load(config->context, path, &config->options, &served->model);
+  if (status) return kiln_backend_explain(status, file, verdict);
+  kiln_arena_defer(config->arena, release_model, served->model);
+  return NULL;
+}
 
-  KILN_TRY(kiln_interface_build(config, kiln_model_signature(out->model, 0), &out->interface));
-  KILN_TRY(kiln_labels_load(config, &out->interface));
-  out->report = kiln_config_report(config, backend, file, &out->interface);
+static kiln_status *load_model(kiln_config *config, const kiln_version_folder *folder,
+                               kiln_served *served, kiln_verdict *verdict) {
+  const char *file = folder->file;
+  if (!file) KILN_TRY(kiln_layout_file(config, folder->path, &file));
+  KILN_TRY(read_model(config, folder->path, file, served, verdict));
+  const kiln_signature *signature;
+  KILN_TRY(kiln_sequence_signature(config, kiln_model_signature(served->model, 0), &signature));
+  KILN_TRY(kiln_interface_build(config, signature, &served->interface));
+  KILN_TRY(kiln_labels_load(config, &served->interface));
+  served->report = kiln_config_report(config, file, &served->interface);
+
+  const bool has_sequences =
+      config->written->scheduler_case == KILN__MODEL_CONFIG__SCHEDULER_SEQUENCE_BATCHING;
+  kiln_interface whole = served->interface;
+  if (has_sequences) KILN_TRY(kiln_sequence_whole_interface(config, served, &whole));
   uint64_t run_ns;
-  KILN_TRY(kiln_warm_up(config, out->model, &out->interface, &run_ns));
-  out->engine = engine;
-  out->statistics = kiln_statistics_create(arena);
-  KILN_TRY(kiln_scheduler_create(config, engine, out, run_ns, &out->scheduler));
-  out->scheduler = kiln_scheduler_add_cache(config, engine, out->scheduler);
+  KILN_TRY(kiln_warm_up(config, served->model, &whole, &run_ns));
+  if (has_sequences) return kiln_sequence_scheduler_create(config, served->engine, served, run_ns);
+  return kiln_scheduler_create(config, served->engine, served, run_ns, &served->scheduler);
+}
 
-  kiln_log(config->log, KILN_LOG_INFO, "Model %s, version %s: loaded and warmed up in %.0f ms",
-           out->name, out->version, (double)(kiln_now_ns() - start_ns) / 1e6);
-  log_ports(config->log, "input", out->interface.inputs);
-  log_ports(config->log, "output", out->interface.outputs);
+static kiln_status *load_ensemble(const kiln_config *config, kiln_repository *repository,
+                                  kiln_served *served) {
+  KILN_TRY(kiln_ensemble_load(config, repository, served));
+  served->report = kiln_config_report(config, "", &served->interface);
+  return kiln_labels_load(config, &served->interface);
+}
+
+kiln_status *kiln_served_load(kiln_config *config, kiln_engine *engine, kiln_repository *repository,
+                              const kiln_version_folder *folder, kiln_served *out,
+                              kiln_verdict *verdict) {
+  const uint64_t start_ns = kiln_now_ns();
+  *out = (kiln_served){config->name, folder->number,
+                       kiln_arena_printf(config->arena, "%" PRId64, folder->number),
+                       .engine = engine, .statistics = kiln_statistics_create(config->arena)};
+  KILN_TRY(kiln_config_ensemble(config->written) ? load_ensemble(config, repository, out)
+                                                 : load_model(config, folder, out, verdict));
+  out->scheduler = kiln_scheduler_add_cache(config, engine, out->scheduler);
+  out->load_ns = kiln_now_ns() - start_ns;
   return NULL;
 }

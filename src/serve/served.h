@@ -4,6 +4,7 @@
 #define KILN_SERVE_SERVED_H
 
 #include "serve/interface.h"
+#include "serve/layout.h"
 #include "serve/scheduler.h"
 
 typedef struct kiln_served {
@@ -17,11 +18,18 @@ typedef struct kiln_served {
   kiln_engine *engine;
   kiln_statistics *statistics;
   kiln_scheduler *scheduler;
+  uint64_t load_ns;
 } kiln_served;
 
-/* Loads the model in `folder`, whose file is looked for if `file` is NULL, and logs what it
- * serves. Needs a guard on the config's arena. */
-kiln_status *kiln_served_load(const kiln_config *config, kiln_engine *engine, int64_t number,
-                              const char *folder, const char *file, kiln_served *out);
+struct kiln_repository;
+
+/* Loads and warms up a version. `repository` holds an ensemble's steps. After a failure, `*verdict`
+ * is set if a plugin would run the model. Needs a guard on the config's arena. */
+kiln_status *kiln_served_load(kiln_config *config, kiln_engine *engine,
+                              struct kiln_repository *repository, const kiln_version_folder *folder,
+                              kiln_served *out, kiln_verdict *verdict);
+
+/* Logs that it is now served, with its tensors. */
+void kiln_served_announce(const kiln_served *served, const kiln_log_sink *log);
 
 #endif

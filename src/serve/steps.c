@@ -24,6 +24,8 @@ kiln_status *kiln_steps_load(kiln_repository *r, kiln_entry *entry, const kiln_c
   const Kiln__Ensemble *ensemble = kiln_config_ensemble(config->written);
   if (ensemble && r->depth == DEEPEST_ENSEMBLE)
     return kiln_invalid("ensembles are nested more than %d deep", DEEPEST_ENSEMBLE);
+  /* The steps' folders may be new. */
+  if (ensemble && entry->insist && r->ready) kiln_status_free(kiln_roots_scan(r));
   r->depth++;
   for (size_t i = 0; i < step_count(ensemble); i++) {
     kiln_entry *model = model_of(r, ensemble, i);
