@@ -124,7 +124,8 @@ const kiln_command kiln_command_check = {
     .summary = "Say which models of a repository will run, and how to mend the rest",
     .usage = "DIR",
     .description =
-        "Loads and warms up each model of a Triton repository as 'kiln serve' would, one at a time, "
+        "Loads and warms up each model of a Triton repository as 'kiln serve' would, one at a "
+        "time, "
         "with no port open. Each gets a verdict: it runs, has an error, needs a plugin, or is "
         "unsupported. Errors give the file, the line and the corrected text. Exits with 0 only if "
         "every model runs.",

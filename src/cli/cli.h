@@ -61,8 +61,8 @@ typedef struct kiln_command {
   kiln_status *(*run)(kiln_invocation *invocation);
 } kiln_command;
 
-extern const kiln_command kiln_command_bench, kiln_command_explain, kiln_command_info,
-    kiln_command_run, kiln_command_serve, kiln_command_tritonserver;
+extern const kiln_command kiln_command_bench, kiln_command_check, kiln_command_explain,
+    kiln_command_info, kiln_command_run, kiln_command_serve, kiln_command_tritonserver;
 
 /* The options that every command takes. Their offsets are into kiln_invocation. */
 extern const kiln_option kiln_common_options[];

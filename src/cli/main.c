@@ -9,8 +9,13 @@
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2 };
 
 static const kiln_command *const commands[] = {
-    &kiln_command_serve,   &kiln_command_run,  &kiln_command_bench,
-    &kiln_command_explain, &kiln_command_info, NULL,
+    &kiln_command_serve,
+    &kiln_command_run,
+    &kiln_command_bench,
+    &kiln_command_explain,
+    &kiln_command_info,
+    &kiln_command_check,
+    NULL,
 };
 
 static void write_to_stderr(void *user, kiln_log_level level, const char *line) {

@@ -148,7 +148,8 @@ static kiln_status *read_enum(const parser *p, const kiln_proto_field *field, in
   for (unsigned i = 0; i < names->n_values; i++) {
     const char *name = names->values[i].name, *last_word = strrchr(name, '_');
     list = kiln_arena_printf(p->token.arena, "%s%s %s", list, i ? "," : "", name);
-    if (!strcasecmp(p->token.text, name) || (last_word && !strcasecmp(p->token.text, last_word + 1)))
+    if (!strcasecmp(p->token.text, name) ||
+        (last_word && !strcasecmp(p->token.text, last_word + 1)))
       advice = instead(p, name);
   }
   return expected_with(p, list, advice);
@@ -194,7 +195,7 @@ static kiln_status *read_list(parser *p, ProtobufCMessage *message, const kiln_p
   while (!at_symbol(p, ']')) {
     KILN_TRY(read_value(p, message, field));
     KILN_TRY(kiln_proto_scan(&p->token));
-    if (!at_symbol(p, ',') && !at_symbol(p, ']')) 
+    if (!at_symbol(p, ',') && !at_symbol(p, ']'))
       return expected_with(p, "',' or ']'",
                            p->token.kind == KILN_PROTO_WORD && isdigit((uint8_t)*p->token.text)
                                ? correction(p, 0, ", ")

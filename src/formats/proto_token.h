@@ -18,7 +18,7 @@ typedef struct kiln_proto_scanner {
   int line;
   /* The current token. */
   kiln_proto_token_kind kind;
-  char *text; /* terminated, in the arena */
+  char *text;        /* terminated, in the arena */
   const char *start; /* in the source */
   int token_line;
 } kiln_proto_scanner;

@@ -147,8 +147,9 @@ static kiln_status *out_of_service(const kiln_entry *entry, int64_t number) {
                        "Request for unknown model: '%s' version %" PRId64
                        " is not found; the highest is %s",
                        entry->name, number, newest->served.version);
-  return kiln_errorf(KILN_NOT_FOUND, "Request for unknown model: '%s' %s", entry->name,
-                     listing->count ? "has no available versions" : "is not found; it is not loaded");
+  return kiln_errorf(
+      KILN_NOT_FOUND, "Request for unknown model: '%s' %s", entry->name,
+      listing->count ? "has no available versions" : "is not found; it is not loaded");
 }
 
 static kiln_status *find(void *argument) {
@@ -202,9 +203,9 @@ kiln_status *kiln_repository_list(kiln_repository *r, kiln_arena *arena, const c
 static void add_row(query *q, int64_t number, const char *state, const char *reason,
                     kiln_verdict verdict) {
   kiln_index_row *rows = q->answer;
-  const kiln_index_row row = {
-      q->name, number < 0 ? "" : kiln_arena_printf(q->arena, "%" PRId64, number), state,
-      kiln_arena_printf(q->arena, "%s", reason), verdict};
+  const kiln_index_row row = {q->name,
+                              number < 0 ? "" : kiln_arena_printf(q->arena, "%" PRId64, number),
+                              state, kiln_arena_printf(q->arena, "%s", reason), verdict};
   KILN_APPEND(q->arena, rows, q->count, row);
   q->answer = rows;
 }

@@ -46,7 +46,7 @@ typedef struct kiln_entry {
   kiln_upload *upload;
   uint64_t seen, settled; /* in poll mode, its folder's stamp at the last look and the last load */
   uint64_t reported;      /* the hash of the config whose warnings were logged */
-  uint64_t published; /* and of the one whose version policy is shown */
+  uint64_t published;     /* and of the one whose version policy is shown */
   uint64_t generation;    /* counts the changes to what it serves */
   uint64_t step_generations; /* their sum, when it was last refreshed */
   uint64_t round;            /* in which it was last refreshed */

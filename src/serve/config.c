@@ -100,10 +100,10 @@ static kiln_status *parse_json(kiln_config *config) {
 
 kiln_status *kiln_config_parse(kiln_config *config, bool warn) {
   if (!config->origin) config->source = (kiln_string){"", 0};
-  KILN_TRY_IN(config->is_json ? parse_json(config)
-                              : kiln_proto_text_parse(config->arena, config->source,
-                                                      &kiln__model_config__descriptor,
-                                                      &config->text),
+  KILN_TRY_IN(config->is_json
+                  ? parse_json(config)
+                  : kiln_proto_text_parse(config->arena, config->source,
+                                          &kiln__model_config__descriptor, &config->text),
               "%s", config->origin);
   config->written = config->text.message;
   return kiln_settings_apply(config, warn ? config->log : NULL);

@@ -20,7 +20,7 @@ static Kiln__Reshape *config_reshape(kiln_arena *arena, const kiln_port *port, b
 #define DESCRIBE(message, arena, port, batched)                                        \
   do {                                                                                 \
     (message)->name = (char *)(port)->name;                                            \
-    (message)->data_type = kiln_datatype_in_config((port)->type);              \
+    (message)->data_type = kiln_datatype_in_config((port)->type);                      \
     (message)->dims = config_dims(arena, &(port)->shape, batched, &(message)->n_dims); \
     (message)->reshape = config_reshape(arena, port, batched);                         \
   } while (0)
@@ -64,8 +64,8 @@ static void complete_batching(kiln_arena *arena, Kiln__ModelConfig *report) {
 /* A copy, or the default if `written` is NULL or chooses nothing. */
 static Kiln__VersionPolicy *copy_policy(kiln_arena *arena, const Kiln__VersionPolicy *written) {
   Kiln__VersionPolicy *policy = kiln_proto_new(arena, &kiln__version_policy__descriptor);
-  policy->choice_case = written && written->choice_case ? written->choice_case
-                                                        : KILN__VERSION_POLICY__CHOICE_LATEST;
+  policy->choice_case =
+      written && written->choice_case ? written->choice_case : KILN__VERSION_POLICY__CHOICE_LATEST;
   if (policy->choice_case == KILN__VERSION_POLICY__CHOICE_ALL) {
     policy->all = kiln_proto_new(arena, &kiln__version_policy__all__descriptor);
   } else if (written && written->choice_case == KILN__VERSION_POLICY__CHOICE_SPECIFIC) {

@@ -39,18 +39,6 @@ static const char *inner_name(const kiln_port *port) {
   return port->tensor ? port->tensor->name : port->name;
 }
 
-/* Turns a shape that fits `from` into the one of `to` that has the same free sizes. */
-static void reshape(kiln_tensor *tensor, const kiln_pattern *from, const kiln_pattern *to) {
-  kiln_pattern result = *to;
-  for (int i = 0, source = 0; i < to->rank; i++) {
-    if (to->dims[i] >= 0) continue;
-    while (from->dims[source] >= 0) source++;
-    result.dims[i] = tensor->shape[source++];
-  }
-  tensor->rank = result.rank;
-  memcpy(tensor->shape, result.dims, sizeof result.dims);
-}
-
 static kiln_status *check_batch(const kiln_inference *inference, const char *name, int64_t size) {
   const kiln_served *served = inference->served;
   const kiln_interface *interface = &served->interface;
@@ -96,7 +84,7 @@ kiln_status *kiln_inference_add_input(kiln_inference *inference, const char *nam
   tensor->type = type;
   tensor->rank = rank;
   memcpy(tensor->shape, shape, (size_t)rank * sizeof *shape);
-  if (port->reshape && !own_shape) reshape(tensor, &port->shape, &port->inner);
+  if (port->reshape && !own_shape) kiln_pattern_reshape(tensor, &port->shape, &port->inner);
   inference->own_shapes |= own_shape;
   return NULL;
 }
@@ -189,7 +177,7 @@ static kiln_status *present(kiln_inference *inference, kiln_wanted wanted, kiln_
       return kiln_errorf(KILN_INTERNAL, "the model gave shape %s, but its config reshapes %s",
                          kiln_dims_label(result->shape, result->rank).text,
                          kiln_pattern_label(&port->inner).text);
-    reshape(result, &port->inner, &port->shape);
+    kiln_pattern_reshape(result, &port->inner, &port->shape);
   }
   if (!wanted.class_count) return NULL;
   return kiln_classify(inference->arena, port, inference->served->interface.batched,

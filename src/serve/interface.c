@@ -227,8 +227,7 @@ static kiln_status *add_block(const side *s, const block *b, bool batched, kiln_
   if (b->data_type && b->data_type != kiln_datatype_in_config(declared.tensor->type))
     return kiln_config_error(
         s->config, b->message, "%s '%s' is %s here, but %s in the model; write: %s", s->word,
-        b->name,
-        written_type ? written_type->name : "of an unknown type",
+        b->name, written_type ? written_type->name : "of an unknown type",
         kiln_type_name(declared.tensor->type), corrected_block(s, &declared, batched));
   kiln_port *port = &ports->items[ports->count++];
   *port = completed(s, declared, batched);
@@ -272,8 +271,8 @@ kiln_status *kiln_interface_build(const kiln_config *config, const kiln_signatur
                                   kiln_interface *out) {
   const side inputs = side_of(config, signature, true), outputs = side_of(config, signature, false);
   out->batch_limit = config->written->max_batch_size;
-  out->batched = out->batch_limit || (may_add_batching(config) && looks_batched(&inputs) &&
-                                      looks_batched(&outputs));
+  out->batched = out->batch_limit ||
+                 (may_add_batching(config) && looks_batched(&inputs) && looks_batched(&outputs));
   if (out->batched && !out->batch_limit &&
       (config->completion.like_triton || config->completion.has_batch_size))
     out->batch_limit = kiln_default_batch_size(config);

@@ -38,7 +38,7 @@ typedef struct kiln_ports {
 
 typedef struct kiln_interface {
   kiln_ports inputs, outputs;
-  bool batched;        /* every tensor starts with a batch dimension */
+  bool batched; /* every tensor starts with a batch dimension */
   /* 0 for none. Auto-complete may report a max_batch_size that it does not hold requests to. */
   int64_t batch_limit;
 } kiln_interface;
@@ -59,6 +59,8 @@ kiln_label kiln_ports_label(kiln_ports ports);
 
 /* Whether the two can describe the same shape. */
 bool kiln_pattern_admits(const kiln_pattern *pattern, const int64_t *dims, int rank);
+/* Turns a shape that fits `from` into the one of `to` that has the same free sizes. */
+void kiln_pattern_reshape(kiln_tensor *tensor, const kiln_pattern *from, const kiln_pattern *to);
 /* Such as "[-1,3]". */
 kiln_label kiln_pattern_label(const kiln_pattern *pattern);
 

@@ -5,7 +5,8 @@
 #include "serve/interface.h"
 
 kiln_port kiln_port_of(const kiln_tensor_info *tensor) {
-  kiln_port port = {tensor->name, tensor->type, tensor, {tensor->rank}, .optional = tensor->optional};
+  kiln_port port = {
+      tensor->name, tensor->type, tensor, {tensor->rank}, .optional = tensor->optional};
   memcpy(port.shape.dims, tensor->shape, sizeof tensor->shape);
   port.inner = port.shape;
   return port;
@@ -34,6 +35,17 @@ bool kiln_pattern_admits(const kiln_pattern *pattern, const int64_t *dims, int r
   for (int i = 0; i < rank; i++)
     if (pattern->dims[i] >= 0 && dims[i] >= 0 && pattern->dims[i] != dims[i]) return false;
   return true;
+}
+
+void kiln_pattern_reshape(kiln_tensor *tensor, const kiln_pattern *from, const kiln_pattern *to) {
+  kiln_pattern result = *to;
+  for (int i = 0, source = 0; i < to->rank; i++) {
+    if (to->dims[i] >= 0) continue;
+    while (from->dims[source] >= 0) source++;
+    result.dims[i] = tensor->shape[source++];
+  }
+  tensor->rank = result.rank;
+  memcpy(tensor->shape, result.dims, sizeof result.dims);
 }
 
 kiln_label kiln_pattern_label(const kiln_pattern *pattern) {

@@ -147,9 +147,9 @@ static kiln_status *check_complete(const kiln_config *config) {
                        "there is no config.pbtxt, and auto-complete is disabled; 'kiln info "
                        "MODEL' prints one");
   if (*written->backend || *written->platform) return NULL;
-  return kiln_config_error(config, NULL, "auto-complete is disabled; add: %s",
-                           kiln_config_ensemble(written) ? "platform: \"ensemble\""
-                                                         : "backend: \"onnxruntime\"");
+  return kiln_config_error(
+      config, NULL, "auto-complete is disabled; add: %s",
+      kiln_config_ensemble(written) ? "platform: \"ensemble\"" : "backend: \"onnxruntime\"");
 }
 
 kiln_status *kiln_settings_apply(kiln_config *config, const kiln_log_sink *warnings) {

@@ -49,8 +49,9 @@ static kiln_status *fill_item(const kiln_config *config, const sample_input *giv
     return NULL;
   }
   if (!given->source_case)
-    return kiln_invalid("it has no data; write: zero_data: true, random_data: true or "
-                        "input_data_file: \"NAME\"");
+    return kiln_invalid(
+        "it has no data; write: zero_data: true, random_data: true or "
+        "input_data_file: \"NAME\"");
   if (item->type != KILN_STRING) memset(item->data, 0, item->bytes);
   for (size_t i = 0; item->type == KILN_STRING && i < item->bytes / sizeof(kiln_string); i++)
     ((kiln_string *)item->data)[i].size = 0;
@@ -98,8 +99,9 @@ kiln_status *kiln_warm_up_sample(const kiln_config *config, const kiln_interface
                                entry->key, kiln_ports_label(interface->inputs).text);
     const sample_input none = KILN__WARMUP__SAMPLE__INIT;
     kiln_tensor tensor;
-    kiln_status *status = make_tensor(config, port, interface->batched && !port->unbatched ? rows : 0,
-                                      entry->value ? entry->value : &none, &tensor);
+    kiln_status *status =
+        make_tensor(config, port, interface->batched && !port->unbatched ? rows : 0,
+                    entry->value ? entry->value : &none, &tensor);
     if (status)
       return kiln_config_locate(config, entry,
                                 kiln_status_wrap(status, "model_warmup input '%s'", entry->key));
