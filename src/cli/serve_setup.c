@@ -235,7 +235,8 @@ static kiln_status *set_up_repository(kiln_serving *s) {
       .mode = (kiln_control_mode)mode,
       .poll_ns = (uint64_t)(flags->poll_secs * 1e9),
       .startup_models = flags->startup_models.items,
-      .startup_model_count = flags->startup_models.count};
+      .startup_model_count = flags->startup_models.count,
+      .config_name = flags->config_name};
   KILN_TRY(read_backend_config(s, &options.completion));
   KILN_TRY(read_cache_config(s, &cache_bytes));
 

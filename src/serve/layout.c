@@ -134,7 +134,7 @@ static kiln_status *no_model_file(const kiln_config *config, const char *folder,
                                "; rename '%s', or write in config.pbtxt: "
                                "default_model_filename: \"%s\"",
                                *file, *file);
-  else if (folder == config->folder)
+  else if (!strcmp(folder, config->folder))
     advice = " and no version folder; for a folder of models, use --model-repository";
   return kiln_errorf(KILN_NOT_FOUND, "'%s' holds no %s%s", folder, wanted, advice);
 }

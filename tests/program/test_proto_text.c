@@ -61,7 +61,18 @@ static void reads_every_spelling_and_its_own_print(void **state) {
 static void names_the_line_the_field_and_the_cause(void **state) {
   (void)state;
   static const char *const faults[][2] = {
-      {"input {\r\n dim: 1 }", "line 2, field input: unknown field 'dim'; the fields here are al"},
+      {"input {\r\n dim: 1 }", "line 2, field input: unknown field 'dim'; write: dims: 1 }"},
+      {"input { size: 1 }", "unknown field 'size'; the fields here are allow_ragged_batch, "},
+      {"\n  max_batchsize: 8 # eight\r\n", "; write: max_batch_size: 8 # eight"},
+      {"input { data_type: \"fp32\" }", "; write: input { data_type: TYPE_FP32 }"},
+      {"input { data_type: INT8 }", "; write: input { data_type: TYPE_INT8 }"},
+      {"input { optional: TRUE }", "; write: input { optional: true }"},
+      {"input { dims: ['3'] }", "; write: input { dims: [3] }"},
+      {"input { dims: [1 2] }", "; write: input { dims: [1 , 2] }"},
+      {"input { name: in-1}", "; write: input { name: \"in-1\"}"},
+      {"name: \xE2\x80\x9Cm\xE2\x80\x9D", "; write: name: \"m\""},
+      {"max_batch_size=8", "; write: max_batch_size:8"},
+      {"max_batch_size 8", "; write: max_batch_size : 8"},
       {"\ninput { dims: [1 2] }", "line 2, field input.dims: expected ',' or ']', but found '2'"},
       {"input { dims: [${N}] }", "field input.dims: the placeholder ${N} was never filled in"},
       {"name: \"a_${x}\"", "field name: the placeholder ${x}"},

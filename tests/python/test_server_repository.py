@@ -29,10 +29,12 @@ input { name: "b" dims: [2] }\r
 output: [ { name: "d" }, ]\r
 """
 IGNORED = """dynamic_batching { max_queue_delay_microseconds: 100 }
-instance_group [ { count: 2 kind: KIND_CPU } ]
+instance_group [ { count: 2 kind: KIND_GPU gpus: 0 } ]
 parameters: [ { key: "NUM_STREAMS" value: { string_value: "2" } },
+              { key: "enable_mem_arena" value: { string_value: "0" } },
               { key: "kiln.precision" value: { string_value: "f32" } } ]
 input { name: "x" allow_ragged_batch: 1 }
+optimization { priority: PRIORITY_MAX graph { level: 1 } }
 """
 
 # For each name: the model, its config, and what the error must say.
@@ -52,8 +54,10 @@ BROKEN = {
     "renamed": (FIXED, 'name: "other"', "folder is 'renamed'"),
     "placeholder": (FIXED, "\nmax_batch_size: ${size}", "line 2, field max_batch_size: the place"),
     "typo": (FIXED, "max_batchsize: 1", "line 1: unknown field 'max_batchsize'"),
-    "sequence": (FIXED, "sequence_batching { }", "'sequence_batching' is not supported"),
-    "ensemble": (FIXED, 'platform: "ensemble" ensemble_scheduling { }', "'ensemble_scheduling' is"),
+    "ragged": (FIXED, "batch_input { }", "'batch_input' is not supported"),
+    "no_steps": (FIXED, 'platform: "ensemble"', "an ensemble needs steps"),
+    "backend": (FIXED, 'backend: "onnx"', 'write: backend: "onnxruntime"'),
+    "instances": (FIXED, "instance_group { count: -1 }", "write: count: 1"),
     "python": (FIXED, 'backend: "python"', '"python" models are not supported'),
     "precision": (FIXED, 'parameters { key: "kiln.precision" value { string_value: "f9" } }', "f9"),
     "parameter": (FIXED, 'parameters { key: "kiln.treads" }', "'kiln.treads' is not supported"),
@@ -223,10 +227,11 @@ def test_config_spellings(server):
 def test_each_setting_without_effect_is_reported_once(server):
     reports = re.findall(r"model 'ignored': config.pbtxt: line (\d): \w+ '(.*)' has no", server.log)
     assert sorted(reports) == [
-        ("1", "dynamic_batching"),
-        ("2", "instance_group"),
-        ("3", "NUM_STREAMS"),
-        ("5", "allow_ragged_batch"),
+        ("2", "KIND_GPU"),
+        ("2", "gpus"),
+        ("4", "enable_mem_arena"),
+        ("6", "allow_ragged_batch"),
+        ("7", "graph"),
     ]
     config = server.client.get_model_config("ignored")
     assert config["dynamic_batching"]["max_queue_delay_microseconds"] == 100
