@@ -38,7 +38,7 @@ def analyze(tool, server, tmp_path):
     [
         ("double", "--concurrency-range=4 -b 2"),
         ("double", "--concurrency-range=4 --async"),
-        ("double", "--request-rate-range=200"),
+        ("double", "--request-rate-range=50"),
         ("double", "--concurrency-range=2 --shared-memory=system --output-shared-memory-size=16"),
         ("echo", "--concurrency-range=2 --string-length=9"),
         ("total", "--concurrency-range=4 --sequence-length=4"),

@@ -1,7 +1,6 @@
 """Prometheus's own checker."""
 
 import re
-import urllib.request
 
 import numpy as np
 
@@ -16,8 +15,7 @@ TRITONS_NAMING = re.compile(r"nv_\w+ .*(suffix|abbreviated units)")
 def test_promtool_accepts_the_metrics(tool, server):
     server.post("double", json_request(x=np.ones((1, 4), np.float32))).outputs()
     server.post("double", json_request(x=np.ones((1, 3), np.float32))).error(400)
-    with urllib.request.urlopen(f"http://{server.host}:{server.metrics_port}/metrics") as reply:
-        metrics = reply.read().decode()
+    metrics = server.scrape()
     assert 'nv_inference_request_success{model="double",version="1"}' in metrics
     remarks = tool("promtool", "check", "metrics", input=metrics, status=STYLE_REMARKS).stderr
     assert [line for line in remarks.splitlines() if not TRITONS_NAMING.fullmatch(line)] == []
