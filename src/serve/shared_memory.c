@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/thread.h"
+#include "formats/json.h"
 #include "serve/mapping.h"
 
 enum { LONGEST_NAME = 255 };
@@ -98,12 +99,17 @@ static kiln_status *insert(kiln_shared_memory *memory, region *r) {
   return NULL;
 }
 
+/* One name that is not UTF-8 would keep gRPC clients from reading the list. */
+static bool is_name(const char *text, size_t size) {
+  return size && size <= LONGEST_NAME && kiln_is_utf8(text, size);
+}
+
 kiln_status *kiln_shared_memory_register(kiln_shared_memory *memory, const kiln_region_info *info) {
   const size_t name_size = strlen(info->name), key_size = strlen(info->key);
-  if (!name_size || name_size > LONGEST_NAME || !key_size || key_size > LONGEST_NAME ||
-      !info->bytes)
+  if (!is_name(info->name, name_size) || !is_name(info->key, key_size) || !info->bytes)
     return kiln_invalid(
-        "a shared memory region needs a name and a key of 1 to %d bytes, and a byte_size above 0",
+        "a shared memory region needs a name and a key of 1 to %d bytes of UTF-8, and a "
+        "byte_size above 0",
         LONGEST_NAME);
   region *r = calloc(1, sizeof *r);
   if (!r) return kiln_out_of_memory();

@@ -23,6 +23,6 @@ void kiln_prometheus_handle(void *metrics, kiln_exchange *exchange) {
     exchange->allow = "GET";
     kiln_http_fail(exchange, HTTP_METHOD_NOT_ALLOWED, kiln_invalid("/metrics takes GET"));
   } else { /* off the loop, since the text grows with the number of models */
-    kiln_http_continue(exchange, SIZE_MAX, scrape, metrics);
+    kiln_http_continue(exchange, KILN_LOOP_SMALL_BYTES + 1, scrape, metrics);
   }
 }
