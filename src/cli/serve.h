@@ -43,8 +43,7 @@ typedef struct kiln_serve_flags {
   bool allow_client_shm, allow_client_settings;
 
   bool log_info, log_warning, log_error, allow_cpu_metrics;
-  int log_verbose;
-  const char *log_format, *log_file;
+  const char *log_verbose, *log_format, *log_file;
   kiln_arguments metrics_config, trace_config, trace_levels;
   const char *trace_file, *trace_rate, *trace_count, *trace_frequency;
 

@@ -84,8 +84,8 @@ static const kiln_option options[] = {
      KILN_OPTION_TEXT, FIELD(id)},
 
     /* Monitoring */
-    {"log-verbose", "N", "Above 0, log each call. Default: 0.", KILN_OPTION_INT, FIELD(log_verbose),
-     0, INT32_MAX},
+    {"log-verbose", "N", "Above 0, log each call. Default: 0.", KILN_OPTION_TEXT,
+     FIELD(log_verbose)},
     {"log-info", "BOOL", "Default: true; likewise --log-warning and --log-error.", KILN_OPTION_BOOL,
      FIELD(log_info)},
     {"log-warning", "BOOL", NULL, KILN_OPTION_BOOL, FIELD(log_warning)},
@@ -173,7 +173,7 @@ static const kiln_option options[] = {
   .exit_timeout_secs = 30, .control_mode = "none", .poll_secs = 15,                     \
   .services = {{true, -1}, {true, -1}, {true, -1}}, .max_input_bytes = 64 << 20,        \
   .grpc_compression = "none", .log_info = true, .log_warning = true, .log_error = true, \
-  .allow_cpu_metrics = true, .log_file = "", .trace_file = ""
+  .allow_cpu_metrics = true, .log_verbose = "0", .log_file = "", .trace_file = ""
 
 const kiln_command kiln_command_serve = {
     .name = "serve",

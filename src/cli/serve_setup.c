@@ -86,13 +86,18 @@ static kiln_status *set_up_log(kiln_serving *s) {
   const kiln_serve_flags *flags = s->flags;
   kiln_log_format format;
   KILN_TRY_IN(kiln_log_format_parse(flags->log_format, &format), "--log-format");
+  bool verbose = false;
+  int64_t level = 0;
+  if (!kiln_cli_parse_bool(flags->log_verbose, &verbose))
+    KILN_TRY(
+        whole_number(&(setting){"--log-verbose", "", "it", flags->log_verbose}, INT32_MAX, &level));
   KILN_TRY(kiln_server_log_create(s->invocation->arena, flags->log_file, &s->server.log));
   kiln_server_log *log = s->server.log;
   log->format = format;
   log->info = flags->log_info;
   log->warning = flags->log_warning;
   log->error = flags->log_error;
-  log->verbose_level = (unsigned)flags->log_verbose;
+  log->verbose_level = verbose ? 1 : (unsigned)level;
   return NULL;
 }
 

@@ -55,7 +55,7 @@ static void faults_are_named(void **state) {
   (void)state;
   static const char *const cases[][2] = {
       {"[]", "expected an object, not an array"},
-      {"{'input': [{'dim': [1]}]}", "input: ModelInput has no field 'dim'"},
+      {"{'input': [{'dim': [1]}]}", "input: Input has no field 'dim'"},
       {"{'max_batch_size': 4294967296}", "int32 cannot hold"},
       {"{'max_batch_size': '1,2'}", "expected a number, not a string"},
       {"{'max_batch_size': [1, 2]}", "expected a number, not an array"},

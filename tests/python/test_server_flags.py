@@ -36,7 +36,8 @@ def failure(program, *arguments, status=1):
 def test_a_triton_deployments_command_line(triton, tmp_path):
     flags = f"""--model-repo {write_files(tmp_path, GOOD)} --allow-gpu-metrics false --log-info ON
         --strict-model-config=False --backend-directory=/opt/tritonserver/backends --grpc-use-ssl 0
-        --cuda-memory-pool-byte-size=0:1024 --http-thread-count 16 --log-verbose=1 --log-verbose=0
+        --cuda-memory-pool-byte-size=0:1024 --http-thread-count 16 --log-verbose=2
+        --log-verbose=true
         --backend-config=onnxruntime,enable-global-threadpool=1 --http-max-input-size=8589934592
         --backend-config default-max-batch-size=7 --cache-config=redis,password=hunter2
         --trace-config mode=opentelemetry --metrics-interval-ms=0.5"""
@@ -44,7 +45,7 @@ def test_a_triton_deployments_command_line(triton, tmp_path):
         client = Client(server, "grpc")
         assert client.get_server_metadata()["name"] == "triton"
         assert client.get_model_config("m")["config"]["max_batch_size"] == 7
-        assert client.logging(log_error=False)["log_verbose_level"] == 0
+        assert client.logging(log_error=False)["log_verbose_level"] == 1
         assert "--allow-client-shm" in client.refusal(
             "UNIMPLEMENTED", "unregister_system_shared_memory"
         )
@@ -90,6 +91,7 @@ def test_a_security_flag_stops_the_server(kiln_program, triton, models, flag):
         ("--grpc-port=65536", 2, "from 0 to 65535"),
         ("--model-control-mode=manual", 1, "takes none, poll or explicit"),
         ("--log-format=json", 1, "--log-format: the log formats are"),
+        ("--log-verbose=loud", 1, "takes a whole number, not 'loud'"),
         ("--log-file=/", 1, "cannot write the log to '/'"),
         ("--trace-config=rate", 1, "--trace-config takes [GROUP,]KEY=VALUE"),
         ("--trace-config=rate=often", 1, "not 'often'"),
