@@ -74,7 +74,9 @@ class Client:
     def regions(self, name=""):
         status = self.get_system_shared_memory_status(name)
         rows = status["regions"].values() if self.grpc else status
-        return {row["name"]: (row["key"], int(row["offset"]), int(row["byte_size"])) for row in rows}
+        return {
+            row["name"]: (row["key"], int(row["offset"]), int(row["byte_size"])) for row in rows
+        }
 
     def index(self):
         result = self.get_model_repository_index()

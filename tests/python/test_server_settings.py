@@ -158,7 +158,9 @@ def test_a_bad_setting_is_named_and_changes_nothing(server, protocol):
 
 
 def test_json_values_of_settings(server):
-    assert server.request("POST", "/v2/trace/setting", '{"trace_rate": 7}').json()["trace_rate"] == "7"
+    assert (
+        server.request("POST", "/v2/trace/setting", '{"trace_rate": 7}').json()["trace_rate"] == "7"
+    )
     for body, message in [
         ('{"log_info": "no"}', "log_info takes true or false"),
         ('{"log_verbose_level": -1}', "cannot hold"),
