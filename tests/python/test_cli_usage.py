@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-COMMANDS = ["serve", "run", "bench", "explain", "info"]
+COMMANDS = ["serve", "run", "bench", "explain", "info", "check"]
 
 
 def test_the_overview_lists_every_command(cli):
