@@ -15,8 +15,12 @@
 
 enum { TICKETS = 26 };
 
-static const kiln_tensor_info inputs[] = {{"x", KILN_FLOAT32, 2, {-1, -1}}};
-static const kiln_signature signature = {"", inputs, 1};
+static const kiln_tensor_info inputs[] = {
+    {"x", KILN_FLOAT32, 2, {-1, -1}},
+    {"mask", KILN_FLOAT32, 1, {-1}, .optional = true},
+    {"bias", KILN_FLOAT32, 1, {-1}, .optional = true},
+};
+static const kiln_signature signature = {"", inputs, KILN_COUNT(inputs)};
 
 static struct {
   kiln_waiting waiting;
@@ -138,6 +142,20 @@ static void only_equal_shapes_share_a_batch(void **state) {
   expect_batches("acf be d"); /* with others behind it, a batch does not wait */
   room.now_us = 500;
   expect_batches("g");
+}
+
+static void only_equal_sets_of_optional_inputs_share_a_batch(void **state) {
+  (void)state;
+  open_room(SETTINGS(), 8);
+  add_widths("111111");
+  kiln_tensor given[6][2];
+  for (size_t i = 0; i < 6; i++) {
+    given[i][0] = room.tensors[i];
+    given[i][1] = (kiln_tensor){inputs[i % 3].name, KILN_FLOAT32, 1, {1}};
+    room.tickets[i].inputs = given[i];
+    room.tickets[i].input_count = i % 3 ? 2 : 1;
+  }
+  expect_batches("ad be cf");
 }
 
 static void levels_go_in_order_and_each_is_first_come_first_served(void **state) {
@@ -295,6 +313,7 @@ int main(void) {
       cmocka_unit_test(a_short_batch_waits_out_its_oldest_member),
       cmocka_unit_test(the_largest_preferred_size_goes_at_once),
       cmocka_unit_test(only_equal_shapes_share_a_batch),
+      cmocka_unit_test(only_equal_sets_of_optional_inputs_share_a_batch),
       cmocka_unit_test(levels_go_in_order_and_each_is_first_come_first_served),
       cmocka_unit_test(each_level_has_its_own_size),
       cmocka_unit_test(a_queue_without_a_size_is_still_bounded),
