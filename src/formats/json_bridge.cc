@@ -1,5 +1,6 @@
 /* The only C++ of the JSON code: simdjson finds the structure, <charconv> converts numbers. */
 #define SIMDJSON_EXCEPTIONS 0
+#define NDEBUG /* or simdjson checks its own state at every element */
 #include <simdjson.h>
 
 #include <charconv>
@@ -41,49 +42,6 @@ const char *scan_real(const char *begin, const char *end, Real *out) {
     if (std::isinf(*out)) return nullptr;
   }
   return next;
-}
-
-/* Reads a run of digits 8 bytes at a time, with no branch on its length. */
-struct decimals {
-  uint64_t open = UINT64_MAX; /* 0 once the run has ended */
-  size_t length = 0;
-
-  /* The value of the run's digits among these 8 bytes, as if zeros followed them. */
-  [[gnu::always_inline]] int64_t take(const char *bytes) {
-    constexpr uint64_t each = 0x0101010101010101;
-    uint64_t word;
-    memcpy(&word, bytes, sizeof word);
-    word ^= '0' * each;
-    const uint64_t others = ((word + 0x76 * each) | word) & 0x80 * each;
-    const uint64_t digits = (((others & -others) >> 7) - 1) & open;
-    open = -(digits >> 63);
-    length += (digits & each) * each >> 56;
-    word &= digits;
-    word = (word * 10 + (word >> 8)) & 0x00FF00FF00FF00FF;
-    word = (word * 100 + (word >> 16)) & 0x0000FFFF0000FFFF;
-    return static_cast<int64_t>((word * 10000 + (word >> 32)) & 0xFFFFFFFF);
-  }
-};
-
-/* Clients print a float32 with a double's 17 digits, of which from_chars weighs every one. This
- * bounds a plain decimal from its first 16, and returns NULL unless both bounds round alike. */
-const char *scan_plain_float(const char *at, float *out) {
-  const bool negative = *at == '-';
-  const char *const first = at += negative;
-  int32_t whole = 0;
-  for (; is_digit(*at) && at < first + 9; at++) whole = whole * 10 + (*at - '0');
-  if (at == first || *at++ != '.') return nullptr;
-  decimals run;
-  int64_t fraction = run.take(at) * 100000000;
-  fraction += run.take(at + 8);
-  run.take(at + 16);
-  at += run.length;
-  const double value = whole + static_cast<double>(fraction) * 1e-16;
-  const double doubt = 2e-16 + value * 1e-15;
-  const auto low = static_cast<float>(value - doubt), high = static_cast<float>(value + doubt);
-  if (low != high || is_digit(*at) || (*at | 0x20) == 'e') return nullptr;
-  *out = low * static_cast<float>(1 - 2 * negative);
-  return at;
 }
 
 template <typename Integer>
@@ -272,8 +230,7 @@ kiln_status *kiln_json_parse(kiln_arena *arena, kiln_text *source, const kiln_js
 bool kiln_is_utf8(const char *data, size_t bytes) { return simdjson::validate_utf8(data, bytes); }
 
 const char *kiln_scan_float(const char *begin, const char *end, float *out) {
-  const char *next = scan_plain_float(begin, out);
-  return next ? next : scan_real(begin, end, out);
+  return scan_real(begin, end, out);
 }
 const char *kiln_scan_double(const char *begin, const char *end, double *out) {
   return scan_real(begin, end, out);

@@ -1,4 +1,4 @@
-/* What json_bridge.cc offers the rest of the JSON code, beside its part of json.h. Thread-safe. */
+/* What json_bridge.cc and json_floats.c offer the rest of the JSON code. Thread-safe. */
 #ifndef KILN_FORMATS_JSON_BRIDGE_H
 #define KILN_FORMATS_JSON_BRIDGE_H
 
@@ -10,6 +10,10 @@ const char *kiln_scan_float(const char *begin, const char *end, float *out);
 const char *kiln_scan_double(const char *begin, const char *end, double *out);
 const char *kiln_scan_int(const char *begin, const char *end, int64_t *out);
 const char *kiln_scan_uint(const char *begin, const char *end, uint64_t *out);
+
+/* Converts up to `count` floats, for as long as they are plain decimals that a comma follows.
+ * Returns how many, and moves `*text` past their commas. */
+size_t kiln_scan_plain_floats(const char **text, size_t count, float *out);
 
 enum { KILN_NUMBER_BYTES = 32 };
 

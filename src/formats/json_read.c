@@ -65,6 +65,13 @@ static const char *scan_element(const char *at, const char *end, const destinati
 
 static kiln_status *read_tokens(const char *at, const char *end, size_t count, destination *to) {
   for (size_t i = 0; i < count; i++, to->count++) {
+    if (to->type == KILN_FLOAT32) { /* all but the last, which no comma follows */
+      while (is_separator(*at)) at++;
+      const size_t plain =
+          kiln_scan_plain_floats(&at, count - 1 - i, (float *)to->data + to->count);
+      i += plain;
+      to->count += plain;
+    }
     while (is_separator(*at)) at++;
     const char *next = scan_element(at, end, to);
     if (!next || (next != end && !is_separator(*next))) {

@@ -1,9 +1,16 @@
 #include "net/loop.h"
 
+#include <errno.h>
 #include <stdlib.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
-static void run_posted(uv_async_t *wake) {
+/* A uv_async_t would spin here until its sender had returned, which on a shared core it cannot. */
+static void run_posted(uv_poll_t *wake, int status, int events) {
+  (void)status;
+  (void)events;
   kiln_loop *loop = wake->data;
+  eventfd_read(loop->wake_fd, &(eventfd_t){0});
   kiln_mutex_lock(&loop->lock);
   kiln_task *task = loop->first;
   loop->first = NULL;
@@ -17,11 +24,14 @@ static void run_posted(uv_async_t *wake) {
 
 kiln_status *kiln_loop_init(kiln_loop *loop) {
   *loop = (kiln_loop){.thread = uv_thread_self(), .tail = &loop->first};
-  int error = uv_loop_init(&loop->uv);
-  if (!error && (error = uv_async_init(&loop->uv, &loop->wake, run_posted)))
+  loop->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+  int error = loop->wake_fd < 0 ? -errno : uv_loop_init(&loop->uv);
+  if (!error && (error = uv_poll_init(&loop->uv, &loop->wake, loop->wake_fd)))
     uv_loop_close(&loop->uv);
+  if (error && loop->wake_fd >= 0) close(loop->wake_fd);
   if (error) return kiln_errorf(KILN_UNAVAILABLE, "no event loop: %s", uv_strerror(error));
   loop->wake.data = loop;
+  uv_poll_start(&loop->wake, UV_READABLE, run_posted);
   uv_unref((uv_handle_t *)&loop->wake);
   kiln_mutex_init(&loop->lock);
   return NULL;
@@ -37,6 +47,8 @@ void kiln_loop_run(kiln_loop *loop) {
   uv_walk(&loop->uv, close_handle, NULL);
   uv_run(&loop->uv, UV_RUN_DEFAULT);
   uv_loop_close(&loop->uv);
+  while (loop->posting) kiln_thread_yield(); /* the last task may have ended before its post */
+  close(loop->wake_fd);
   kiln_mutex_destroy(&loop->lock);
 }
 
@@ -47,11 +59,14 @@ bool kiln_loop_is_current(const kiln_loop *loop) {
 
 void kiln_loop_post(kiln_loop *loop, kiln_task *task) {
   task->next = NULL;
+  loop->posting++;
   kiln_mutex_lock(&loop->lock);
+  const bool is_first = !loop->first;
   *loop->tail = task;
   loop->tail = &task->next;
-  uv_async_send(&loop->wake); /* under the lock, since this task may be the loop's last */
   kiln_mutex_unlock(&loop->lock);
+  if (is_first) eventfd_write(loop->wake_fd, 1);
+  loop->posting--;
 }
 
 typedef struct offloaded {

@@ -2,6 +2,7 @@
 #ifndef KILN_NET_LOOP_H
 #define KILN_NET_LOOP_H
 
+#include <stdatomic.h>
 #include <uv.h>
 
 #include "base/thread.h"
@@ -16,7 +17,9 @@ typedef struct kiln_task {
 typedef struct kiln_loop {
   uv_loop_t uv;
   uv_thread_t thread;
-  uv_async_t wake;
+  int wake_fd;
+  uv_poll_t wake;
+  atomic_int posting; /* threads that may still write to `wake_fd` */
   kiln_mutex lock;
   kiln_task *first, **tail;
 } kiln_loop;

@@ -116,8 +116,8 @@ static void rounds_decimals_as_strtof_does(void **state) {
     const float near = (float)((erand48(seed) - 0.5) * pow(10, erand48(seed) * 24 - 12));
     const double value = i % 2 ? near : ((double)near + nextafterf(near, 0)) / 2;
     const size_t start = text.size + 1;
-    kiln_text_printf(&text, i % 7 ? "%c%.*f" : "%c%.*e", i ? ',' : '[', (int)(nrand48(seed) % 40),
-                     value);
+    kiln_text_printf(&text, i % 7 ? "%c%*s%.*f" : "%c%*s%.*e", i ? ',' : '[', (int)(i % 3), "",
+                     (int)(nrand48(seed) % 40), value);
     expected[i] = strtof(text.data + start, NULL);
   }
   kiln_text_puts(&text, "]");
