@@ -50,7 +50,7 @@ struct kiln_http_server {
   LIST_HEAD(, kiln_http_peer) peers;
   LIST_HEAD(, kiln_http_call) suspended;
   size_t call_count;
-  bool resumed, stopping, abandoning;
+  bool resumed, receiving, stopping, abandoning;
 };
 
 static inline kiln_http_call *kiln_http_call_of(kiln_exchange *exchange) {

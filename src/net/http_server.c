@@ -7,6 +7,7 @@
 
 enum {
   CONNECTION_BYTES = 32 * 1024, /* a larger buffer reads tensors faster, but is wiped per request */
+  MOST_RUNS = 16,
   MOST_CONNECTIONS = 4096,
   SPARE_DESCRIPTORS = 64,
   SILENCE_SECONDS = 300,
@@ -101,6 +102,7 @@ static enum MHD_Result on_request(void *user, struct MHD_Connection *connection,
   }
   if (*bytes) {
     const bool going_on = kiln_http_read_body(call, data, *bytes);
+    call->server->receiving |= *bytes > CONNECTION_BYTES / 4;
     *bytes = 0;
     return going_on ? MHD_YES : MHD_NO;
   }
@@ -124,8 +126,13 @@ static void on_request_end(void *user, struct MHD_Connection *connection, void *
 }
 
 static void run_daemon(kiln_http_server *server) {
-  server->resumed = false;
-  MHD_run(server->daemon);
+  /* Each run reads one buffer from each connection. While bodies are arriving, going back through
+   * the loop for each would cost as much as the reads. */
+  int runs = 0;
+  do {
+    server->resumed = server->receiving = false;
+    MHD_run(server->daemon);
+  } while (server->receiving && ++runs < MOST_RUNS);
   if (!uv_is_active((uv_handle_t *)&server->sweep_timer))
     uv_timer_start(&server->sweep_timer, sweep_closed, SWEEP_MS, 0);
 }
@@ -190,6 +197,7 @@ kiln_status *kiln_http_start(kiln_arena *arena, kiln_loop *loop, const kiln_list
       MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
       MHD_OPTION_NOTIFY_COMPLETED, on_request_end, server,
       MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
+      MHD_OPTION_CONNECTION_MEMORY_INCREMENT, (size_t)CONNECTION_BYTES, /* read into all of it */
       MHD_OPTION_CONNECTION_LIMIT, connection_limit(),
       MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)SILENCE_SECONDS,
       MHD_OPTION_END);
