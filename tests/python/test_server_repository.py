@@ -8,6 +8,7 @@ import tritonclient.http as triton
 from onnx import helper
 
 from cli_models import embedder, identity, model, tensor
+from repository_files import folder
 from server_models import affine, pair
 from serving import Server, json_request, serve_repository, write_files
 
@@ -72,10 +73,6 @@ def gather_far():
     """Fails on any input that is shorter than 1000."""
     ends = [tensor("x", np.float32, [1, "n"])], [tensor("y", np.float32, [1])]
     return model([helper.make_node("Gather", ["x", "i"], ["y"], axis=1)], *ends, i=np.int64(999))
-
-
-def folder(name, proto, config=""):
-    return {f"{name}/1/model.onnx": proto} | ({f"{name}/config.pbtxt": config} if config else {})
 
 
 @pytest.fixture(scope="module")
