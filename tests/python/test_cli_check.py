@@ -25,12 +25,18 @@ CASES = {
         "config.pbtxt: line 3: unknown field 'max_batchsize'; write: max_batch_size: 0",
     ),
     "precision": (
-        folder("precision", GOOD, 'parameters { key: "kiln.precision" value { string_value: "f9" }}'),
+        folder(
+            "precision", GOOD, 'parameters { key: "kiln.precision" value { string_value: "f9" }}'
+        ),
         "has an error",
         "line 1: there is no precision 'f9'",
     ),
     "resize ": (folder("resize ", GOOD), "runs", ""),
-    "spaced": (ensemble("spaced", "resize"), "has an error", 'no model "resize", but has "resize "'),
+    "spaced": (
+        ensemble("spaced", "resize"),
+        "has an error",
+        'no model "resize", but has "resize "',
+    ),
     "self": (ensemble("self", "self"), "has an error", "a step of itself"),
     "ping": (ensemble("ping", "pong"), "has an error", "form a cycle"),
     "pong": (ensemble("pong", "ping"), "has an error", "form a cycle"),

@@ -12,11 +12,18 @@ from server_models import affine, pair
 from serving import json_request, serve_repository
 
 BATCHED = affine(["n", 3])
-LISTED = "".join(f'{side} {{ name: "{name}" data_type: TYPE_FP32 dims: [-1, 3] }}\n' for side, name in (("input", "x"), ("output", "y")))
+LISTED = "".join(
+    f'{side} {{ name: "{name}" data_type: TYPE_FP32 dims: [-1, 3] }}\n'
+    for side, name in (("input", "x"), ("output", "y"))
+)
 BACKENDS = {
     **folder("onnxruntime", BATCHED),
     **folder("listed", BATCHED, f'backend: "onnxruntime"\n{LISTED}'),
-    **{k: v for b in ("openvino", "pytorch", "tensorflow") for k, v in folder(b, BATCHED, f'backend: "{b}"').items()},
+    **{
+        k: v
+        for b in ("openvino", "pytorch", "tensorflow")
+        for k, v in folder(b, BATCHED, f'backend: "{b}"').items()
+    },
 }
 
 
@@ -53,7 +60,9 @@ def test_without_auto_complete_errors_give_what_is_missing(kiln_program, tmp_pat
     files = BACKENDS | folder("no_backend", BATCHED, LISTED)
     files |= folder("no_dims", BATCHED, 'backend: "pytorch" input { name: "x" }')
     block = 'input { name: "x" data_type: TYPE_FP32 dims: [-1, 3] }'
-    with serve_repository(kiln_program, tmp_path, files, "--disable-auto-complete-config") as server:
+    with serve_repository(
+        kiln_program, tmp_path, files, "--disable-auto-complete-config"
+    ) as server:
         assert rows(server, "listed", 9).status == 200
         assert "there is no config.pbtxt" in rows(server, "onnxruntime", 1).error(503)
         assert 'add: backend: "onnxruntime"' in rows(server, "no_backend", 1).error(503)
@@ -116,7 +125,9 @@ def server(kiln_program, tmp_path_factory):
     files = {
         **folder("text", identity(object, ["n", 2]), text),
         "text/warmup/raw": b"\x01\0\0\0a\x02\0\0\0bc",
-        **folder("default", with_default(), 'input { name: "x" } input { name: "bias" optional: 1 }'),
+        **folder(
+            "default", with_default(), 'input { name: "x" } input { name: "bias" optional: 1 }'
+        ),
         **folder("flag", scaled(), "max_batch_size: 4"),
         **folder("ordered", pair(), 'backend: "pytorch" input [{ name: "p" }, { name: "q" }]'),
     }
@@ -132,7 +143,9 @@ def test_warm_up_samples(server, name):
     if words := SAMPLES[name][2]:
         assert words in server.get(f"/v2/models/{name}").error(503)
     else:
-        assert server.client.get_inference_statistics(name)["model_stats"][0]["execution_count"] == 0
+        assert (
+            server.client.get_inference_statistics(name)["model_stats"][0]["execution_count"] == 0
+        )
 
 
 def test_a_warm_up_file_of_strings(server):

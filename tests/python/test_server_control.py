@@ -81,7 +81,9 @@ def test_a_folder_may_appear_later(server, root):
 
 
 def test_only_what_changed_is_reloaded(server, root):
-    write_files(root, {"a/2/model.onnx": constant(2), "a/config.pbtxt": "version_policy { all {} }"})
+    write_files(
+        root, {"a/2/model.onnx": constant(2), "a/config.pbtxt": "version_policy { all {} }"}
+    )
     server.client.load_model("a")
     assert server.client.get_model_config("a", "1")["version_policy"] == {"all": {}}
     write_files(root, {"a/2/model.onnx": constant(3), "a/notes.txt": "", "a/1/.swap": ""})
