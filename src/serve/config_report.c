@@ -53,12 +53,26 @@ const char *kiln_port_text(kiln_arena *arena, const kiln_port *port, bool is_inp
   return kiln_text_string(text);
 }
 
-static void complete_batching(kiln_arena *arena, Kiln__ModelConfig *report) {
+static void complete_scheduler(kiln_arena *arena, Kiln__ModelConfig *report) {
+  if (report->scheduler_case == KILN__MODEL_CONFIG__SCHEDULER_SEQUENCE_BATCHING) {
+    Kiln__SequenceBatching *sequences = report->sequence_batching =
+        kiln_arena_copy(arena, report->sequence_batching, sizeof *sequences);
+    if (!sequences->max_sequence_idle_microseconds)
+      sequences->max_sequence_idle_microseconds = KILN_SEQUENCE_IDLE_US;
+  } else if (report->scheduler_case == KILN__MODEL_CONFIG__SCHEDULER_DYNAMIC_BATCHING) {
+    Kiln__DynamicBatching *batching = report->dynamic_batching =
+        kiln_arena_copy(arena, report->dynamic_batching, sizeof *batching);
+    if (batching->n_preferred_batch_size || !report->max_batch_size) return;
+    batching->n_preferred_batch_size = 1;
+    batching->preferred_batch_size = &report->max_batch_size;
+  }
+}
+
+static void add_batching(const kiln_config *config, Kiln__ModelConfig *report) {
+  report->max_batch_size = kiln_default_batch_size(config);
   if (report->scheduler_case || report->max_batch_size == 1) return;
   report->scheduler_case = KILN__MODEL_CONFIG__SCHEDULER_DYNAMIC_BATCHING;
-  report->dynamic_batching = kiln_proto_new(arena, &kiln__dynamic_batching__descriptor);
-  report->dynamic_batching->n_preferred_batch_size = 1;
-  report->dynamic_batching->preferred_batch_size = &report->max_batch_size;
+  report->dynamic_batching = kiln_proto_new(config->arena, &kiln__dynamic_batching__descriptor);
 }
 
 /* A copy, or the default if `written` is NULL or chooses nothing. */
@@ -115,10 +129,8 @@ const Kiln__ModelConfig *kiln_config_report(const kiln_config *config, const cha
   if (!*report->platform) report->platform = (char *)config->backend->platform;
   report->version_policy = copy_policy(arena, written->version_policy);
   if (!kiln_config_ensemble(written)) complete_instances(config, report);
-  if (interface->batched && !written->max_batch_size) {
-    report->max_batch_size = kiln_default_batch_size(config);
-    complete_batching(arena, report);
-  }
+  if (interface->batched && !written->max_batch_size) add_batching(config, report);
+  complete_scheduler(arena, report);
 
   report->n_input = interface->inputs.count;
   report->input = KILN_NEW(arena, Kiln__Input *, report->n_input);

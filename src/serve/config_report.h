@@ -5,6 +5,9 @@
 
 #include "serve/interface.h"
 
+/* How long a sequence may be idle, where the config does not say. */
+enum { KILN_SEQUENCE_IDLE_US = 1000000 };
+
 /* The config as it was written, completed as Triton completes it. */
 const Kiln__ModelConfig *kiln_config_report(const kiln_config *config, const char *file,
                                             const kiln_interface *interface);

@@ -88,7 +88,8 @@ static kiln_status *load_version(attempt *a, uint64_t stamp) {
   kiln_status *status = kiln_steps_check(a->repository, a->entry, &a->config, &blocker);
   const kiln_slot *cause = blocker ? kiln_listing_failure(&blocker->listing) : NULL;
   a->verdict = cause ? cause->verdict : KILN_VERDICT_RUNS;
-  a->step_unloaded = blocker && !blocker->wanted && blocker->generation && !a->entry->insist;
+  a->step_unloaded = blocker && blocker->generation && !cause &&
+                     !kiln_listing_newest(&blocker->listing) && !a->entry->insist;
   KILN_TRY(status);
 
   KILN_TRY(kiln_held_create(a->repository->reaper, &a->fresh));

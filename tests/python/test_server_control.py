@@ -48,6 +48,10 @@ def refusal(call, *arguments, **options):
     return raised.value.message()
 
 
+def sender(client):
+    return lambda name, config, files=None: client.load_model(name, config=config, files=files)
+
+
 def loads(server, name):
     server.client.load_model("b")  # the log is in order, so this line shows that it is all here
     server.client.unload_model("b")
@@ -72,7 +76,7 @@ def test_load_and_unload(server, client):
 
 
 def test_a_folder_may_appear_later(server, root):
-    assert "the nearest is 'a'" not in refusal(server.client.load_model, "late")
+    assert "no folder of that name" in refusal(server.client.load_model, "late")
     write_files(root, folder("late", constant(5)))
     assert states(server, "late") == {None: None}
     assert "the nearest is 'late'" in refusal(server.client.load_model, "lates")
@@ -126,7 +130,7 @@ def test_a_failed_load_leaves_the_old_version(server, root, files, words):
 
 
 def test_a_config_override_lasts_until_the_next_load(server, client):
-    client.load_model("a", config=json.dumps({"output": [{"name": "z", "dims": ["1", 3]}]}))
+    client.load_model("a", config=json.dumps({"output": [{"name": "z", "dims": ["1", "3"]}]}))
     assert list(ask(server, "a").outputs()) == ["z"]
     assert "no field 'inputs'" in refusal(client.load_model, "a", config='{"inputs": []}')
     assert "'config' parameter" in refusal(client.load_model, "a", config='{"name": "b"}')
@@ -146,12 +150,13 @@ def test_the_reported_config_loads_as_an_override(server, root):
 
 def test_files_make_a_model_and_leave_nothing_behind(server, client, root, scratch):
     config = json.dumps({"output": [{"name": "y", "labelFilename": "names/en.txt"}]})
-    client.load_model("sent", config, {"file:4/model.onnx": BYTES, "file:names/en.txt": b"a\nb\nc"})
+    send = sender(client)
+    send("sent", config, {"file:4/model.onnx": BYTES, "file:names/en.txt": b"a\nb\nc"})
     assert answer(server, "sent/versions/4") == 7
-    client.load_model("a", "{}", {"file:1/model.onnx": BYTES})
+    send("a", "{}", {"file:1/model.onnx": BYTES})
     assert answer(server, "a") == 7
-    assert "truncated" in refusal(client.load_model, "a", "{}", {"file:1/model.onnx": BYTES[:-30]})
-    assert "need a 'config'" in refusal(client.load_model, "a", None, {"file:1/model.onnx": BYTES})
+    assert "truncated" in refusal(send, "a", "{}", {"file:1/model.onnx": BYTES[:-30]})
+    assert "need a 'config'" in refusal(send, "a", None, {"file:1/model.onnx": BYTES})
     assert not list(scratch.iterdir())
     assert not (root / "sent").exists()
     client.load_model("a")
@@ -160,11 +165,11 @@ def test_files_make_a_model_and_leave_nothing_behind(server, client, root, scrat
 
 def test_paths_and_names_stay_where_they_belong(server, root, scratch):
     write_files(root.parent, folder("outside", constant(3)))
-    load = server.grpc_client.load_model
+    load = sender(server.grpc_client)
     for path in "../escaped", "1/../../escaped", f"{scratch}/escaped", "":
         assert "inside the model's folder" in refusal(load, "a", "{}", {f"file:{path}": BYTES})
     for name in "../outside", str(root.parent / "outside"), "..", "a/1":
-        assert "a model's name is" in refusal(load, name)
+        assert "a model's name is" in refusal(load, name, None)
     far = "../../outside/1/model.onnx"
     for config in (
         {"default_model_filename": far},
@@ -213,7 +218,7 @@ def test_a_request_in_flight_outlives_its_model(server, root):
     write_files(root, folder("slow", busy(), "dynamic_batching { }"))
     server.client.load_model("slow")
     connection = server.connect()
-    body = json.dumps(json_request(size=np.int64([400, 400])))
+    body = json.dumps(json_request(size=np.int64([300, 300])))
     connection.request("POST", "/v2/models/slow/infer", body)
     answer(server, "a")  # by now the loop has read the other request too
     server.client.unload_model("slow")

@@ -98,6 +98,7 @@ def test_an_ensemble_follows_a_step_that_comes_late(server, change):
     assert answer(server, "chain") == 1
     assert 'no model "late"' in ask(server, "waiting").error(503)
     change(folder("late", constant(4)))
+    server.wait_for("Model waiting, version 1: loaded")
     assert (answer(server, "chain"), answer(server, "waiting")) == (4.5, 4)
 
 
