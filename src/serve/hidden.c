@@ -213,8 +213,6 @@ static kiln_status *read_state_shape(const reader *r, const state_block *block,
 
 static kiln_status *read_initial_file(const kiln_config *config, char *const *name,
                                       kiln_tensor *tensor) {
-  if (strstr(kiln_arena_printf(config->arena, "/%s/", *name), "/../"))
-    return kiln_config_error(config, name, "\"%s\" leads out of the model's folder", *name);
   const char *path = kiln_arena_printf(config->arena, "initial_state/%s", *name);
   kiln_string raw;
   kiln_status *status = kiln_config_read_file(config, path, &raw);
