@@ -41,9 +41,8 @@ void kiln_grpc_on_abandon(kiln_grpc_message *message, void (*cancel)(void *user)
 
 /* Zero is the default of each. */
 typedef struct kiln_grpc_settings {
-  size_t max_message_bytes; /* before and after inflating; 2 GiB */
-  size_t max_held_bytes;    /* of all requests and replies; a quarter of the machine's memory */
-  uint64_t keepalive_ms;    /* of silence before a ping; 5 minutes */
+  size_t max_message_bytes;      /* before and after inflating; 2 GiB */
+  uint64_t keepalive_ms;         /* of silence before a ping; 5 minutes */
   uint64_t keepalive_timeout_ms; /* of silence after it before hanging up; 20 seconds */
   bool compress_replies;         /* even to requests that are not compressed */
 } kiln_grpc_settings;

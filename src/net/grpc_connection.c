@@ -12,11 +12,18 @@ enum {
   WORTH_A_WRITE = 32 * 1024, /* less is gathered first */
   KEPT_BYTES = 128 * 1024,
   PARTING_MS = 1000,
+  AWAIT_MS = 2,
 };
 
 static const uint8_t parting_ping[8] = "stopping";
 
 static uv_stream_t *stream_of(kiln_grpc_connection *c) { return (uv_stream_t *)&c->socket; }
+
+static int descriptor_of(kiln_grpc_connection *c) {
+  uv_os_fd_t descriptor = -1;
+  uv_fileno((uv_handle_t *)&c->socket, &descriptor);
+  return descriptor;
+}
 
 static void on_timer(uv_timer_t *timer);
 
@@ -45,9 +52,11 @@ void kiln_grpc_close(kiln_grpc_connection *c) {
   if (uv_is_closing((uv_handle_t *)&c->socket)) return;
   end_session(c);
   LIST_REMOVE(c, link);
+  c->server->connection_count--;
   if (c->touched) LIST_REMOVE(c, touched_link);
   uv_close((uv_handle_t *)&c->socket, on_closed);
   uv_close((uv_handle_t *)&c->timer, on_closed);
+  uv_close((uv_handle_t *)&c->await_timer, on_closed);
   kiln_grpc_wake(c->server);
 }
 
@@ -55,8 +64,7 @@ void kiln_grpc_close(kiln_grpc_connection *c) {
  * what it sends is dropped until it closes too, or a moment has passed. */
 static void hang_up(kiln_grpc_connection *c) {
   end_session(c);
-  uv_os_fd_t fd;
-  if (!uv_fileno((uv_handle_t *)&c->socket, &fd)) shutdown(fd, SHUT_WR);
+  shutdown(descriptor_of(c), SHUT_WR);
   set_timer(c, PARTING_MS);
 }
 
@@ -212,6 +220,22 @@ static void offer_buffer(uv_handle_t *handle, size_t suggested, uv_buf_t *buffer
   *buffer = uv_buf_init(server->input, sizeof server->input);
 }
 
+static void stop_awaiting(uv_timer_t *timer) {
+  kiln_grpc_connection *c = timer->data;
+  kiln_await_bytes(descriptor_of(c), 0, &c->low_mark);
+}
+
+/* The client may send something else in place of what is due, so the wait is short. */
+static void await_message(kiln_grpc_connection *c) {
+  if (!c->due && !c->low_mark) return;
+  kiln_await_bytes(descriptor_of(c), c->due, &c->low_mark);
+  c->due = 0;
+  if (c->low_mark)
+    uv_timer_start(&c->await_timer, stop_awaiting, AWAIT_MS, 0);
+  else
+    uv_timer_stop(&c->await_timer);
+}
+
 static void on_read(uv_stream_t *socket, ssize_t bytes, const uv_buf_t *buffer) {
   kiln_grpc_connection *c = socket->data;
   if (!bytes || (bytes > 0 && c->hung_up)) return;
@@ -226,6 +250,7 @@ static void on_read(uv_stream_t *socket, ssize_t bytes, const uv_buf_t *buffer) 
     return;
   }
   c->heard = true;
+  await_message(c);
   kiln_grpc_touch_connection(c);
   /* Refusals, too, pile up for a client that only writes. */
   c->deaf = c->blocked && nghttp2_session_get_outbound_queue_size(c->session) > MOST_QUEUED_FRAMES;
@@ -243,10 +268,13 @@ void kiln_grpc_accept(kiln_grpc_server *server) {
   c->server = server;
   uv_tcp_init(&server->loop->uv, &c->socket);
   uv_timer_init(&server->loop->uv, &c->timer);
-  c->socket.data = c->timer.data = c;
-  c->open_handles = 2;
+  uv_timer_init(&server->loop->uv, &c->await_timer);
+  c->socket.data = c->timer.data = c->await_timer.data = c;
+  c->open_handles = 3;
   LIST_INSERT_HEAD(&server->connections, c, link);
-  if (uv_accept((uv_stream_t *)&server->listener, stream_of(c))) {
+  server->connection_count++;
+  if (uv_accept((uv_stream_t *)&server->listener, stream_of(c)) ||
+      server->connection_count > server->most_connections) {
     kiln_grpc_close(c);
     return;
   }

@@ -84,7 +84,9 @@ struct kiln_grpc_stream {
 struct kiln_grpc_connection {
   kiln_grpc_server *server;
   uv_tcp_t socket;
-  uv_timer_t timer;
+  uv_timer_t timer, await_timer;
+  size_t due; /* bytes still missing from the message that the last data was for */
+  int low_mark;
   uv_write_t write;
   int open_handles;
   nghttp2_session *session; /* NULL before the client's first bytes, and after hanging up */
@@ -101,6 +103,7 @@ struct kiln_grpc_connection {
 struct kiln_grpc_server {
   kiln_loop *loop;
   kiln_grpc_options options;
+  size_t most_held; /* bytes of all requests and replies */
   atomic_size_t held;
 
   /* For the loop's thread alone. */
@@ -111,7 +114,7 @@ struct kiln_grpc_server {
   uv_timer_t grace_timer;
   LIST_HEAD(, kiln_grpc_connection) connections, touched_connections;
   STAILQ_HEAD(, kiln_grpc_stream) touched_streams;
-  size_t stream_count;
+  size_t stream_count, connection_count, most_connections;
   bool stopping;
   char input[128 * 1024];
 };

@@ -28,7 +28,7 @@ void kiln_grpc_hold(kiln_grpc_job *job, size_t bytes) {
 }
 
 static kiln_status *check_room(const kiln_grpc_server *server, size_t more) {
-  const size_t limit = server->options.settings.max_held_bytes;
+  const size_t limit = server->most_held;
   if (server->held + more <= limit) return NULL;
   return kiln_errorf(KILN_UNAVAILABLE,
                      "the messages in flight have reached the limit of %zu bytes; try again",
@@ -259,8 +259,9 @@ void kiln_grpc_dispatch(kiln_grpc_stream *stream) {
     job->dispatched = stream->handling = true;
     /* Tensors are mostly used where they lie, so they count for less. Deflate packs 1000 to 1. */
     const size_t bytes = job->message.request.size;
-    if (stream->method->blocks ||
-        (job->packed ? bytes * 1000 : bytes / 32) > KILN_LOOP_SMALL_BYTES) {
+    if (stream->method->blocks) {
+      kiln_loop_offload_blocking(stream->server->loop, handle, on_handled, job);
+    } else if ((job->packed ? bytes * 1000 : bytes / 32) > KILN_LOOP_SMALL_BYTES) {
       kiln_loop_offload(stream->server->loop, handle, on_handled, job);
     } else {
       handle(job);

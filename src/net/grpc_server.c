@@ -52,11 +52,13 @@ static void on_connection(uv_stream_t *listener, int status) {
   if (!status) kiln_grpc_accept(listener->data);
 }
 
-static void fill_defaults(kiln_grpc_settings *settings) {
-  if (!settings->max_held_bytes) settings->max_held_bytes = kiln_machine_memory() / 4;
-  if (!settings->max_message_bytes) settings->max_message_bytes = INT32_MAX;
-  settings->max_message_bytes =
-      KILN_MIN(settings->max_message_bytes, KILN_MIN(settings->max_held_bytes, INT32_MAX));
+static void set_limits(kiln_grpc_server *server) {
+  kiln_grpc_settings *settings = &server->options.settings;
+  const size_t memory = kiln_machine_memory() / 4, largest = KILN_MIN(memory, INT32_MAX);
+  if (!settings->max_message_bytes || settings->max_message_bytes > largest)
+    settings->max_message_bytes = largest;
+  server->most_held = KILN_MIN(memory, KILN_MAX(16 * settings->max_message_bytes, 64 << 20));
+  server->most_connections = kiln_connection_limit();
   if (!settings->keepalive_ms) settings->keepalive_ms = KEEPALIVE_MS;
   if (!settings->keepalive_timeout_ms) settings->keepalive_timeout_ms = KEEPALIVE_TIMEOUT_MS;
 }
@@ -100,7 +102,7 @@ kiln_status *kiln_grpc_start(kiln_arena *arena, kiln_loop *loop, const kiln_list
   }
   server->loop = loop;
   server->options = *options;
-  fill_defaults(&server->options.settings);
+  set_limits(server);
   STAILQ_INIT(&server->touched_streams);
   KILN_TRY(listen_on(server, listener));
   uv_idle_init(&loop->uv, &server->advance);

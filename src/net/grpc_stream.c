@@ -168,9 +168,10 @@ void kiln_grpc_open(kiln_grpc_stream *stream) {
 static int on_data(nghttp2_session *session, uint8_t flags, int32_t id, const uint8_t *data,
                    size_t bytes, void *user) {
   (void)flags;
-  (void)user;
+  kiln_grpc_connection *connection = user;
   kiln_grpc_stream *stream = nghttp2_session_get_stream_user_data(session, id);
   if (stream && !stream->outcome) kiln_grpc_receive(stream, data, bytes);
+  connection->due = stream && stream->receiving ? stream->receiving->missing : 0;
   /* Only streams are held back, so that a stalled call does not stall its neighbours. */
   return nghttp2_session_consume_connection(session, bytes) ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
 }

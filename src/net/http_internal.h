@@ -17,7 +17,9 @@ typedef struct kiln_http_call {
 
   kiln_coding request_coding;
   size_t split_at;
-  kiln_text packed;     /* the body before inflating */
+  kiln_text packed; /* the body before inflating */
+  size_t announced; /* bytes that the client is sure to send */
+  int low_mark;
   size_t received;      /* bytes from the client, dropped ones included */
   size_t held;          /* bytes counted against the server's limit */
   kiln_status *refusal; /* of a request whose body is still arriving */

@@ -66,6 +66,8 @@ kiln_status *kiln_http_read_headers(kiln_http_call *call) {
   size_t size = 0;
   KILN_TRY(read_size(call, MHD_HTTP_HEADER_CONTENT_LENGTH, &size));
   KILN_TRY(admit(call, size, size));
+  if (size > KILN_LOOP_SMALL_BYTES && !header(call, MHD_HTTP_HEADER_TRANSFER_ENCODING))
+    call->announced = size;
   KILN_TRY(read_size(call, call->server->options.split_header, &call->split_at));
   KILN_TRY(kiln_coding_parse(MHD_HTTP_HEADER_CONTENT_ENCODING,
                              header(call, MHD_HTTP_HEADER_CONTENT_ENCODING),

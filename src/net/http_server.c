@@ -1,6 +1,5 @@
 #include <poll.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "net/http_internal.h"
@@ -8,8 +7,6 @@
 enum {
   CONNECTION_BYTES = 32 * 1024, /* a larger buffer reads tensors faster, but is wiped per request */
   MOST_RUNS = 16,
-  MOST_CONNECTIONS = 4096,
-  SPARE_DESCRIPTORS = 64,
   SILENCE_SECONDS = 300,
   WATCH_MS = 20,
   SWEEP_MS = 250,
@@ -103,6 +100,8 @@ static enum MHD_Result on_request(void *user, struct MHD_Connection *connection,
   if (*bytes) {
     const bool going_on = kiln_http_read_body(call, data, *bytes);
     call->server->receiving |= *bytes > CONNECTION_BYTES / 4;
+    if (call->announced)
+      kiln_await_bytes(socket_of(connection), call->announced - call->received, &call->low_mark);
     *bytes = 0;
     return going_on ? MHD_YES : MHD_NO;
   }
@@ -171,16 +170,6 @@ static void before_waiting(uv_prepare_t *prepare) {
     uv_timer_stop(&server->daemon_timer);
 }
 
-/* Raises the soft limit on descriptors, whose default of 1024 is kept only for select(). */
-static unsigned connection_limit(void) {
-  struct rlimit limit;
-  if (getrlimit(RLIMIT_NOFILE, &limit)) return MOST_CONNECTIONS;
-  const struct rlimit raised = {limit.rlim_max, limit.rlim_max};
-  if (!setrlimit(RLIMIT_NOFILE, &raised)) limit = raised;
-  return (unsigned)KILN_MIN(MOST_CONNECTIONS,
-                            KILN_MAX(limit.rlim_cur, 2UL * SPARE_DESCRIPTORS) - SPARE_DESCRIPTORS);
-}
-
 kiln_status *kiln_http_start(kiln_arena *arena, kiln_loop *loop, const kiln_listener *listener,
                              const kiln_http_options *options, kiln_http_server **out) {
   *out = NULL;
@@ -198,7 +187,7 @@ kiln_status *kiln_http_start(kiln_arena *arena, kiln_loop *loop, const kiln_list
       MHD_OPTION_NOTIFY_COMPLETED, on_request_end, server,
       MHD_OPTION_CONNECTION_MEMORY_LIMIT, (size_t)CONNECTION_BYTES,
       MHD_OPTION_CONNECTION_MEMORY_INCREMENT, (size_t)CONNECTION_BYTES, /* read into all of it */
-      MHD_OPTION_CONNECTION_LIMIT, connection_limit(),
+      MHD_OPTION_CONNECTION_LIMIT, kiln_connection_limit(),
       MHD_OPTION_CONNECTION_TIMEOUT, (unsigned)SILENCE_SECONDS,
       MHD_OPTION_END);
   /* clang-format on */

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 /* Returns -1 with errno set. */
@@ -54,6 +55,25 @@ kiln_status *kiln_listen(const char *host, int port, kiln_listener *out) {
   if (error == EADDRINUSE)
     return kiln_errorf(KILN_UNAVAILABLE, "port %d of %s is in use by another program", port, host);
   return kiln_invalid("cannot listen on port %d of %s: %s", port, host, strerror(error));
+}
+
+/* Raises the soft limit on descriptors, whose default of 1024 is kept only for select(). */
+unsigned kiln_connection_limit(void) {
+  enum { MOST_CONNECTIONS = 4096, SPARE_DESCRIPTORS = 64 };
+  struct rlimit limit;
+  if (getrlimit(RLIMIT_NOFILE, &limit)) return MOST_CONNECTIONS;
+  const struct rlimit raised = {limit.rlim_max, limit.rlim_max};
+  if (!setrlimit(RLIMIT_NOFILE, &raised)) limit = raised;
+  return (unsigned)KILN_MIN(MOST_CONNECTIONS,
+                            KILN_MAX(limit.rlim_cur, 2UL * SPARE_DESCRIPTORS) - SPARE_DESCRIPTORS);
+}
+
+void kiln_await_bytes(int socket, size_t due, int *mark) {
+  enum { MOST = 512 * 1024, LEAST = 32 * 1024 };
+  int wanted = due < LEAST ? 0 : MOST;
+  while ((size_t)wanted > due) wanted /= 2;
+  if (wanted != *mark) setsockopt(socket, SOL_SOCKET, SO_RCVLOWAT, &wanted, sizeof wanted);
+  *mark = wanted;
 }
 
 enum { LINGER_MS = 5000 };

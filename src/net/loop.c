@@ -1,7 +1,6 @@
 #include "net/loop.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
 
@@ -34,6 +33,7 @@ kiln_status *kiln_loop_init(kiln_loop *loop) {
   uv_poll_start(&loop->wake, UV_READABLE, run_posted);
   uv_unref((uv_handle_t *)&loop->wake);
   kiln_mutex_init(&loop->lock);
+  STAILQ_INIT(&loop->blocking);
   return NULL;
 }
 
@@ -67,51 +67,4 @@ void kiln_loop_post(kiln_loop *loop, kiln_task *task) {
   kiln_mutex_unlock(&loop->lock);
   if (is_first) eventfd_write(loop->wake_fd, 1);
   loop->posting--;
-}
-
-typedef struct offloaded {
-  uv_work_t request;
-  void (*work)(void *), (*after)(void *);
-  void *argument;
-} offloaded;
-
-static void run_offloaded(uv_work_t *request) {
-  const offloaded *o = request->data;
-  o->work(o->argument);
-}
-
-static void end_offloaded(uv_work_t *request, int status) {
-  (void)status;
-  offloaded *o = request->data;
-  if (o->after) o->after(o->argument);
-  free(o);
-}
-
-void kiln_loop_offload(kiln_loop *loop, void (*work)(void *), void (*after)(void *),
-                       void *argument) {
-  offloaded *o = malloc(sizeof *o);
-  if (o) {
-    *o = (offloaded){{.data = o}, work, after, argument};
-    uv_queue_work(&loop->uv, &o->request, run_offloaded, end_offloaded);
-    return;
-  }
-  work(argument);
-  if (after) after(argument);
-}
-
-static void place_step(void *argument) {
-  const kiln_hop *hop = argument;
-  if (hop->bytes > KILN_LOOP_SMALL_BYTES)
-    kiln_loop_offload(hop->loop, hop->step, NULL, hop->argument);
-  else
-    hop->step(hop->argument);
-}
-
-void kiln_loop_continue(kiln_loop *loop, kiln_hop *hop, size_t bytes, void (*step)(void *),
-                        void *argument) {
-  *hop = (kiln_hop){{place_step, hop}, loop, bytes, step, argument};
-  if (kiln_loop_is_current(loop))
-    place_step(hop);
-  else
-    kiln_loop_post(loop, &hop->task);
 }

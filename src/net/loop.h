@@ -3,6 +3,7 @@
 #define KILN_NET_LOOP_H
 
 #include <stdatomic.h>
+#include <sys/queue.h>
 #include <uv.h>
 
 #include "base/thread.h"
@@ -22,6 +23,8 @@ typedef struct kiln_loop {
   atomic_int posting; /* threads that may still write to `wake_fd` */
   kiln_mutex lock;
   kiln_task *first, **tail;
+  STAILQ_HEAD(, kiln_offloaded) blocking; /* waiting for a thread */
+  int blocking_threads;
 } kiln_loop;
 
 /* The calling thread becomes the loop's. `*loop` stays in place until kiln_loop_run returns. */
@@ -35,6 +38,8 @@ void kiln_loop_post(kiln_loop *loop, kiln_task *task);
 
 /* Work on up to this many bytes of text takes about as long as a change of threads. */
 enum { KILN_LOOP_SMALL_BYTES = 32768 };
+/* In place of a size, for work that may wait or take long. */
+#define KILN_LOOP_BLOCKS SIZE_MAX
 
 /* Room for kiln_loop_continue, which is free again once its step has begun. */
 typedef struct kiln_hop {
@@ -54,5 +59,9 @@ void kiln_loop_continue(kiln_loop *loop, kiln_hop *hop, size_t bytes, void (*ste
  * on the loop. If memory runs out, both are called here and now. */
 void kiln_loop_offload(kiln_loop *loop, void (*work)(void *), void (*after)(void *),
                        void *argument);
+/* The same for work that may wait or take long. It gets a thread of its own, so that it does not
+ * hold up the helpers; beyond a few at once, it waits for its turn. */
+void kiln_loop_offload_blocking(kiln_loop *loop, void (*work)(void *), void (*after)(void *),
+                                void *argument);
 
 #endif

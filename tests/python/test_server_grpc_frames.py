@@ -112,6 +112,19 @@ def test_a_reply_is_compressed_if_its_request_is(frames, coding, pack):
     assert output(packed) == output(plain)
 
 
+def test_half_a_large_message_does_not_hold_up_its_neighbours(frames):
+    frames.send(frames.open(), framed(request("m", x=np.ones(900_000, np.float32)))[:100_000])
+    frames.sync()
+    assert output(frames.call(framed(GOOD))) == X.tobytes()
+
+
+def test_more_blocking_calls_than_get_threads_at_once(frames):
+    streams = [frames.open("RepositoryIndex") for _ in range(80)]
+    for stream in streams:
+        frames.h2.send_data(stream, framed(b""), end_stream=True)
+    assert all(b"zeros" in frames.wait(stream).data for stream in streams)
+
+
 def test_a_stream_answers_what_came_before_a_fault(frames):
     call = frames.call(framed(GOOD) * 3 + framed(GOOD, 2), "ModelStreamInfer")
     assert (len(call.messages()), call.outcome()[0]) == (3, 3)
@@ -173,6 +186,21 @@ def test_small_requests_for_large_replies_are_held_back_too(server):
         count, _ = fill(frames, frames.open("ModelStreamInfer"), message * 1000)
         wait_until(server, working=False)
         assert resident_bytes(server) - before < count * 1000 * 250_000 / 50
+
+
+def test_the_bytes_in_flight_are_bounded_and_given_back(server, frames):
+    message = framed(request("m", x=np.ones(LIMIT // 4 - 20, np.float32)))
+    with Frames(server) as hoarder:
+        streams = [hoarder.open() for _ in range(16)]
+        for stream in streams:
+            hoarder.send(stream, message[:-1])
+        code, words = hoarder.wait(streams[-1]).outcome()
+        assert (code, f"limit of {16 * LIMIT} bytes" in words) == (14, True)
+        assert output(frames.call(framed(GOOD))) == X.tobytes()
+        for stream in streams[:-1]:
+            hoarder.h2.reset_stream(stream)
+        hoarder.sync()
+        assert hoarder.call(message).outcome()[0] == 0
 
 
 def test_a_slow_socket_gets_every_byte(server):

@@ -123,6 +123,10 @@ def test_outputs_come_as_asked(server):
     assert (d["parameters"], "data" in d, c["data"]) == ({"binary_data_size": 8}, False, [1, 2])
     assert reply.body[split:] == arrays["b"].tobytes()
     assert list(server.post("pair", json_request(**arrays, outputs=wanted[1:])).outputs()) == ["c"]
+    twice = server.post("pair", json_request(**arrays, outputs=wanted[1:] * 2))
+    assert [output["name"] for output in twice.json()["outputs"]] == ["c"]
+    clash = json_request(**arrays, outputs=[wanted[0], {"name": "d"}])
+    assert "asked for twice" in server.post("pair", clash).error(400)
 
 
 def test_an_empty_binary_output_gets_no_split_header(server):

@@ -2,12 +2,19 @@
 
 #include <unistd.h>
 
+#include "base/log.h"
 #include "protocol/grpc/health.pb-c.h"
 #include "protocol/grpc/message.h"
 #include "protocol/grpc/reflection.h"
 #include "protocol/kserve/calls.h"
+#include "protocol/kserve/grpc_infer.h"
 
 #define SERVICE "/inference.GRPCInferenceService/"
+
+static void log_call(const kiln_server *server, const kiln_grpc_message *message) {
+  if (kiln_server_log_is_verbose(server->log))
+    kiln_log(&server->log->sink, KILN_LOG_DEBUG, "gRPC request: %s", message->method->path);
+}
 
 typedef struct binding {
   kiln_server *server;
@@ -16,6 +23,7 @@ typedef struct binding {
 
 static kiln_status *manage(kiln_grpc_message *message, void *user, ProtobufCMessage **reply) {
   const binding *bound = user;
+  log_call(bound->server, message);
   void *request;
   KILN_TRY(kiln_grpc_unpack(message, bound->method->request, &request));
   return kiln_management_answer(bound->method, bound->server, message->arena, request, reply);
@@ -31,6 +39,11 @@ static kiln_status *check_health(kiln_grpc_message *message, void *server,
                          : GRPC__HEALTH__V1__HEALTH_CHECK_RESPONSE__SERVING_STATUS__NOT_SERVING;
   *reply = &response->base;
   return NULL;
+}
+
+static void handle_inference(kiln_grpc_message *message) {
+  log_call(message->method->user, message);
+  kiln_kserve_grpc_infer(message);
 }
 
 static void handle_management(kiln_grpc_message *message) {
@@ -51,8 +64,8 @@ typedef struct table {
 static kiln_status *list_methods(void *argument) {
   table *t = argument;
   const kiln_grpc_method own[] = {
-      {SERVICE "ModelInfer", kiln_kserve_grpc_infer, t->server},
-      {SERVICE "ModelStreamInfer", kiln_kserve_grpc_infer, t->server, .streaming = true},
+      {SERVICE "ModelInfer", handle_inference, t->server},
+      {SERVICE "ModelStreamInfer", handle_inference, t->server, .streaming = true},
       {"/grpc.health.v1.Health/Check", handle_health, t->server},
       {"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", kiln_grpc_reflect,
        .streaming = true},

@@ -10,7 +10,4 @@ kiln_status *kiln_kserve_grpc_start(kiln_arena *arena, kiln_loop *loop,
                                     const kiln_listener *listener, kiln_server *server,
                                     const kiln_grpc_settings *settings, kiln_grpc_server **out);
 
-/* The handler of ModelInfer and ModelStreamInfer, whose `user` is the kiln_server. */
-void kiln_kserve_grpc_infer(kiln_grpc_message *message);
-
 #endif

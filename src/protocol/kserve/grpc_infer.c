@@ -4,7 +4,6 @@
 
 #include "formats/json.h"
 #include "protocol/grpc/message.h"
-#include "protocol/kserve/grpc.h"
 #include "serve/datatype.h"
 
 typedef Inference__ModelInferResponse response_message;

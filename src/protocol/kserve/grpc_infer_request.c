@@ -158,7 +158,7 @@ kiln_status *kiln_kserve_read_grpc(kiln_kserve_call *call,
   for (size_t i = 0; i < request->n_outputs; i++) {
     const Inference__ModelInferRequest__InferRequestedOutputTensor *output = request->outputs[i];
     KILN_TRY(kiln_kserve_add_output(
-        call, output->name, parameters_of(arena, output->parameters, output->n_parameters)));
+        call, output->name, parameters_of(arena, output->parameters, output->n_parameters), false));
   }
   size_t raw_used = 0;
   for (size_t i = 0; i < request->n_inputs; i++) {

@@ -160,7 +160,7 @@ static kiln_status *begin(kiln_server *server, kiln_exchange *exchange, const ma
   }
   c->method = kiln_management_find(c->route->call);
   if (c->method->blocks)
-    kiln_http_continue(exchange, SIZE_MAX, answer, c);
+    kiln_http_continue(exchange, KILN_LOOP_BLOCKS, answer, c);
   else
     answer(c, exchange);
   return NULL;

@@ -152,9 +152,7 @@ static kiln_status *read_output(const kiln_kserve_call *call, const kiln_json *o
   KILN_TRY_IN(read_parameters(call->inference->arena, output, &parameters), "output '%.200s'",
               name);
   KILN_TRY_IN(kiln_parameters_flag(parameters, "binary_data", &binary), "output '%.200s'", name);
-  KILN_TRY(kiln_kserve_add_output(call, name, parameters));
-  call->outputs[index].as_text = !binary && !call->outputs[index].shared.region;
-  return NULL;
+  return kiln_kserve_add_output(call, name, parameters, !binary);
 }
 
 static kiln_status *read_outputs(const kiln_kserve_call *call, const kiln_json *request) {

@@ -101,13 +101,20 @@ static kiln_status *read_placement(const kiln_kserve_call *call, kiln_parameters
 }
 
 kiln_status *kiln_kserve_add_output(const kiln_kserve_call *call, const char *name,
-                                    kiln_parameters parameters) {
+                                    kiln_parameters parameters, bool as_text) {
   uint64_t class_count = 0;
   kiln_shared_span shared = {0};
   KILN_TRY_IN(read_placement(call, parameters, &class_count, &shared), "output '%.200s'", name);
+  as_text = as_text && !shared.region;
   const size_t index = call->inference->wanted_count;
+  for (size_t i = 0; i < index; i++) {
+    const kiln_wanted *wanted = &call->inference->wanted[i];
+    if (!strcmp(wanted->port->name, name) && wanted->class_count == class_count &&
+        call->outputs[i].as_text == as_text && call->outputs[i].shared.data == shared.data)
+      return NULL;
+  }
   KILN_TRY(kiln_inference_add_output(call->inference, name, class_count));
-  call->outputs[index] = (kiln_kserve_output){.shared = shared};
+  call->outputs[index] = (kiln_kserve_output){as_text, shared};
   return NULL;
 }
 

@@ -36,8 +36,9 @@ bool kiln_kserve_is_shared(kiln_parameters parameters);
 kiln_status *kiln_kserve_read_shared(kiln_kserve_call *call, kiln_parameters parameters,
                                      kiln_tensor *tensor);
 
+/* An output that is asked for twice in the same way is given once. */
 kiln_status *kiln_kserve_add_output(const kiln_kserve_call *call, const char *name,
-                                    kiln_parameters parameters);
+                                    kiln_parameters parameters, bool as_text);
 
 /* A cancel callback for a kiln_inference. Needs no guard. */
 void kiln_kserve_cancel(void *inference);
