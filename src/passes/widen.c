@@ -13,9 +13,13 @@ static kiln_value *twin_of(const kiln_rewriter *rw, const kiln_value *value) {
 
 /* Such a node is as quick on 16 bits, so a table of embeddings can keep its size. */
 static bool only_moves(const kiln_op *op) {
-#define IS_OP(name) op == &kiln_op_##name ||
-  return KILN_TENSOR_OPS(IS_OP) op == &kiln_op_cast;
-#undef IS_OP
+#define ADDRESS(name) &kiln_op_##name,
+  static const kiln_op *const movers[] = {&kiln_op_cast, KILN_TENSOR_OPS(ADDRESS)};
+#undef ADDRESS
+  for (size_t i = 0; i < KILN_COUNT(movers); i++) {
+    if (op == movers[i]) return true;
+  }
+  return false;
 }
 
 static bool should_widen(const kiln_rewriter *rw, const kiln_node *node) {
