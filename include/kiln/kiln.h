@@ -147,6 +147,7 @@ typedef struct kiln_model_options {
   const char *precision; /* "f32", or "auto", which today also means float32 */
   const char *device;    /* "cpu" */
   size_t max_run_bytes;  /* a run that needs more memory is refused; 0: the machine's memory */
+  int max_threads;       /* the most threads that one run uses; 0: all of the context's */
 } kiln_model_options;
 
 /* The model keeps no hold on the file or on `data`. `options` may be NULL. */
@@ -177,7 +178,7 @@ typedef struct kiln_signature {
   /* NULL if requests may be joined along the first axis of each input that has a free one, while
    * they share the other inputs: Kiln has proven that row i of every output depends only on row i
    * of those inputs, and not on the batch's size or the row's place in it. Otherwise a phrase that
-   * says what stands in the way, such as "node 'mean' (ReduceMean) works across the batch". */
+   * says what stands in the way, such as "node 'sum' (CumSum) may mix the rows of a batch". */
   const char *batch_dependence;
 } kiln_signature;
 

@@ -88,6 +88,7 @@ class Model:
         precision: str = "f32",
         device: str = "cpu",
         max_run_bytes: int = 0,
+        max_threads: int = 0,
     ) -> None:
         self.context = context or Context()
         options = _native.ModelOptions(
@@ -95,6 +96,7 @@ class Model:
             precision=encode(precision),
             device=encode(device),
             max_run_bytes=max_run_bytes,
+            max_threads=max_threads,
         )
         if isinstance(source, bytes):
             load, arguments = library().kiln_model_load_memory, [source, len(source)]

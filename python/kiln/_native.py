@@ -58,6 +58,7 @@ class ModelOptions(Sized):
         ("precision", c_char_p),
         ("device", c_char_p),
         ("max_run_bytes", c_size_t),
+        ("max_threads", c_int),
     )
 
 

@@ -213,7 +213,7 @@ void kiln_node_add_source(kiln_node *node, const char *name) {
 
 void kiln_node_absorb(kiln_node *node, const kiln_node *from) {
   const size_t own = node->source_count;
-  for (size_t i = 0; i < from->source_count; i++)
+  for (size_t i = 0; i < from->source_count && node->source_count < KILN_MAX_SOURCES; i++)
     if (!has_source(node, own, from->sources[i]))
       KILN_APPEND(node->graph->arena, node->sources, node->source_count, from->sources[i]);
 }

@@ -99,7 +99,9 @@ void kiln_node_set_input(kiln_node *node, int index, kiln_value *value);
 void kiln_node_move(kiln_node *node, kiln_node *before);
 /* Records a node of the model file that this one stands for. */
 void kiln_node_add_source(kiln_node *node, const char *name);
-/* Adds the sources of `from` to those of `node`. */
+/* Adds the sources of `from` to those of `node`, up to a limit: they are copied from node to node,
+ * so a chain that fuses without end would take square time. */
+enum { KILN_MAX_SOURCES = 256 };
 void kiln_node_absorb(kiln_node *node, const kiln_node *from);
 
 /* NULL if it is left out. */

@@ -25,8 +25,8 @@ kiln_range kiln_patches_trim(const kiln_patches *patches, kiln_range rows, kiln_
  * side x side points, `point_stride` floats apart. */
 typedef struct kiln_winograd_kernels {
   size_t outputs, side; /* per axis; side is outputs + 2 */
-  /* Transforms 3x3 filters, [columns][depth][9], into one packed B per point. */
-  void (*filters)(const float *filters, size_t depth, size_t columns, float *packed);
+  /* Transforms 3x3 filters, [columns][depth][9], into one panel of a packed B per point. */
+  void (*filters)(const float *filters, size_t depth, size_t columns, size_t panel, float *packed);
   /* `pitch` is the image's, for fetching ahead. Rows of points are padded to whole vectors. */
   void (*input)(const float *const *pixels, size_t pitch, size_t channels, float *points,
                 size_t point_stride);

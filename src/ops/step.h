@@ -52,14 +52,15 @@ struct kiln_step {
   const size_t *input_columns, *output_columns;
 };
 
-/* Writes the packed form of a constant. It must not use an arena. */
-typedef void kiln_pack_fill(const void *argument, void *packed);
+/* Writes one part of the packed form of a constant, which starts at `packed`. Planning can give way
+ * to a more urgent run between parts. It must not use an arena. */
+typedef void kiln_pack_fill(const void *argument, size_t part, void *packed);
 
 typedef struct kiln_pack_request {
   int input;          /* the constant that is packed */
   const char *format; /* static; with `variant`, it tells this form from every other one */
   uint64_t variant[4];
-  size_t bytes;
+  size_t bytes, parts;
   kiln_pack_fill *fill;
   const void *argument;
 } kiln_pack_request;
@@ -71,7 +72,7 @@ struct kiln_planning {
   int threads;
   kiln_arena *arena; /* guarded, and lives as long as the step: for its params */
   /* Finds or makes a packed form, cache-aligned, that all plans of the model share. Only for an
-   * input that is kiln_value_is_constant. */
+   * input that is kiln_value_is_constant. After a failure the hook may be called again. */
   kiln_status *(*pack)(const kiln_planning *planning, const kiln_pack_request *request,
                        const void **out);
   void *owner; /* for `pack` */

@@ -16,7 +16,8 @@ static kiln_status *pack(const kiln_planning *planning, const kiln_pack_request 
                          const void **out) {
   void *packed;
   KILN_TRY(temporary(planning->owner, request->bytes, &packed));
-  request->fill(request->argument, packed);
+  for (size_t part = 0; part < request->parts; part++)
+    request->fill(request->argument, part, packed);
   *out = packed;
   return NULL;
 }

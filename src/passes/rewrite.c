@@ -4,10 +4,6 @@
  * each other: the graph is right after every rewrite, so stopping early costs speed alone. */
 enum { MAX_SWEEPS = 12, MAX_REWRITES_PER_NODE = 64 };
 
-/* Sources are copied from node to node, so a chain that fuses without end would take square time.
- */
-enum { MAX_SOURCES = 256 };
-
 bool kiln_rewrite_failed(kiln_rewriter *rw, kiln_status *status) {
   if (!status) return false;
   if (rw->status) {
@@ -49,7 +45,7 @@ static bool is_dead(const kiln_node *node) {
 static void inherit_sources(kiln_node *heir, const kiln_node *dead) {
   const bool only_sizes = dead->outputs[0]->fact.symbolic != NULL;
   if (!heir || !heir->graph || heir == dead || only_sizes) return;
-  if (heir->source_count + dead->source_count <= MAX_SOURCES) kiln_node_absorb(heir, dead);
+  kiln_node_absorb(heir, dead);
 }
 
 /* The node that does the work, behind any movement that the rule has put after it. */

@@ -84,6 +84,7 @@ static void await_news(kiln_board *board, unsigned seen) {
 static bool start_phase(kiln_board *board, size_t lane) {
   if (has_failed(board)) return false;
   if (!board->begun) board->begun = true;
+  board->advancing_lane = lane;
   uint32_t tiles = 0;
   kiln_status *status = board->job->advance(board->job, &tiles);
   if (status) kiln_board_fail(board, status);

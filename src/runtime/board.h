@@ -29,6 +29,7 @@ typedef struct kiln_board {
   kiln_buffer *scratch;
   size_t scratch_stride;
   bool begun; /* until then, the one tile on the board stands for "call advance" */
+  size_t advancing_lane;
 
   _Atomic(kiln_status *) failure; /* the first; tiles are skipped from then on */
   atomic_size_t quota;            /* threads in lanes from this one on must leave */

@@ -14,6 +14,7 @@ typedef struct kiln_slot {
   bool fixed;          /* the contents follow from constants and shapes */
   bool deferred;       /* to a later stretch */
   bool live;           /* a step or the run reads it */
+  bool steady;         /* steps compute it, but from fixed values alone */
   bool escapes;        /* it is read after the stretch */
 
   bool needs_dense;
@@ -29,20 +30,26 @@ typedef struct kiln_draft_step {
   kiln_step step;
   kiln_slot **in, **out; /* one array; NULL for an input that is left out */
   bool is_view;          /* nothing remains to be run */
+  bool is_steady;
   kiln_lifetime workspace;
 } kiln_draft_step;
 
-typedef struct kiln_draft {
+struct kiln_draft {
   const kiln_plan_request *request;
   kiln_arena *arena; /* freed once the plan is made */
   kiln_plan *plan;
   kiln_slot **slots; /* by value id; NULL if the stretch has no use for the value */
   kiln_draft_step *steps;
   size_t step_count;
-} kiln_draft;
+  struct kiln_walk_state *walk; /* how far kiln_draft_steps has come */
+  bool has_steps;
+};
 
-/* Infers shapes, computes what is fixed, and chooses a step for each node that remains. */
+/* Infers shapes, computes what is fixed, and chooses a step for each node that remains. Call it
+ * until it sets `has_steps`. */
 kiln_status *kiln_draft_steps(kiln_draft *draft);
+/* Finds the steady steps, and gives KILN_BASE_KEPT to what they leave to the others. */
+void kiln_draft_steady(kiln_draft *draft);
 /* Lets tensors share storage, gives each its base, offset and pitch, and sizes the block. */
 kiln_status *kiln_draft_storage(kiln_draft *draft);
 

@@ -14,8 +14,10 @@ enum {
 /* The address of every empty tensor. */
 static _Alignas(KILN_CACHE_LINE) const char nothing[1];
 
-typedef struct walk {
+typedef struct kiln_walk_state {
   kiln_draft *draft;
+  const kiln_node *node; /* the next to visit */
+  kiln_packer packer;
   kiln_symbols *symbols; /* the graph's own table may only be read */
   size_t fixed_bytes;
   /* For one node at a time. */
@@ -157,7 +159,7 @@ static kiln_status *choose_kernel(walk *w, kiln_draft_step *s) {
   const kiln_op *op = s->node->op;
   if (op->plan) {
     const kiln_planning planning = {call_of(w, s),         request->kernels,    request->threads,
-                                    w->draft->plan->arena, kiln_pack_store_get, request->packs};
+                                    w->draft->plan->arena, kiln_pack_store_get, &w->packer};
     KILN_TRY(op->plan(&planning, &s->step));
   }
   if (s->step.kernel) return NULL;
@@ -285,19 +287,39 @@ static void drop_dead_steps(kiln_draft *draft) {
   draft->step_count -= first_kept;
 }
 
-kiln_status *kiln_draft_steps(kiln_draft *draft) {
-  const kiln_graph *graph = draft->request->graph;
+static walk *start_walk(kiln_draft *draft) {
+  const kiln_plan_request *request = draft->request;
   add_needed_slots(draft);
-  draft->steps = KILN_NEW(draft->arena, kiln_draft_step, graph->node_count);
-  const size_t most = kiln_most_operands(graph);
-  walk w = {.draft = draft,
-            .symbols = kiln_symbols_create(draft->arena),
-            .in = KILN_NEW(draft->arena, const kiln_fact *, most),
-            .out = KILN_NEW(draft->arena, kiln_fact, most),
-            .views = KILN_NEW(draft->arena, kiln_view, most)};
+  draft->steps = KILN_NEW(draft->arena, kiln_draft_step, request->graph->node_count);
   draft->plan->is_last = true;
-  for (const kiln_node *node = graph->first; node; node = node->next)
-    if (is_awaited(draft, node)) KILN_TRY(visit(&w, node));
+  const size_t most = kiln_most_operands(request->graph);
+  const walk w = {.draft = draft,
+                  .node = request->graph->first,
+                  .packer = {request->packs, request->yielding},
+                  .symbols = kiln_symbols_create(draft->arena),
+                  .in = KILN_NEW(draft->arena, const kiln_fact *, most),
+                  .out = KILN_NEW(draft->arena, kiln_fact, most),
+                  .views = KILN_NEW(draft->arena, kiln_view, most)};
+  return kiln_arena_copy(draft->arena, &w, sizeof w);
+}
+
+kiln_status *kiln_draft_steps(kiln_draft *draft) {
+  if (!draft->walk) draft->walk = start_walk(draft);
+  walk *w = draft->walk;
+  while (w->node) {
+    /* A node whose packing gave way is visited afresh. */
+    const bool is_due = w->packer.yielded || is_awaited(draft, w->node);
+    w->packer.yielded = false;
+    kiln_status *status = is_due ? visit(w, w->node) : NULL;
+    if (w->packer.yielded) {
+      kiln_status_free(status);
+      return NULL;
+    }
+    KILN_TRY(status);
+    w->node = w->node->next;
+    if (kiln_should_yield(&draft->request->yielding)) return NULL;
+  }
   drop_dead_steps(draft);
+  draft->has_steps = true;
   return NULL;
 }

@@ -128,6 +128,18 @@ static size_t lay_out_block(const kiln_draft *draft) {
   return kiln_assign_offsets(draft->arena, items, count);
 }
 
+static size_t lay_out_kept(const kiln_draft *draft) {
+  size_t bytes = 0;
+  for (const kiln_draft_step *s = draft->steps; s < draft->steps + draft->step_count; s++) {
+    for (int i = 0; i < s->node->output_count; i++) {
+      if (s->out[i]->parent || s->out[i]->operand.base != KILN_BASE_KEPT) continue;
+      s->out[i]->lifetime.offset = bytes;
+      bytes += kiln_round_up(s->out[i]->bytes, KILN_CACHE_LINE);
+    }
+  }
+  return bytes;
+}
+
 static void locate(kiln_slot *slot) {
   kiln_plan_operand *operand = &slot->operand;
   const kiln_slot *holder = slot;
@@ -151,7 +163,8 @@ kiln_status *kiln_draft_storage(kiln_draft *draft) {
   for (size_t i = 0; i < count; i++) extend_lifetimes(&steps[i], i);
   for (size_t i = 0; i < count; i++) try_in_place(&steps[i], i);
   compute_results_in_their_storage(draft);
-  draft->plan->block_bytes = lay_out_block(draft);
+  draft->plan->kept_bytes = lay_out_kept(draft);
+  draft->plan->block_bytes = kiln_size_add_saturated(lay_out_block(draft), draft->plan->kept_bytes);
   KILN_TRY(kiln_draft_check_budget(draft, draft->plan->block_bytes));
   for (size_t i = 0; i < count; i++)
     for (int k = 0; k < steps[i].node->output_count; k++) locate(steps[i].out[k]);

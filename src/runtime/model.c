@@ -19,6 +19,9 @@ kiln_status *kiln_model_options_read(const kiln_context *context, const kiln_mod
     return kiln_unsupported("there is no precision '%s': expected 'f32' or 'auto'", out->precision);
   if (!is_default_or(out->device, "cpu"))
     return kiln_unsupported("there is no device '%s': expected 'cpu'", out->device);
+  if (out->max_threads < 0)
+    return kiln_invalid("max_threads is %d: expected at least 0", out->max_threads);
+  if (!out->max_threads || out->max_threads > context->threads) out->max_threads = context->threads;
   if (!out->max_run_bytes) out->max_run_bytes = context->machine_memory;
   out->max_run_bytes = KILN_MIN(out->max_run_bytes, PTRDIFF_MAX / 2);
   return NULL;
@@ -112,6 +115,7 @@ kiln_status *kiln_model_from_graph(kiln_context *context, kiln_graph *graph, con
   model->context = context;
   model->format = format;
   model->max_run_bytes = checked.max_run_bytes;
+  model->threads = checked.max_threads;
   model->blocks.allocator = &context->allocator;
   kiln_mutex_init(&model->lock);
   kiln_plan_cache_init(&model->plans);

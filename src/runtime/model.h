@@ -16,6 +16,7 @@ struct kiln_model {
   kiln_map input_ports, output_ports; /* from names */
   size_t most_operands;
   size_t weight_bytes, max_run_bytes;
+  int threads; /* the most that one run uses */
 
   kiln_pack_store packs;
   kiln_plan_cache plans;

@@ -13,6 +13,12 @@ typedef struct form_key {
   char format[FORMAT_BYTES];
 } form_key;
 
+typedef struct form {
+  form_key key;
+  void *data;
+  size_t parts_done;
+} form;
+
 typedef struct slab {
   const kiln_allocator *allocator;
   char *data;
@@ -65,26 +71,33 @@ static char *take(kiln_pack_store *store, size_t wanted) {
 
 typedef struct lookup {
   kiln_pack_store *store;
-  const kiln_pack_request *request;
   form_key key;
-  void *form;
+  form *form;
 } lookup;
 
-static kiln_status *find_or_make(void *argument) {
+static kiln_status *find_or_reserve(void *argument) {
   lookup *l = argument;
   kiln_pack_store *store = l->store;
   l->form = kiln_map_get(&store->forms, &l->key, sizeof l->key);
   if (l->form) return NULL;
-  const size_t bytes = l->request->bytes;
-  l->form = take(store, bytes);
-  if (!l->form)
+  const size_t bytes = l->key.bytes;
+  l->form = KILN_NEW(store->arena, form, 1);
+  *l->form = (form){l->key, take(store, bytes)};
+  if (!l->form->data)
     return kiln_errorf(KILN_RESOURCE_EXHAUSTED, "out of memory for %zu bytes of packed weights",
                        bytes);
-  KILN_UNPOISON(l->form, bytes);
-  l->request->fill(l->request->argument, l->form);
+  KILN_UNPOISON(l->form->data, bytes);
   store->bytes += bytes;
-  kiln_map_put(&store->forms, kiln_arena_copy(store->arena, &l->key, sizeof l->key), sizeof l->key,
-               l->form);
+  kiln_map_put(&store->forms, &l->form->key, sizeof l->key, l->form);
+  return NULL;
+}
+
+static kiln_status *complete(form *f, const kiln_pack_request *request, kiln_packer *packer) {
+  while (f->parts_done < request->parts) {
+    request->fill(request->argument, f->parts_done++, f->data);
+    packer->yielded = f->parts_done < request->parts && kiln_should_yield(&packer->yielding);
+    if (packer->yielded) return kiln_errorf(KILN_CANCELLED, "packing gave way to another run");
+  }
   return NULL;
 }
 
@@ -96,13 +109,15 @@ kiln_status *kiln_pack_store_get(const kiln_planning *planning, const kiln_pack_
   if (!kiln_value_is_constant(constant) || format_bytes > FORMAT_BYTES)
     return kiln_errorf(KILN_INTERNAL, "input %d cannot be packed as '%s'", request->input,
                        request->format);
-  lookup l = {planning->owner, request, {.constant = constant->id, .bytes = request->bytes}};
+  kiln_packer *packer = planning->owner;
+  lookup l = {packer->store, {.constant = constant->id, .bytes = request->bytes}};
   memcpy(l.key.variant, request->variant, sizeof l.key.variant);
   memcpy(l.key.format, request->format, format_bytes);
 
   kiln_mutex_lock(&l.store->lock);
-  kiln_status *status = kiln_arena_guard(l.store->arena, find_or_make, &l);
+  kiln_status *status = kiln_arena_guard(l.store->arena, find_or_reserve, &l);
+  if (!status) status = complete(l.form, request, packer);
   kiln_mutex_unlock(&l.store->lock);
-  if (!status) *out = l.form;
+  if (!status) *out = l.form->data;
   return status;
 }

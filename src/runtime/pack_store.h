@@ -8,6 +8,7 @@
 #include "base/map.h"
 #include "base/thread.h"
 #include "ops/step.h"
+#include "runtime/plan.h"
 
 typedef struct kiln_pack_store {
   kiln_mutex lock; /* held while packing, so only planning ever takes it */
@@ -24,7 +25,13 @@ kiln_status *kiln_pack_store_init(kiln_pack_store *store, const kiln_allocator *
                                   size_t weight_bytes);
 void kiln_pack_store_destroy(kiln_pack_store *store);
 
-/* Serves as kiln_planning's `pack`, with the store as its `owner`. */
+typedef struct kiln_packer {
+  kiln_pack_store *store;
+  kiln_yielding yielding;
+  bool yielded; /* that is why the last call failed; any plan's next one goes on from there */
+} kiln_packer;
+
+/* Serves as kiln_planning's `pack`, with a kiln_packer as its `owner`. */
 kiln_status *kiln_pack_store_get(const kiln_planning *planning, const kiln_pack_request *request,
                                  const void **out);
 

@@ -27,6 +27,7 @@ static kiln_status *copy_step(kiln_plan *plan, const kiln_draft_step *from, kiln
       .step = from->is_view ? (kiln_step){.kernel = "view"} : from->step,
       .operands = KILN_NEW(plan->arena, kiln_plan_operand, (size_t)count),
       .workspace_offset = from->workspace.offset,
+      .is_steady = from->is_steady,
   };
   for (int i = 0; i < count; i++)
     to->operands[i] =
@@ -56,15 +57,21 @@ static kiln_status *copy_results(const kiln_draft *draft) {
   return kiln_draft_check_budget(draft, plan->run_bytes);
 }
 
+static void release_kept(void *plan) { kiln_buffer_release(((kiln_plan *)plan)->kept); }
+
 static kiln_status *make_plan(void *argument) {
   kiln_draft *draft = argument;
   kiln_plan *plan = draft->plan;
   KILN_TRY(kiln_draft_steps(draft));
+  if (!draft->has_steps) return NULL;
+  kiln_draft_steady(draft);
   KILN_TRY(kiln_draft_storage(draft));
+  kiln_arena_defer(plan->arena, release_kept, plan);
   plan->step_count = draft->step_count;
   plan->steps = KILN_NEW(plan->arena, kiln_plan_step, plan->step_count);
   for (size_t i = 0; i < plan->step_count; i++)
     KILN_TRY(copy_step(plan, &draft->steps[i], &plan->steps[i]));
+  plan->width = KILN_MIN(plan->width, (size_t)draft->request->threads);
   KILN_TRY(copy_results(draft));
   plan->bytes += kiln_arena_size(plan->arena);
   return NULL;
@@ -75,22 +82,53 @@ static kiln_status *guard_draft(void *argument) {
   return kiln_arena_guard(draft->arena, make_plan, draft);
 }
 
-kiln_status *kiln_plan_create(const kiln_plan_request *request, kiln_plan **out) {
+kiln_status *kiln_draft_continue(kiln_draft *draft, kiln_plan **out) {
   *out = NULL;
+  KILN_TRY(kiln_arena_guard(draft->plan->arena, guard_draft, draft));
+  if (draft->has_steps) *out = kiln_plan_retain(draft->plan);
+  return NULL;
+}
+
+typedef struct new_draft {
+  const kiln_plan_request *request;
+  kiln_arena *arena;
+  kiln_draft *draft;
+} new_draft;
+
+static void release_plan(void *plan) { kiln_plan_release(plan); }
+
+static kiln_status *start_draft(void *argument) {
+  new_draft *n = argument;
+  kiln_plan_request *request = kiln_arena_copy(n->arena, n->request, sizeof *request);
+  request->given =
+      kiln_arena_copy(n->arena, request->given, request->given_count * sizeof(kiln_given));
+  n->draft = KILN_NEW(n->arena, kiln_draft, 1);
+
   kiln_arena *arena;
   KILN_TRY(kiln_arena_create(request->allocator, &arena));
-  kiln_draft draft = {.request = request,
-                      .plan = kiln_arena_try_alloc(arena, 1, sizeof(kiln_plan))};
-  kiln_status *status =
-      draft.plan ? kiln_arena_create(request->allocator, &draft.arena) : kiln_out_of_memory();
-  if (!status) {
-    *draft.plan = (kiln_plan){.references = 1, .arena = arena, .width = 1};
-    status = kiln_arena_guard(arena, guard_draft, &draft);
-  }
-  kiln_arena_destroy(draft.arena);
-  if (status)
+  kiln_plan *plan = kiln_arena_try_alloc(arena, 1, sizeof *plan);
+  if (!plan) {
     kiln_arena_destroy(arena);
+    return kiln_out_of_memory();
+  }
+  *plan = (kiln_plan){.references = 1, .arena = arena, .width = 1};
+  kiln_arena_defer(n->arena, release_plan, plan);
+  *n->draft = (kiln_draft){request, n->arena, plan};
+  return NULL;
+}
+
+kiln_status *kiln_draft_create(const kiln_plan_request *request, kiln_draft **out) {
+  *out = NULL;
+  new_draft n = {request};
+  KILN_TRY(kiln_arena_create(request->allocator, &n.arena));
+  kiln_status *status = kiln_arena_guard(n.arena, start_draft, &n);
+  if (status)
+    kiln_arena_destroy(n.arena);
   else
-    *out = draft.plan;
+    *out = n.draft;
   return status;
+}
+
+void kiln_draft_destroy(kiln_draft *draft) {
+  if (draft) kiln_arena_destroy(draft->arena);
 }

@@ -7,13 +7,14 @@
 
 #include <stdatomic.h>
 
+#include "base/memory.h"
 #include "ops/step.h"
 
 /* What an offset counts from: an index into the addresses that each run supplies. Those of the
- * graph's inputs and then of its outputs follow the activation block's. */
-enum { KILN_BASE_NONE = -1, KILN_BASE_BLOCK = 0 };
+ * graph's inputs and then of its outputs follow these. */
+enum { KILN_BASE_NONE = -1, KILN_BASE_BLOCK, KILN_BASE_KEPT, KILN_BASE_PORTS };
 
-static inline int kiln_input_base(size_t port) { return 1 + (int)port; }
+static inline int kiln_input_base(size_t port) { return KILN_BASE_PORTS + (int)port; }
 static inline int kiln_output_base(const kiln_graph *graph, size_t port) {
   return kiln_input_base(graph->input_count + port);
 }
@@ -29,6 +30,7 @@ typedef struct kiln_plan_step {
   kiln_step step;              /* without phases if the outputs are views */
   kiln_plan_operand *operands; /* the node's inputs, then its outputs */
   size_t workspace_offset;
+  bool is_steady; /* it computes the same on every run, so it is skipped once the plan has `kept` */
 } kiln_plan_step;
 
 /* A graph output. Unless it is computed in its own storage, it is copied there at the end. */
@@ -59,8 +61,23 @@ typedef struct kiln_plan {
 
   size_t block_bytes, scratch_bytes;
   size_t run_bytes; /* the block and the results */
-  size_t width;     /* the most tiles in any phase */
+  size_t width;     /* the most threads that any phase can use */
+
+  /* What steady steps leave to the others. It lies at the end of each run's block, until a run that
+   * reuses the plan gives it a copy: the one change to a finished plan. */
+  size_t kept_bytes;
+  _Atomic(kiln_buffer *) kept;
 } kiln_plan;
+
+/* Tells planning when to give way. */
+typedef struct kiln_yielding {
+  bool (*ask)(void *user);
+  void *user;
+} kiln_yielding;
+
+static inline bool kiln_should_yield(const kiln_yielding *yielding) {
+  return yielding->ask(yielding->user);
+}
 
 typedef struct kiln_plan_request {
   const kiln_graph *graph;
@@ -74,10 +91,20 @@ typedef struct kiln_plan_request {
   const bool *wanted; /* per graph output */
   size_t max_run_bytes;
   size_t used_bytes; /* by the run's earlier stretches */
+  bool is_reusable;  /* by other runs */
+  kiln_yielding yielding;
 } kiln_plan_request;
 
-/* The plan has one reference. It borrows the graph, the packed weights and any given `data`. */
-kiln_status *kiln_plan_create(const kiln_plan_request *request, kiln_plan **out);
+/* A plan in the making, for one thread at a time. */
+typedef struct kiln_draft kiln_draft;
+
+/* Copies the request and its `given`, and borrows the rest. */
+kiln_status *kiln_draft_create(const kiln_plan_request *request, kiln_draft **out);
+/* Plans until it should yield, and then leaves `*out` NULL, or until the plan is made. That has one
+ * reference, and borrows the graph, the packed weights and any given `data`. */
+kiln_status *kiln_draft_continue(kiln_draft *draft, kiln_plan **out);
+/* Accepts NULL. */
+void kiln_draft_destroy(kiln_draft *draft);
 
 static inline kiln_plan *kiln_plan_retain(kiln_plan *plan) {
   atomic_fetch_add_explicit(&plan->references, 1, memory_order_relaxed);

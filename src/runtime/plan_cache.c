@@ -80,3 +80,16 @@ void kiln_plan_cache_add(kiln_plan_cache *cache, kiln_plan_key key, kiln_plan *p
   kiln_mutex_unlock(&cache->lock);
   release_from(evicted);
 }
+
+void kiln_plan_cache_keep(kiln_plan_cache *cache, kiln_plan *plan, kiln_buffer *results) {
+  kiln_buffer *none = NULL;
+  if (!atomic_compare_exchange_strong(&plan->kept, &none, results)) {
+    kiln_buffer_release(results);
+    return;
+  }
+  kiln_mutex_lock(&cache->lock);
+  plan->bytes += plan->kept_bytes;
+  entry *evicted = trim(cache);
+  kiln_mutex_unlock(&cache->lock);
+  release_from(evicted);
+}

@@ -28,4 +28,7 @@ kiln_plan *kiln_plan_cache_find(kiln_plan_cache *cache, kiln_plan_key key);
  * The plans that have gone unused the longest make room. */
 void kiln_plan_cache_add(kiln_plan_cache *cache, kiln_plan_key key, kiln_plan *plan);
 
+/* Takes over `results` as the `kept` of a plan that was found here, unless it has them already. */
+void kiln_plan_cache_keep(kiln_plan_cache *cache, kiln_plan *plan, kiln_buffer *results);
+
 #endif

@@ -333,6 +333,13 @@ kiln_status *kiln_pool_prepare(kiln_pool *pool, kiln_job *job, size_t width, siz
   return status;
 }
 
+bool kiln_pool_should_yield(kiln_pool *pool, const kiln_job *job) {
+  const kiln_board *board = job->board;
+  watch_deadlines(pool);
+  return atomic_load_explicit(&board->failure, memory_order_relaxed) ||
+         atomic_load_explicit(&board->quota, memory_order_relaxed) <= board->advancing_lane;
+}
+
 /* ---- Setting up ---- */
 
 static kiln_status *populate(void *argument) {

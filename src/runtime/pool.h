@@ -46,4 +46,8 @@ void kiln_pool_cancel(kiln_pool *pool, kiln_job *job);
 /* For `advance`: states what the coming phases need. */
 kiln_status *kiln_pool_prepare(kiln_pool *pool, kiln_job *job, size_t width, size_t scratch_bytes);
 
+/* For `advance`: whether the job should stop, or its thread's seat is wanted. Long work then
+ * returns with one tile that does nothing, and goes on when it is next called. */
+bool kiln_pool_should_yield(kiln_pool *pool, const kiln_job *job);
+
 #endif

@@ -60,6 +60,11 @@ void kiln_profile_enter(kiln_run *run) {
                         .rank = out->rank,
                         .multiply_adds = step->step.multiply_adds,
                         .bytes = bytes_touched(step)};
+  if (kiln_run_skips(run, step) && step->step.phases[0].run) {
+    layer->kernel = "kept";
+    layer->reason = NULL;
+    layer->multiply_adds = layer->bytes = 0;
+  }
   memcpy(layer->shape, out->shape, sizeof layer->shape);
   layer->start_ns = kiln_now_ns() - run->start_ns;
 }

@@ -40,6 +40,9 @@ struct kiln_run {
   /* Progress. */
   kiln_plan **plans; /* one per stretch so far; layers point into them */
   size_t plan_count;
+  kiln_draft *draft; /* of the next plan, while that is being made */
+  bool reuses_plan;  /* the first came from the cache */
+  bool skips_steady; /* the stretch reads its plan's `kept` */
   kiln_stretch *stretch;
   size_t used_bytes;
   size_t next_step;
@@ -71,6 +74,10 @@ static inline void *kiln_run_address(const kiln_run *run, const kiln_plan_operan
                                          : run->bases[operand->base] + operand->offset;
 }
 
+static inline bool kiln_run_skips(const kiln_run *run, const kiln_plan_step *step) {
+  return step->is_steady && run->skips_steady;
+}
+
 /* spares.c */
 
 /* A run with room for any request to `model`, on which it holds a reference. */
@@ -78,7 +85,7 @@ kiln_status *kiln_run_acquire(kiln_model *model, kiln_run **out);
 void kiln_run_recycle(kiln_run *run);
 /* Gives the run a new `stretch`, with a block of at least `bytes`. */
 kiln_status *kiln_run_push_stretch(kiln_run *run, size_t bytes);
-/* Hands the blocks of a run that has ended to the next. */
+/* Hands the blocks of a run that has ended to the next, and drops any draft. */
 void kiln_run_return_stretches(kiln_run *run);
 void kiln_free_spares(kiln_model *model);
 

@@ -120,6 +120,8 @@ static void free_stretches(kiln_model *model, kiln_stretch *first) {
 
 void kiln_run_return_stretches(kiln_run *run) {
   kiln_model *model = run->model;
+  kiln_draft_destroy(run->draft);
+  run->draft = NULL;
   kiln_mutex_lock(&model->lock);
   while (run->stretch && model->spare_stretch_count < most_spare_stretches(model)) {
     kiln_stretch *stretch = run->stretch;

@@ -51,8 +51,10 @@ kiln_status *kiln_profile_measure(const kiln_trial *trial, double seconds, kiln_
   *out = (kiln_profile){trial};
   kiln_request request = kiln_trial_request(trial);
   request.profile = true;
+  /* The first run plans, the second keeps what follows from shapes alone, and the third is typical.
+   */
   kiln_run *warm_up;
-  KILN_TRY(kiln_trial_run(trial, &request, &warm_up));
+  for (int i = 0; i < 3; i++) KILN_TRY(kiln_trial_run(trial, &request, &warm_up));
   for (const kiln_layer *layer; (layer = kiln_run_layer(warm_up, out->layer_count));)
     KILN_APPEND(trial->arena, out->layers, out->layer_count, *layer);
 

@@ -149,23 +149,15 @@ static void typed_loops_match(void **state) {
     const char *name;
     size_t first_type, last_type;
   } cases[] = {
-      {"Add", 0, 1},
-      {"Sub", 0, 1},
-      {"Mul", 0, 1},
-      {"Div", 0, 1},
-      {"Neg", 0, 1},
-      {"Abs", 0, 1},
-      {"Min", 0, 1},
-      {"Max", 0, 1},
-      {"Equal", 0, 3},
-      {"Less", 0, 2},
-      {"LessOrEqual", 0, 2},
-      {"Greater", 0, 2},
-      {"GreaterOrEqual", 0, 2},
-      {"Not", 3, 3},
-      {"And", 3, 3},
-      {"Or", 3, 3},
-      {"Xor", 3, 3},
+      {"Add", 0, 1},     {"Sub", 0, 1},
+      {"Mul", 0, 1},     {"Div", 0, 1},
+      {"Neg", 0, 1},     {"Abs", 0, 1},
+      {"Min", 0, 1},     {"Max", 0, 1},
+      {"Sign", 0, 1},    {"Equal", 0, 3},
+      {"Less", 0, 2},    {"LessOrEqual", 0, 2},
+      {"Greater", 0, 2}, {"GreaterOrEqual", 0, 2},
+      {"Not", 3, 3},     {"And", 3, 3},
+      {"Or", 3, 3},      {"Xor", 3, 3},
       {"Where", 0, 4},
   };
   test_rng rng = {6};
@@ -174,6 +166,20 @@ static void typed_loops_match(void **state) {
       check_typed(&rng, cases[i].name, types[type], KILN_UNDEFINED);
   for (size_t from = 0; from < 5; from++)
     for (size_t to = 0; to < 4; to++) check_typed(&rng, "Cast", types[from], types[to]);
+}
+
+static void integers_are_clipped(void **state) {
+  (void)state;
+  test_rng rng = {12};
+  for (int i = 0; i < 40; i++) {
+    const kiln_type type = i % 2 ? KILN_INT64 : KILN_INT32;
+    test_node *t = test_node_create(&kiln_op_clip, 1, &rng);
+    add_typed(t, type, test_awkward_shape(&rng, 0, 3), i % 4 < 2);
+    for (int side = 0; side < (i % 5 ? 2 : 1); side++)
+      add_typed(t, type, i % 3 ? TEST_SCALAR : TEST_SHAPE(1), i % 4 < 2);
+    test_check(t, "typed_loop", TEST_EXACT);
+    test_node_destroy(t);
+  }
 }
 
 /* Every 16-bit float, and the float32 values at and beside each tie between two of them. */
@@ -366,6 +372,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(unary_steps_match),
       cmocka_unit_test(clip_takes_any_bounds),
+      cmocka_unit_test(integers_are_clipped),
       cmocka_unit_test(binary_steps_match_on_any_broadcast),
       cmocka_unit_test(large_broadcasts_are_shared_among_tiles),
       cmocka_unit_test(small_powers_are_tuned),

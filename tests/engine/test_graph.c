@@ -45,6 +45,18 @@ static void test_verification_finds_a_node_out_of_order(void **state) {
   test_expect_ok(kiln_graph_verify(graph));
 }
 
+static void test_sources_are_distinct_and_bounded(void **state) {
+  kiln_graph *graph = *state;
+  kiln_value *x = add_input(graph, 2, 2);
+  kiln_node *heir = add_sum(graph, x, x);
+  for (size_t i = 0; i < 4 * (size_t)KILN_MAX_SOURCES; i++) {
+    kiln_node *part = add_sum(graph, x, x);
+    kiln_node_add_source(part, kiln_arena_printf(graph->arena, "node %zu", i / 2));
+    kiln_node_absorb(heir, part);
+    assert_int_equal(heir->source_count, KILN_MIN(i / 2 + 1, KILN_MAX_SOURCES));
+  }
+}
+
 static void test_inference_refuses_bad_nodes(void **state) {
   kiln_graph *graph = *state;
   const int64_t huge = INT64_C(1) << 40;
@@ -124,6 +136,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       WITH_GRAPH(test_replacing_and_pruning_free_what_is_unread),
       WITH_GRAPH(test_verification_finds_a_node_out_of_order),
+      WITH_GRAPH(test_sources_are_distinct_and_bounded),
       WITH_GRAPH(test_inference_refuses_bad_nodes),
       cmocka_unit_test(test_short_floats_round_to_nearest_even),
       cmocka_unit_test(test_reals_saturate_into_integers),

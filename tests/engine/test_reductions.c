@@ -1,4 +1,6 @@
 /* Operators that work along axes: reductions, searches, softmax and normalizations. */
+#include <string.h>
+
 #include "support/floats.h"
 
 static test_shape filled_shape(test_rng *rng, int least_rank, int most_rank) {
@@ -153,6 +155,48 @@ static void softmax_matches_on_any_axis(void **state) {
   }
 }
 
+static void tiny_log_probabilities_are_not_lost(void **state) {
+  (void)state;
+  const test_shape shapes[] = {TEST_SHAPE(1, 2), TEST_SHAPE(1, 300), TEST_SHAPE(1, 5, 40)};
+  test_rng rng = {10};
+  for (size_t i = 0; i < KILN_COUNT(shapes); i++) {
+    test_node *t = test_node_create(&kiln_op_log_softmax, 1, &rng);
+    kiln_attr_set_int(t->node, "axis", 1);
+    float *x = test_add_random(t, TEST_VARIABLE, KILN_FLOAT32, shapes[i], -40, -40);
+    const size_t lines = kiln_view_span(&t->in[0], 2, shapes[i].rank);
+    memset(x, 0, lines * sizeof *x);
+    test_check(t, "softmax_*", (test_tolerance){.relative = 1e-6});
+    const double want = -(double)(shapes[i].dims[1] - 1) * exp(-40);
+    assert_true(fabs(*(const float *)t->out[0].data / want - 1) < 1e-6);
+    test_node_destroy(t);
+  }
+}
+
+static void running_sums_and_integer_searches_match(void **state) {
+  (void)state;
+  static const kiln_type types[] = {KILN_INT32, KILN_INT64, KILN_FLOAT32};
+  test_rng rng = {11};
+  for (int i = 0; i < 120; i++) {
+    const test_shape shape = filled_shape(&rng, 1, 3);
+    const bool sums = i % 2;
+    test_node *t = test_node_create(sums    ? &kiln_op_cum_sum
+                                    : i % 4 ? &kiln_op_arg_max
+                                            : &kiln_op_arg_min,
+                                    1, &rng);
+    test_add_random(t, TEST_VARIABLE, types[i % 3], shape, -9, 9);
+    if (sums) {
+      test_add_scalar(t, KILN_INT64, (double)test_random_int(&rng, -shape.rank, shape.rank - 1));
+      kiln_attr_set_int(t->node, "exclusive", test_random_bool(&rng));
+      kiln_attr_set_int(t->node, "reverse", test_random_bool(&rng));
+    } else {
+      set_random_axis(t, shape);
+      kiln_attr_set_int(t->node, "select_last_index", test_random_bool(&rng));
+    }
+    test_check(t, sums ? "running_sum" : "find_extreme", TEST_EXACT);
+    test_node_destroy(t);
+  }
+}
+
 static void layer_norms_match(void **state) {
   (void)state;
   test_rng rng = {7};
@@ -212,6 +256,8 @@ int main(void) {
       cmocka_unit_test(axes_may_be_symbolic_late_or_wrong),
       cmocka_unit_test(searches_match),
       cmocka_unit_test(softmax_matches_on_any_axis),
+      cmocka_unit_test(tiny_log_probabilities_are_not_lost),
+      cmocka_unit_test(running_sums_and_integer_searches_match),
       cmocka_unit_test(layer_norms_match),
       cmocka_unit_test(a_scale_that_varies_by_row_takes_the_reference),
       cmocka_unit_test(lp_norms_match),

@@ -208,6 +208,7 @@ static void options_that_do_not_exist_are_refused(void **state) {
   test_expect_message(load_with(f, (kiln_model_options){.engine = "x"}, &model), "expected 'kiln'");
   test_expect_message(load_with(f, (kiln_model_options){.precision = "int8"}, &model), "'f32' or");
   test_expect_message(load_with(f, (kiln_model_options){.device = "gpu"}, &model), "'cpu'");
+  test_expect_message(load_with(f, (kiln_model_options){.max_threads = -1}, &model), "at least 0");
 
   kiln_context *context;
   struct {

@@ -42,8 +42,9 @@ static void expect_layers(fixture *f, kiln_model *model, test_shape shape, const
   kiln_text text = {0};
   const kiln_layer *layer;
   for (size_t i = 0; (layer = kiln_run_layer(run, i)); i++)
-    kiln_text_printf(&text, "%s%s%s", i ? " " : "", layer->op,
-                     strcmp(layer->kernel, "view") == 0 ? ":view" : "");
+    kiln_text_printf(&text, "%s%s%s%s", i ? " " : "", layer->op,
+                     strcmp(layer->kernel, "view") == 0 ? ":view" : "",
+                     strcmp(layer->kernel, "kept") == 0 ? ":kept" : "");
   assert_string_equal(kiln_text_string(&text), layers);
   kiln_text_free(&text);
   kiln_run_release(run);
@@ -115,7 +116,31 @@ static void shape_chains_are_computed_when_planning(void **state) {
   kiln_model *model = finish(f, graph, test_apply(graph, &kiln_op_add, TEST_VALUES(x, embedded)));
   expect_layers(f, model, TEST_SHAPE(5, 8), "Add");
   expect_layers(f, model, TEST_SHAPE(300, 8), "Gather Add");
+  const size_t plan_bytes = memory_of(model).plan_bytes;
+  expect_layers(f, model, TEST_SHAPE(300, 8), "Gather Add");
+  assert_int_equal(memory_of(model).plan_bytes, plan_bytes + sizeof(float[300][8]));
+  for (int i = 0; i < 2; i++) expect_layers(f, model, TEST_SHAPE(300, 8), "Gather:kept Add");
   expect_layers(f, model, TEST_SHAPE(0, 8), "");
+  kiln_model_release(model);
+}
+
+/* Ones, in the shape of x. */
+static kiln_value *ones_like(kiln_graph *graph, kiln_value *x) {
+  kiln_value *shape = test_apply(graph, &kiln_op_shape, TEST_VALUES(x));
+  return test_apply(graph, &kiln_op_expand,
+                    TEST_VALUES(kiln_graph_add_scalar(graph, KILN_FLOAT32, 1), shape));
+}
+
+static void results_past_the_budget_are_not_kept(void **state) {
+  fixture *f = *state;
+  kiln_graph *graph = test_graph();
+  kiln_value *x = test_input(graph, "x", KILN_FLOAT32, TEST_SHAPE(-1, 1024));
+  kiln_value *y = test_apply(graph, &kiln_op_add, TEST_VALUES(x, ones_like(graph, x)));
+  kiln_model *model =
+      finish(f, graph, test_apply(graph, &kiln_op_mul, TEST_VALUES(y, ones_like(graph, x))));
+  for (int i = 0; i < 3; i++)
+    expect_layers(f, model, TEST_SHAPE(2100, 1024), "Expand Add Expand Mul");
+  assert_true(memory_of(model).plan_bytes < 1 << 20);
   kiln_model_release(model);
 }
 
@@ -246,6 +271,7 @@ static kiln_graph *random_graph(fixture *f) {
   kiln_value *a = test_input(g.graph, "a", KILN_FLOAT32, TEST_SHAPE(-1, 5));
   g.values[g.count++] = a;
   g.values[g.count++] = test_input(g.graph, "b", KILN_FLOAT32, TEST_SHAPE(-1, 16));
+  if (test_random_bool(&f->rng)) g.values[g.count++] = ones_like(g.graph, a);
   for (const int64_t size = test_random_int(&f->rng, 3, MOST_VALUES); g.count < size;) {
     kiln_value *next = grow(&g);
     g.values[g.count++] = next;
@@ -301,7 +327,8 @@ static void random_graphs_agree_with_their_references(void **state) {
     kiln_model *model = test_model(f->context, random_graph(f));
     run_random_request(f, model, TEST_PICK(&f->rng, 0, 1, 1));
     run_random_request(f, model, test_random_int(&f->rng, 2, 13));
-    if (i % 20 == 0) run_random_request(f, model, 1500); /* enough for many tiles */
+    /* Enough rows for many tiles, and enough runs to use what a plan keeps. */
+    for (int k = 0; i % 20 == 0 && k < 5; k++) run_random_request(f, model, 1500);
     kiln_model_release(model);
   }
 }
@@ -312,6 +339,7 @@ int main(void) {
       cmocka_unit_test(elementwise_chains_need_no_block),
       cmocka_unit_test(a_deep_chain_takes_turns_in_two_places),
       cmocka_unit_test(shape_chains_are_computed_when_planning),
+      cmocka_unit_test(results_past_the_budget_are_not_kept),
       cmocka_unit_test(sizes_that_depend_on_data_are_planned_when_reached),
       cmocka_unit_test(weights_are_packed_once_and_plans_are_bounded),
       cmocka_unit_test(random_graphs_agree_with_their_references),

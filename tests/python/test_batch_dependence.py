@@ -58,7 +58,8 @@ DEPENDENT = {
     "Tile": ints("r", 2, 1) + ints("s", -1, 8) + "t = Tile(x, r) y = Reshape(t, s)",
     "Reshape": ints("s", 4, -1) + "r = Reshape(x, s) y = Transpose(r)",
     "Trilu": "y = Trilu(x)",
-    "LayerNormalization": "s = Constant<value_floats = [1.0]>() y = LayerNormalization<axis = 0>(x, s)",
+    "LayerNormalization": "s = Constant<value_floats = [1.0]>()"
+    "y = LayerNormalization<axis = 0>(x, s)",
     "Cast": "f = Cast<to = 1>(count) y = Div(x, f)",
     "Add": "y = Add(x, w)",
     "GatherElements": "i = ArgMax<axis = 1>(x) y = GatherElements<axis = 1>(w, i)",
@@ -145,7 +146,7 @@ class Grower:
         self.x, self.shape = self.x.permute(*perm), [self.shape[axis] for axis in perm]
 
     def merge(self, axis):
-        if 0 < axis and len(self.shape) > 2:
+        if axis > 0 and len(self.shape) > 2:
             (a, p), (b, q) = self.shape[axis - 1 : axis + 1]
             self.reshape([*self.shape[: axis - 1], (a * b, p or q), *self.shape[axis + 1 :]])
 

@@ -30,8 +30,8 @@ LIMITS = [
 
 # docs/models.md lists these too.
 KNOWN_DIFFERENCES = {
-    "logsoftmax_small_log_probability_float(32|64)": (
-        "gives 0 for a log-probability that is below the type's epsilon"
+    "logsoftmax_small_log_probability_float(32|64).*expanded": (
+        "like ONNX Runtime, adds a tiny term to 1 where the graph spells that out"
     ),
     "attention_4d_causal_fp16_expanded": "keeps the intermediate results in float32",
     "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (

@@ -290,7 +290,8 @@ static kiln_status *pack(const kiln_planning *planning, const kiln_pack_request 
                          const void **out) {
   assert_true(kiln_value_is_constant(kiln_node_input(planning->call.node, request->input)));
   void *packed = test_guarded(planning->arena, request->bytes, KILN_CACHE_LINE, TEST_GUARD_END);
-  request->fill(request->argument, packed);
+  for (size_t part = 0; part < request->parts; part++)
+    request->fill(request->argument, part, packed);
   *out = packed;
   return NULL;
 }

@@ -15,8 +15,25 @@ KILN_INLINE float row_peak(const float *x, size_t n) {
       kiln_vf_max(kiln_vf_max(peaks[0], peaks[1]), kiln_vf_max(peaks[2], peaks[3])));
 }
 
-/* The sum of e^(x - peak), whose terms go to y if `keep`. */
-KILN_INLINE float sum_exponentials(bool keep, const float *x, size_t n, kiln_vf peak, float *y) {
+/* A peak's own term is 1, beside which the others may be lost, though its logarithm is made of
+ * them. So those terms are counted in `peaks`, and what remains of them is returned. */
+KILN_INLINE kiln_vf set_peaks_aside(kiln_vf term, kiln_vf *peaks) {
+  const kiln_vf whole = kiln_vf_floor(term);
+  *peaks = kiln_vf_add(*peaks, whole);
+  return kiln_vf_sub(term, whole);
+}
+
+/* ln(1 + x), which makes up for the rounding of that sum. */
+KILN_INLINE kiln_vf log_one_plus(kiln_vf x) {
+  const kiln_vf one = kiln_vf_splat(1), sum = kiln_vf_add(one, x);
+  return kiln_vf_add(kiln_vf_log(sum), kiln_vf_div(kiln_vf_sub(x, kiln_vf_sub(sum, one)), sum));
+}
+
+/* The sum of e^(x - peak), whose terms go to y if `keep`. If not, it leaves out the peaks' own, and
+ * adds their number to `*peak_count`. */
+KILN_INLINE float sum_exponentials(bool keep, const float *x, size_t n, kiln_vf peak, float *y,
+                                   double *peak_count) {
+  kiln_vf peaks = kiln_vf_zero();
   kiln_vf sums[KILN_GROUP], terms[KILN_GROUP];
   KILN_FOR_GROUP(i) sums[i] = kiln_vf_zero();
   for (; n >= KILN_GROUP_FLOATS;
@@ -24,16 +41,17 @@ KILN_INLINE float sum_exponentials(bool keep, const float *x, size_t n, kiln_vf 
     KILN_FOR_GROUP(i)
     terms[i] = kiln_vf_exp_bounded(kiln_vf_sub(kiln_vf_load(x + i * KILN_LANES), peak));
     KILN_FOR_GROUP(i) {
-      sums[i] = kiln_vf_add(sums[i], terms[i]);
+      sums[i] = kiln_vf_add(sums[i], keep ? terms[i] : set_peaks_aside(terms[i], &peaks));
       if (keep) kiln_vf_store(y + i * KILN_LANES, terms[i]);
     }
   }
   for (size_t i = 0; i < n; i += KILN_LANES) {
     const kiln_vf v = kiln_load_filled(x + i, n - i, kiln_vf_splat(-INFINITY));
     const kiln_vf term = kiln_vf_exp_bounded(kiln_vf_sub(v, peak));
-    sums[0] = kiln_vf_add(sums[0], term);
+    sums[0] = kiln_vf_add(sums[0], keep ? term : set_peaks_aside(term, &peaks));
     if (keep) kiln_vf_store_n(y + i, term, KILN_MIN(n - i, KILN_LANES));
   }
+  if (!keep) *peak_count += kiln_vf_sum(peaks);
   return kiln_group_sum(sums);
 }
 
@@ -53,12 +71,12 @@ KILN_INLINE void softmax_rows(bool logarithm, size_t rows, size_t columns, const
     for (size_t row = 0; row < count; row++)
       peaks[row] = row_peak(in.data + row * x_pitch, columns);
     for (size_t row = 0; row < count; row++) {
-      double sum = 0;
+      double sum = 0, peak_count = 0;
       for (size_t i = 0; i < columns; i += KILN_SUM_BLOCK)
         sum += sum_exponentials(!logarithm, in.data + row * x_pitch + i,
                                 KILN_MIN(columns - i, KILN_SUM_BLOCK), kiln_vf_splat(peaks[row]),
-                                to + row * y_pitch + i);
-      factors[row] = logarithm ? logf((float)sum) : 1 / (float)sum;
+                                to + row * y_pitch + i, &peak_count);
+      factors[row] = logarithm ? log1pf((float)(peak_count - 1 + sum)) : 1 / (float)sum;
     }
     if (logarithm)
       KILN_ISA(kiln_math_binary)(KILN_BINARY_SUB, count, columns, &in, &peak, to, y_pitch);
@@ -79,13 +97,15 @@ static void softmax_across_lanes(bool logarithm, size_t rows, size_t columns, co
     kiln_vf_transpose(scores + at);
   }
   kiln_vf peak = kiln_vf_splat(-INFINITY), sum = kiln_vf_zero();
+  kiln_vf other_peaks = kiln_vf_splat(-1);
   for (size_t i = 0; i < columns; i++) peak = kiln_vf_max(peak, scores[i]);
   for (size_t i = 0; i < columns; i++) {
     scores[i] = kiln_vf_sub(scores[i], peak);
     terms[i] = kiln_vf_exp_bounded(scores[i]);
-    sum = kiln_vf_add(sum, terms[i]);
+    sum = kiln_vf_add(sum, logarithm ? set_peaks_aside(terms[i], &other_peaks) : terms[i]);
   }
-  const kiln_vf factor = logarithm ? kiln_vf_log(sum) : kiln_vf_div(kiln_vf_splat(1), sum);
+  const kiln_vf factor =
+      logarithm ? log_one_plus(kiln_vf_add(other_peaks, sum)) : kiln_vf_div(kiln_vf_splat(1), sum);
   for (size_t i = 0; i < columns; i++)
     scores[i] = logarithm ? kiln_vf_sub(scores[i], factor) : kiln_vf_mul(terms[i], factor);
 

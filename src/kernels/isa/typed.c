@@ -4,8 +4,22 @@
 
 #include "kernels/isa/math.h"
 
+/* The output may be an input, but only element for element. */
+#ifdef __clang__
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
+/* Chunks of a fixed size need no code for a remainder, which -O2 would not vectorise. */
+#define CHUNKS(size, result_type, expression)                                                     \
+  for (; at + (size) <= count; at += (size)) {                                                    \
+    INDEPENDENT                                                                                   \
+    for (size_t i = 0; i < (size); i++) ((result_type *)out)[at + i] = (result_type)(expression); \
+  }
+
 /* Defines `name`, where y = expression of a, b and c. An input that it does not name is not read.
- * Chunks of a fixed size, built apart from the output, need no test for overlap. */
+ */
 #define LOOP(name, first_type, type, result_type, expression)                              \
   static void name(size_t count, const void *first, const void *second, const void *third, \
                    void *out) {                                                            \
@@ -13,19 +27,14 @@
     const type *bs = second, *cs = third;                                                  \
     (void)bs, (void)cs;                                                                    \
     size_t at = 0;                                                                         \
-    for (; at + CHUNK <= count; at += CHUNK) {                                             \
-      result_type chunk[CHUNK];                                                            \
-      for (size_t i = 0; i < CHUNK; i++) chunk[i] = (result_type)(expression);             \
-      memcpy((result_type *)out + at, chunk, sizeof chunk);                                \
-    }                                                                                      \
+    CHUNKS(32, result_type, expression)                                                    \
+    CHUNKS(8, result_type, expression)                                                     \
     for (size_t i = 0; at + i < count; i++)                                                \
       ((result_type *)out)[at + i] = (result_type)(expression);                            \
   }
 #define A as[at + i]
 #define B bs[at + i]
 #define C cs[at + i]
-
-enum { CHUNK = 32 };
 
 KILN_INLINE uint64_t choose64(uint8_t condition, uint64_t yes, uint64_t no) {
   return condition ? yes : no;
@@ -99,6 +108,8 @@ KILN_INLINE uint32_t narrow_to_bfloat(float x) {
   LOOP(div_##suffix, type, type, bits, B == 0 ? 0 : B == -1 ? -(bits)A : (bits)(A / B)) \
   LOOP(neg_##suffix, bits, bits, bits, -A)                                              \
   LOOP(abs_##suffix, type, type, bits, A < 0 ? -(bits)A : (bits)A)                      \
+  LOOP(sign_##suffix, type, type, type, (type)(A > 0) - (type)(A < 0))                  \
+  LOOP(clip_##suffix, type, type, type, KILN_MIN(KILN_MAX(A, B), C))                    \
   LOOP(min_##suffix, type, type, type, KILN_MIN(A, B))                                  \
   LOOP(max_##suffix, type, type, type, KILN_MAX(A, B))
 
@@ -159,6 +170,8 @@ kiln_typed_loop *KILN_ISA(kiln_math_find_typed)(kiln_typed_kind kind, kiln_type 
       [KILN_TYPED_POW] = {[KILN_FLOAT32] = pow_float32},
       [KILN_TYPED_NEG] = {INTEGERS(neg)},
       [KILN_TYPED_ABS] = {INTEGERS(abs)},
+      [KILN_TYPED_SIGN] = {INTEGERS(sign)},
+      [KILN_TYPED_CLIP] = {INTEGERS(clip)},
       [KILN_TYPED_MIN] = {INTEGERS(min)},
       [KILN_TYPED_MAX] = {INTEGERS(max)},
       [KILN_TYPED_EQUAL] = {NUMBERS(equal), [KILN_BOOL] = equal_bool},

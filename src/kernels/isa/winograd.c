@@ -120,21 +120,19 @@ KILN_INLINE void filter_vector(size_t m, float taps[9][KILN_LANES], float *to,
 }
 
 KILN_INLINE void transform_filters(size_t m, const float *filters, size_t depth, size_t columns,
-                                   float *packed) {
-  const size_t padded = kiln_round_up(columns, KILN_LANES);
-  for (size_t panel = 0; panel < padded; panel += KILN_PANEL_COLUMNS) {
-    const size_t end = KILN_MIN(panel + KILN_PANEL_COLUMNS, padded);
-    float *to = packed + panel * depth;
-    for (size_t k = 0; k < depth; k++)
-      for (size_t n = panel; n < end; n += KILN_LANES, to += KILN_LANES) {
-        float taps[9][KILN_LANES] = {{0}};
-        for (size_t lane = 0; lane < KILN_MIN(columns - n, KILN_LANES); lane++) {
-          KILN_UNROLLED
-          for (size_t t = 0; t < 9; t++) taps[t][lane] = filters[((n + lane) * depth + k) * 9 + t];
-        }
-        filter_vector(m, taps, to, depth * padded);
+                                   size_t panel, float *packed) {
+  const size_t padded = kiln_round_up(columns, KILN_LANES), first = panel * KILN_PANEL_COLUMNS;
+  const size_t end = KILN_MIN(first + KILN_PANEL_COLUMNS, padded);
+  float *to = packed + first * depth;
+  for (size_t k = 0; k < depth; k++)
+    for (size_t n = first; n < end; n += KILN_LANES, to += KILN_LANES) {
+      float taps[9][KILN_LANES] = {{0}};
+      for (size_t lane = 0; lane < KILN_MIN(columns - n, KILN_LANES); lane++) {
+        KILN_UNROLLED
+        for (size_t t = 0; t < 9; t++) taps[t][lane] = filters[((n + lane) * depth + k) * 9 + t];
       }
-  }
+      filter_vector(m, taps, to, depth * padded);
+    }
 }
 
 /* Both transforms go through a tile a few cache lines of channels at a time, one axis after the
@@ -227,8 +225,9 @@ KILN_INLINE void transform_output(size_t m, output_tile tile, size_t channels) {
 }
 
 #define DEFINE(m)                                                                                 \
-  static void filters_##m(const float *filters, size_t depth, size_t columns, float *packed) {    \
-    transform_filters(m, filters, depth, columns, packed);                                        \
+  static void filters_##m(const float *filters, size_t depth, size_t columns, size_t panel,       \
+                          float *packed) {                                                        \
+    transform_filters(m, filters, depth, columns, panel, packed);                                 \
   }                                                                                               \
   static void input_##m(const float *const *pixels, size_t pitch, size_t channels, float *points, \
                         size_t point_stride) {                                                    \

@@ -33,7 +33,8 @@ typedef struct packing {
   const float *filters;
 } packing;
 
-static void pack_rounds(const void *argument, void *packed) {
+static void pack_rounds(const void *argument, size_t part, void *packed) {
+  (void)part;
   const packing *job = argument;
   const size_t size = job->conv->channels, channels = size * job->conv->groups;
   const size_t taps = kiln_window_tap_count(&job->conv->window);
@@ -55,6 +56,7 @@ static kiln_status *plan_rounds(const kiln_planning *planning, const kiln_conv *
       .input = 1,
       .format = "depthwise_rounds_f32",
       .bytes = kiln_gemm_packed_count(planning->kernels, rows, weights->columns) * sizeof(float),
+      .parts = 1,
       .fill = pack_rounds,
       .argument = &(packing){planning->kernels, conv, planning->call.in[1].data},
   };

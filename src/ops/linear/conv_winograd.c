@@ -154,19 +154,19 @@ typedef struct packing {
   const kiln_winograd_kernels *form;
 } packing;
 
-static void pack_filters(const void *argument, void *packed) {
+static void pack_filters(const void *argument, size_t panel, void *packed) {
   const packing *job = argument;
   const kiln_view *filters = job->filters;
-  job->form->filters(filters->data, (size_t)filters->shape[1], (size_t)filters->shape[0], packed);
+  job->form->filters(filters->data, (size_t)filters->shape[1], (size_t)filters->shape[0], panel,
+                     packed);
 }
 
 /* Far enough from infinity that no transform of them reaches it. */
-static void check_filters(const void *argument, void *verdict) {
-  const kiln_view *filters = argument;
-  const float *values = filters->data;
-  bool moderate = true;
-  for (size_t i = 0, count = kiln_view_count(filters); i < count; i++)
-    moderate &= fabsf(values[i]) < 1e30f;
+static void check_filter(const void *argument, size_t filter, void *verdict) {
+  const size_t count = kiln_view_span(argument, 1, 4);
+  const float *values = (const float *)((const kiln_view *)argument)->data + filter * count;
+  bool moderate = filter == 0 || *(bool *)verdict;
+  for (size_t i = 0; i < count; i++) moderate &= fabsf(values[i]) < 1e30f;
   *(bool *)verdict = moderate;
 }
 
@@ -208,7 +208,8 @@ kiln_status *kiln_conv_plan_winograd(const kiln_planning *planning, const kiln_c
   const kiln_pack_request check = {.input = 1,
                                    .format = "winograd_check",
                                    .bytes = sizeof(bool),
-                                   .fill = check_filters,
+                                   .parts = (size_t)filters->shape[0],
+                                   .fill = check_filter,
                                    .argument = filters};
   KILN_TRY(planning->pack(planning, &check, &moderate));
   if (!*(const bool *)moderate) {
@@ -217,11 +218,13 @@ kiln_status *kiln_conv_plan_winograd(const kiln_planning *planning, const kiln_c
   }
   const size_t floats =
       best.points * kiln_gemm_packed_count(kernels, conv->channels, conv->columns);
-  const kiln_pack_request request = {.input = 1,
-                                     .format = name,
-                                     .bytes = floats * sizeof(float),
-                                     .fill = pack_filters,
-                                     .argument = &(packing){filters, best.form}};
+  const kiln_pack_request request = {
+      .input = 1,
+      .format = name,
+      .bytes = floats * sizeof(float),
+      .parts = kiln_div_up(conv->columns, kernels->gemm->panel_columns),
+      .fill = pack_filters,
+      .argument = &(packing){filters, best.form}};
   KILN_TRY(planning->pack(planning, &request, &packed));
 
   winograd_params *params = kiln_arena_copy(planning->arena, &best, sizeof best);

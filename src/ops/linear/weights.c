@@ -36,8 +36,8 @@ static void pack_panels(const packing *job, kiln_range panels, float *packed) {
   }
 }
 
-static void pack_constant(const void *argument, void *packed) {
-  pack_panels(argument, (kiln_range){0, panel_count(argument)}, packed);
+static void pack_constant(const void *argument, size_t panel, void *packed) {
+  pack_panels(argument, (kiln_range){panel, panel + 1}, packed);
 }
 
 static kiln_status *pack_tile(const kiln_tile *tile) {
@@ -62,6 +62,7 @@ kiln_status *kiln_weights_plan(const kiln_planning *planning, kiln_weights *weig
       .format = weights->members > 1 ? "gemm_f32_per_tap" : "gemm_f32",
       .variant = {weights->groups, weights->depth, weights->row_stride, weights->column_stride},
       .bytes = floats * sizeof(float),
+      .parts = panel_count(&job),
       .fill = pack_constant,
       .argument = &job,
   };

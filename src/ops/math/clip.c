@@ -27,10 +27,13 @@ static kiln_status *clip_reference(const kiln_call *call) {
 }
 
 static kiln_status *clip_plan(const kiln_planning *planning, kiln_step *step) {
-  if (planning->call.in[0].type == KILN_FLOAT32) {
+  const kiln_call *call = &planning->call;
+  if (call->in[0].type == KILN_FLOAT32) {
     kiln_plan_clip(planning, step);
+  } else if (!kiln_call_input(call, 1) || !kiln_call_input(call, call->node->input_count - 1)) {
+    step->reason = "for this type, the tuned kernel takes no bound that is left out";
   } else {
-    step->reason = KILN_ONLY_FLOAT32;
+    kiln_plan_typed(planning, kiln_call_input(call, 2) ? KILN_TYPED_CLIP : KILN_TYPED_MAX, step);
   }
   return NULL;
 }

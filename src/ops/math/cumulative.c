@@ -50,18 +50,73 @@ static kiln_status *cumulative_reference(const kiln_call *call) {
   return NULL;
 }
 
+typedef struct sweep {
+  kiln_lines lines;
+  bool exclusive, reverse;
+} sweep;
+
+/* Integers are unsigned, so that they wrap. Floats add up in float64, as in the reference. */
+#define RUNNING_SUM(name, type, total_type)                                         \
+  static void name(const sweep *s, kiln_strip strip, const void *in, void *out) {   \
+    const type *x = (const type *)in + strip.first_element;                         \
+    const size_t length = s->lines.length, inner = s->lines.inner;                  \
+    const bool exclusive = s->exclusive;                                            \
+    const size_t step = s->reverse ? -inner : inner;                                \
+    for (size_t line = 0; line < strip.width; line++) {                             \
+      total_type total = 0;                                                         \
+      size_t at = line + (s->reverse ? (length - 1) * inner : 0);                   \
+      for (size_t i = 0; i < length; i++, at += step) {                             \
+        const total_type next = total + x[at];                                      \
+        ((type *)out)[strip.first_element + at] = (type)(exclusive ? total : next); \
+        total = next;                                                               \
+      }                                                                             \
+    }                                                                               \
+  }
+RUNNING_SUM(sum_int32, uint32_t, uint32_t)
+RUNNING_SUM(sum_int64, uint64_t, uint64_t)
+RUNNING_SUM(sum_float32, float, double)
+
+static kiln_status *sum_tile(const kiln_tile *tile) {
+  const sweep *s = tile->params;
+  const kiln_view *x = &tile->call->in[0];
+  const kiln_range share = kiln_tile_range(tile, kiln_strip_count(s->lines));
+  for (size_t i = share.begin; i < share.end; i++)
+    (x->type == KILN_INT32 ? sum_int32
+     : x->type == KILN_INT64
+         ? sum_int64
+         : sum_float32)(s, kiln_strip_at(s->lines, i), x->data, tile->call->out[0].data);
+  return NULL;
+}
+
+static kiln_status *sum_plan(const kiln_planning *planning, kiln_step *step) {
+  const kiln_call *call = &planning->call;
+  const kiln_type type = call->in[0].type;
+  if (!call->in[1].data) step->reason = "its axis is not fixed";
+  if (type != KILN_FLOAT32 && type != KILN_INT32 && type != KILN_INT64)
+    step->reason = "only float32, int32 and int64 are tuned";
+  if (step->reason) return NULL;
+  const sweep s = {
+      kiln_lines_along(&call->in[0], kiln_load_integer(call->in[1].type, call->in[1].data, 0)),
+      kiln_attr_int(call->node, "exclusive", 0), kiln_attr_int(call->node, "reverse", 0)};
+  step->kernel = "running_sum";
+  step->params = kiln_arena_copy(planning->arena, &s, sizeof s);
+  step->phases[0] = kiln_lines_phase(planning, s.lines, 1, sum_tile);
+  step->in_place_inputs = KILN_INPUT(0);
+  return NULL;
+}
+
 static bool cumulative_batch(const kiln_batching *b) {
   int64_t axis;
   return kiln_fact_ints(b->in[1], &axis, 1) == 1 && kiln_batch_beside(b, axis);
 }
 
-#define CUMULATIVE(onnx_name, operation)                                           \
-  {                                                                                \
-    .name = (onnx_name), .min_inputs = 2, .max_inputs = 2,                         \
-    .attrs = KILN_ATTRS({"exclusive", KILN_ATTR_INT}, {"reverse", KILN_ATTR_INT}), \
-    .variant = &(const kiln_operation){operation}, .infer = cumulative_infer,      \
-    .reference = cumulative_reference, .batch = cumulative_batch                   \
+#define CUMULATIVE(onnx_name, operation, planner)                                   \
+  {                                                                                 \
+    .name = (onnx_name), .min_inputs = 2, .max_inputs = 2,                          \
+    .attrs = KILN_ATTRS({"exclusive", KILN_ATTR_INT}, {"reverse", KILN_ATTR_INT}),  \
+    .variant = &(const kiln_operation){operation}, .infer = cumulative_infer,       \
+    .reference = cumulative_reference, .plan = (planner), .batch = cumulative_batch \
   }
 
-const kiln_op kiln_op_cum_sum = CUMULATIVE("CumSum", KILN_ADD);
-const kiln_op kiln_op_cum_prod = CUMULATIVE("CumProd", KILN_MUL);
+const kiln_op kiln_op_cum_sum = CUMULATIVE("CumSum", KILN_ADD, sum_plan);
+const kiln_op kiln_op_cum_prod = CUMULATIVE("CumProd", KILN_MUL, NULL);

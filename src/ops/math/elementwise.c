@@ -129,23 +129,36 @@ static void fill(span *copies, const void *element, size_t size, size_t count) {
 static void visit_typed(const kiln_tile *tile, const kiln_block *block) {
   const params *p = tile->params;
   const size_t out_size = kiln_type_size(tile->call->out[0].type);
-  size_t sizes[KILN_WALK_INPUTS];
-  for (int i = 0; i < p->inputs; i++) sizes[i] = kiln_type_size(tile->call->in[i].type);
+  size_t sizes[KILN_WALK_INPUTS] = {0}, most = block->columns;
+  for (int i = 0; i < p->inputs; i++) {
+    sizes[i] = kiln_type_size(tile->call->in[i].type);
+    if (block->in[i].repeats) most = SPAN;
+  }
 
   span copies[KILN_WALK_INPUTS];
-  for (size_t row = 0; row < block->rows; row++) {
-    for (size_t at = 0; at < block->columns; at += SPAN) {
-      const size_t count = KILN_MIN(block->columns - at, SPAN);
-      const void *in[KILN_WALK_INPUTS] = {0};
-      for (int i = 0; i < p->inputs; i++) {
-        const kiln_block_part *x = &block->in[i];
-        const char *start = (const char *)x->data + row * x->pitch * sizes[i];
-        if (x->repeats && at == 0 && (row == 0 || x->pitch))
-          fill(&copies[i], start, sizes[i], count);
-        in[i] = x->repeats ? (const void *)&copies[i] : start + at * sizes[i];
-      }
+  for (size_t at = 0; at < block->columns; at += most) {
+    const size_t count = KILN_MIN(block->columns - at, most);
+    const char *in[KILN_WALK_INPUTS] = {0};
+    size_t steps[KILN_WALK_INPUTS] = {0};
+    unsigned refilled = 0;
+    for (int i = 0; i < p->inputs; i++) {
+      const kiln_block_part *x = &block->in[i];
+      in[i] = x->repeats ? (const char *)&copies[i] : (const char *)x->data + at * sizes[i];
+      steps[i] = x->repeats ? 0 : x->pitch * sizes[i];
+      if (x->repeats && x->pitch && block->rows > 1)
+        refilled |= 1u << i;
+      else if (x->repeats && at == 0)
+        fill(&copies[i], x->data, sizes[i], count);
+    }
+    for (size_t row = 0; row < block->rows; row++) {
+      for (int i = 0; refilled >> i; i++)
+        if (refilled >> i & 1)
+          fill(&copies[i], (const char *)block->in[i].data + row * block->in[i].pitch * sizes[i],
+               sizes[i], count);
       p->loop(count, in[0], in[1], in[2],
               (char *)block->out.data + (row * block->out.pitch + at) * out_size);
+      for (int i = 0; i < KILN_WALK_INPUTS; i++)
+        if (steps[i]) in[i] += steps[i];
     }
   }
 }

@@ -96,15 +96,47 @@ static kiln_status *arg_run(const kiln_tile *tile) {
   return NULL;
 }
 
+KILN_INLINE int64_t integer_at(bool wide, const void *x, size_t at) {
+  return wide ? ((const int64_t *)x)[at] : ((const int32_t *)x)[at];
+}
+
+/* The value first and then its place, so that no branch depends on the order of the elements. */
+KILN_INLINE int64_t find_integer(const search *s, bool wide, const void *x, size_t first) {
+  const int64_t flip = s->smallest ? -1 : 0; /* inverting the bits reverses the order */
+  const size_t length = s->lines.length, stride = s->lines.inner;
+  int64_t best = INT64_MIN;
+#pragma GCC unroll 4
+  for (size_t i = 0; i < length; i++)
+    best = KILN_MAX(best, integer_at(wide, x, first + i * stride) ^ flip);
+  int64_t i = s->last ? (int64_t)length - 1 : 0;
+  while (integer_at(wide, x, first + (size_t)i * stride) != (best ^ flip)) i += s->last ? -1 : 1;
+  return i;
+}
+
+static kiln_status *arg_run_integers(const kiln_tile *tile) {
+  const search s = *(const search *)tile->params;
+  const kiln_view *x = &tile->call->in[0];
+  int64_t *y = tile->call->out[0].data;
+  const kiln_range share = kiln_tile_range(tile, kiln_lines_count(s.lines));
+  for (size_t line = share.begin; line < share.end; line++) {
+    const size_t first = kiln_line_element(s.lines, line, 0);
+    y[line] = x->type == KILN_INT64 ? find_integer(&s, true, x->data, first)
+                                    : find_integer(&s, false, x->data, first);
+  }
+  return NULL;
+}
+
 static kiln_status *arg_plan(const kiln_planning *planning, kiln_step *step) {
-  if (planning->call.in[0].type != KILN_FLOAT32) {
-    step->reason = KILN_ONLY_FLOAT32;
+  const kiln_type type = planning->call.in[0].type;
+  if (type != KILN_FLOAT32 && type != KILN_INT32 && type != KILN_INT64) {
+    step->reason = "only float32, int32 and int64 are tuned";
     return NULL;
   }
   const search s = search_of(&planning->call);
   step->kernel = "find_extreme";
   step->params = kiln_arena_copy(planning->arena, &s, sizeof s);
-  step->phases[0] = kiln_lines_phase(planning, s.lines, 0.4, arg_run);
+  step->phases[0] =
+      kiln_lines_phase(planning, s.lines, 0.4, type == KILN_FLOAT32 ? arg_run : arg_run_integers);
   return NULL;
 }
 

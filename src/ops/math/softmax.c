@@ -20,15 +20,17 @@ static kiln_status *softmax_reference(const kiln_call *call) {
   for (size_t line = 0; line < kiln_lines_count(lines); line++) {
     const size_t first = kiln_line_element(lines, line, 0),
                  end = first + lines.length * lines.inner;
-    double peak = -INFINITY, sum = 0;
+    size_t top = first;
     for (size_t at = first; at < end; at += lines.inner)
-      peak = fmax(peak, kiln_load_real(x->type, x->data, at));
+      if (kiln_load_real(x->type, x->data, at) > kiln_load_real(x->type, x->data, top)) top = at;
+    const double peak = kiln_load_real(x->type, x->data, top);
+    double rest = 0; /* of the sum, beyond the peak's own 1, beside which it could be lost */
     for (size_t at = first; at < end; at += lines.inner)
-      sum += exp(kiln_load_real(x->type, x->data, at) - peak);
+      rest += (at == top ? expm1 : exp)(kiln_load_real(x->type, x->data, at) - peak);
     for (size_t at = first; at < end; at += lines.inner) {
       const double below = kiln_load_real(x->type, x->data, at) - peak;
       kiln_store_real(y->type, y->data, at,
-                      is_logarithm(call) ? below - log(sum) : exp(below) / sum);
+                      is_logarithm(call) ? below - log1p(rest) : exp(below) / (1 + rest));
     }
   }
   return NULL;
@@ -42,6 +44,24 @@ static kiln_status *run_rows(const kiln_tile *tile) {
   return NULL;
 }
 
+/* The logarithms of the sums of `terms`. A peak's own term is 1, beside which the others could be
+ * lost, so such terms are taken out and counted. */
+static void log_sums(const kiln_math_kernels *math, size_t rows, size_t columns, float *terms,
+                     size_t pitch, float *logs) {
+  float peaks[KILN_STRIP_LINES] = {0}, rest[KILN_STRIP_LINES], sums[KILN_STRIP_LINES];
+  const kiln_operand count = {peaks}, whole = {sums};
+  for (float *row = terms; row < terms + rows * pitch; row += pitch) {
+    math->unary(&(kiln_unary){KILN_UNARY_FLOOR}, 1, columns, row, columns, sums, columns);
+    math->binary(KILN_BINARY_ADD, 1, columns, &count, &whole, peaks, columns);
+    math->binary(KILN_BINARY_SUB, 1, columns, &(kiln_operand){row}, &whole, row, columns);
+  }
+  math->reduce_columns(KILN_REDUCE_SUM, rows, columns, terms, pitch, rest);
+  for (size_t i = 0; i < columns; i++) sums[i] = peaks[i] + rest[i];
+  math->unary(&(kiln_unary){KILN_UNARY_LOG}, 1, columns, sums, columns, logs, columns);
+  /* What that addition rounded away. */
+  for (size_t i = 0; i < columns; i++) logs[i] += (rest[i] - (sums[i] - peaks[i])) / sums[i];
+}
+
 static void softmax_columns(const kiln_math_kernels *math, bool logarithm, size_t rows,
                             size_t columns, const float *x, float *y, size_t pitch) {
   float peaks[KILN_STRIP_LINES], sums[KILN_STRIP_LINES];
@@ -49,10 +69,13 @@ static void softmax_columns(const kiln_math_kernels *math, bool logarithm, size_
   math->reduce_columns(KILN_REDUCE_MAX, rows, columns, x, pitch, peaks);
   math->binary(KILN_BINARY_SUB, rows, columns, &in, &peak, y, pitch);
   math->unary(&(kiln_unary){KILN_UNARY_EXP}, rows, columns, y, pitch, y, pitch);
-  math->reduce_columns(KILN_REDUCE_SUM, rows, columns, y, pitch, sums);
-  math->unary(&(kiln_unary){logarithm ? KILN_UNARY_LOG : KILN_UNARY_RECIPROCAL}, 1, columns, sums,
-              columns, sums, columns);
-  if (logarithm) math->binary(KILN_BINARY_SUB, rows, columns, &in, &peak, y, pitch);
+  if (logarithm) {
+    log_sums(math, rows, columns, y, pitch, sums);
+    math->binary(KILN_BINARY_SUB, rows, columns, &in, &peak, y, pitch);
+  } else {
+    math->reduce_columns(KILN_REDUCE_SUM, rows, columns, y, pitch, sums);
+    math->unary(&(kiln_unary){KILN_UNARY_RECIPROCAL}, 1, columns, sums, columns, sums, columns);
+  }
   math->binary(logarithm ? KILN_BINARY_SUB : KILN_BINARY_MUL, rows, columns, &out, &sum, y, pitch);
 }
 

@@ -148,7 +148,8 @@ const kiln_op kiln_op_abs = UNARY("Abs", NULL, KILN_NUMBERS, fabs, .integer = ki
                                   .kernel = KILN_UNARY_ABS, .loop = KILN_TYPED_ABS);
 const kiln_op kiln_op_neg = UNARY("Neg", NULL, KILN_NUMBERS, negate, .integer = negate_integer,
                                   .kernel = KILN_UNARY_NEG, .loop = KILN_TYPED_NEG);
-const kiln_op kiln_op_sign = UNARY("Sign", NULL, KILN_NUMBERS, sign, .kernel = KILN_UNARY_SIGN);
+const kiln_op kiln_op_sign =
+    UNARY("Sign", NULL, KILN_NUMBERS, sign, .kernel = KILN_UNARY_SIGN, .loop = KILN_TYPED_SIGN);
 const kiln_op kiln_op_ceil = UNARY("Ceil", NULL, KILN_FLOATS, ceil, .kernel = KILN_UNARY_CEIL);
 const kiln_op kiln_op_floor = UNARY("Floor", NULL, KILN_FLOATS, floor, .kernel = KILN_UNARY_FLOOR);
 const kiln_op kiln_op_round = UNARY("Round", NULL, KILN_FLOATS, rint, .kernel = KILN_UNARY_ROUND);
