@@ -6,10 +6,12 @@
 
 #include "serve/timer.h"
 #include "serve/trace.h"
+#include "serve/turnstile.h"
 
 typedef struct kiln_engine {
   kiln_context *context;
   kiln_timers *timers;
+  kiln_turnstile *turnstile;
   struct kiln_cache *cache; /* of responses; NULL if the server has none */
   kiln_tracer *tracer;      /* NULL unless the server sets it, before any model loads */
   atomic_int running;       /* runs that were handed to the workers */

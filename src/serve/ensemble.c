@@ -4,7 +4,6 @@
  * once is a loop, not a recursion. */
 #include "serve/ensemble.h"
 
-#include <search.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -12,18 +11,15 @@
 #include "base/thread.h"
 #include "serve/datatype.h"
 #include "serve/pipeline.h"
+#include "serve/sequence.h"
 #include "serve/sequence_id.h"
 
-enum { MAX_NESTING = 32, MAX_WAITING = 16384 };
+enum { MAX_NESTING = 32 };
 
 typedef struct ensemble {
   kiln_scheduler base;
   kiln_repository *repository;
   kiln_pipeline pipeline;
-  /* Steps may overtake each other, so the requests of one sequence take turns. */
-  kiln_mutex lock;      /* guards the rest, and each flow's `successor` */
-  void *last_by_id;     /* a tsearch tree of each sequence's last flow */
-  size_t waiting_count; /* flows that are a successor */
 } ensemble;
 
 typedef struct flow flow;
@@ -47,10 +43,10 @@ typedef struct value {
 } value;
 
 struct flow {
-  kiln_sequence_mark id; /* first, as the tree's key */
   ensemble *ensemble;
   kiln_inference *inference;
-  flow *successor;
+  bool stateful; /* it is part of a sequence, and a step keeps state */
+  kiln_entrant place;
 
   kiln_mutex lock; /* guards this group */
   bool attended;   /* also before its turn, and after its end */
@@ -127,6 +123,8 @@ static kiln_status *plan(void *argument) {
   f->calls = KILN_NEW(inference->arena, call, p->step_count);
   f->values = KILN_NEW(inference->arena, value, p->link_count);
   f->ready_end = &f->ready;
+  f->stateful = p->stateful_count && kiln_sequence_has_id(&inference->sequence);
+  f->place.inference = inference;
   kiln_mutex_init(&f->lock);
   kiln_arena_defer(inference->arena, destroy_flow, f);
 
@@ -140,7 +138,7 @@ static kiln_status *plan(void *argument) {
     call *c = &f->calls[p->order[i]];
     c->flow = f;
     /* A step with state must see each request of a sequence, whatever outputs that asks for. */
-    if (!c->needed && step->may_keep_state && kiln_sequence_has_id(&f->id))
+    if (!c->needed && step->keeps_state && f->stateful)
       c->needed = f->values[step->outputs[0].link].needed = true;
     for (size_t j = 0; c->needed && j < step->input_count; j++)
       c->missing += need(f, step->inputs[j].link);
@@ -157,8 +155,9 @@ static void fail(call *c, kiln_status *status) {
   if (f->status)
     kiln_status_free(status);
   else
-    f->status = kiln_status_wrap(status, "in ensemble '%s', step %td (model '%s')",
-                                 f->inference->served->name, c - f->calls + 1, step_of(c)->model);
+    f->status =
+        kiln_status_wrap(status, "in ensemble '%s', step %td (model '%s')",
+                         f->inference->served->name, c - f->calls + 1, step_of(c)->model.name);
 }
 
 static kiln_status *feed(kiln_inference *inference, const char *name, const value *given) {
@@ -181,8 +180,8 @@ static kiln_status *prepare_call(void *argument) {
   const kiln_pipeline_step *step = step_of(c);
   const kiln_inference *outer = f->inference;
   const kiln_served *served;
-  KILN_TRY(
-      kiln_repository_find(f->ensemble->repository, c->arena, step->model, step->version, &served));
+  KILN_TRY(kiln_repository_find(f->ensemble->repository, c->arena, step->model.name,
+                                step->model.version, &served));
   kiln_inference *inference = c->inference = kiln_inference_create(c->arena, served);
   inference->parent = outer;
   inference->id = outer->id;
@@ -260,7 +259,7 @@ static void proceed(flow *f, bool cancel_asked) {
     if (!(f->ready = c->next)) f->ready_end = &f->ready;
     start_call(c);
   }
-  if (!f->status || f->stopped || (kiln_sequence_has_id(&f->id) && !cancel_asked)) return;
+  if (!f->status || f->stopped || (f->stateful && !cancel_asked)) return;
   f->stopped = true;
   for (size_t i = 0; i < f->ensemble->pipeline.step_count; i++)
     if (f->calls[i].inference) kiln_inference_cancel(f->calls[i].inference);
@@ -283,7 +282,7 @@ static kiln_status *gather_outputs(const flow *f) {
                          "in ensemble '%s', step %zu (model '%s') gave output '%s' as %s %s, but "
                          "the config says %s %s",
                          f->inference->served->name, p->links[link].maker + 1,
-                         p->steps[p->links[link].maker].model, output->name,
+                         p->steps[p->links[link].maker].model.name, output->name,
                          kiln_datatype_name(output->type),
                          kiln_dims_label(output->shape, output->rank).text,
                          kiln_datatype_name(to->type), kiln_pattern_label(&to->shape).text);
@@ -291,57 +290,33 @@ static kiln_status *gather_outputs(const flow *f) {
   return NULL;
 }
 
-/* Returns whether it is the flow's turn, or else leaves it to its predecessor, which starts it. */
-static kiln_status *join_sequence(flow *f, bool *its_turn) {
-  ensemble *e = f->ensemble;
-  *its_turn = true;
-  if (!kiln_sequence_has_id(&f->id)) return NULL;
-  kiln_status *status = NULL;
-  kiln_mutex_lock(&e->lock);
-  flow **last = tsearch(f, &e->last_by_id, kiln_sequence_compare);
-  if (!last) {
-    status = kiln_out_of_memory();
-  } else if (*last != f && e->waiting_count >= MAX_WAITING) {
-    status =
-        kiln_errorf(KILN_UNAVAILABLE, "Exceeds maximum queue size of %d requests", MAX_WAITING);
-  } else if (*last != f) {
-    (*last)->successor = f;
-    *last = f;
-    e->waiting_count++;
-    kiln_statistics_pending(f->inference->served->statistics, 1);
-    *its_turn = false;
+/* A lost request may not have reached the steps with state, which would go on without it. */
+static void abandon_sequence(const flow *f) {
+  const kiln_pipeline *p = &f->ensemble->pipeline;
+  for (const kiln_model_name *model = p->stateful; model < p->stateful + p->stateful_count;
+       model++) {
+    const kiln_served *served;
+    kiln_status *status = kiln_repository_find(f->ensemble->repository, f->inference->arena,
+                                               model->name, model->version, &served);
+    if (!status) kiln_sequence_abandon(served, &f->inference->sequence);
+    kiln_status_free(status);
   }
-  kiln_mutex_unlock(&e->lock);
-  return status;
 }
 
 /* Returns the flow whose turn it now is, if any. */
-static flow *leave_sequence(flow *f) {
-  ensemble *e = f->ensemble;
-  if (!kiln_sequence_has_id(&f->id)) return NULL;
-  kiln_mutex_lock(&e->lock);
-  flow *successor = f->successor;
-  if (successor) {
-    e->waiting_count--;
-    kiln_statistics_pending(f->inference->served->statistics, -1);
-  } else {
-    tdelete(f, &e->last_by_id, kiln_sequence_compare);
-  }
-  kiln_mutex_unlock(&e->lock);
-  return successor;
-}
-
 static flow *finish(flow *f) {
   kiln_inference *inference = f->inference;
+  const kiln_served *served = inference->served;
   kiln_ticket *ticket = &inference->ticket;
   ticket->status = f->status ? f->status : gather_outputs(f);
   ticket->times.compute_end = kiln_now_ns();
-  if (!ticket->status)
-    kiln_statistics_batch(inference->served->statistics, inference->rows, &ticket->times);
-  flow *successor = leave_sequence(f);
-  if (successor) successor->inference->ticket.times.compute_start = ticket->times.compute_end;
+  if (!ticket->status) kiln_statistics_batch(served->statistics, inference->rows, &ticket->times);
+  if (f->stateful && kiln_sequence_is_lost(ticket->status)) abandon_sequence(f);
+  kiln_inference *next =
+      f->stateful ? kiln_turnstile_leave(served->engine->turnstile, &f->place) : NULL;
+  if (next) next->ticket.times.compute_start = ticket->times.compute_end;
   ticket->done(ticket->user);
-  return successor;
+  return next ? next->scheduled : NULL;
 }
 
 /* For the thread that has set `attended`. */
@@ -392,12 +367,14 @@ static void submit(kiln_scheduler *scheduler, kiln_inference *inference) {
   kiln_ticket *ticket = &inference->ticket;
   ticket->times.queued = ticket->times.compute_start = kiln_now_ns();
   flow *f = kiln_arena_try_alloc(inference->arena, 1, sizeof *f);
-  if (f) *f = (flow){inference->sequence, (ensemble *)scheduler, inference, .attended = true};
+  if (f) *f = (flow){(ensemble *)scheduler, inference, .attended = true};
   kiln_status *status = f ? kiln_arena_guard(inference->arena, plan, f) : kiln_out_of_memory();
-  bool its_turn = false;
+  bool its_turn = true;
   if (!status) {
     if (atomic_exchange(&inference->scheduled, f)) ask_to_cancel(f);
-    status = join_sequence(f, &its_turn);
+    if (f->stateful)
+      status = kiln_turnstile_enter(inference->served->engine->turnstile, &f->place, &its_turn);
+    if (status) abandon_sequence(f);
   }
   if (status) {
     ticket->status = status;
@@ -446,14 +423,11 @@ static kiln_status *build_interface(const kiln_config *config, kiln_interface *o
   return kiln_interface_build(config, &signature, out);
 }
 
-static void destroy_ensemble(void *e) { kiln_mutex_destroy(&((ensemble *)e)->lock); }
-
 kiln_status *kiln_ensemble_load(const kiln_config *config, kiln_repository *repository,
                                 kiln_served *served) {
   ensemble *e = KILN_NEW(config->arena, ensemble, 1);
   *e = (ensemble){{submit, cancel}, repository};
-  kiln_mutex_init(&e->lock);
-  kiln_arena_defer(config->arena, destroy_ensemble, e);
+  served->pipeline = &e->pipeline;
   served->scheduler = &e->base;
   KILN_TRY(build_interface(config, &served->interface));
   return kiln_pipeline_build(config, repository, &served->interface, &e->pipeline);

@@ -55,6 +55,7 @@ typedef struct builder {
   const kiln_served **models;
   const char **step_names;
   kiln_map sources; /* by the link's name */
+  kiln_map stateful;
 } builder;
 
 static const source *source_of(const builder *b, const char *name) {
@@ -92,23 +93,34 @@ static bool is_mapped(const kiln_step_port *ports, size_t count, const char *nam
   return false;
 }
 
+static void add_stateful(builder *b, kiln_model_name model) {
+  kiln_arena *arena = b->config->arena;
+  char *key = kiln_arena_printf(arena, "%s/%s", model.name, model.version ? model.version : "");
+  if (kiln_map_get(&b->stateful, key, strlen(key))) return;
+  kiln_map_put(&b->stateful, key, strlen(key), key);
+  model.name = kiln_arena_printf(arena, "%s", model.name);
+  if (model.version) model.version = kiln_arena_printf(arena, "%s", model.version);
+  KILN_APPEND(arena, b->pipeline->stateful, b->pipeline->stateful_count, model);
+}
+
 static kiln_status *find_model(builder *b, size_t index) {
   const kiln_config *config = b->config;
   const Kiln__Ensemble__Step *block = b->blocks[index];
   kiln_pipeline_step *step = &b->pipeline->steps[index];
-  step->model = block->model_name;
+  step->model.name = block->model_name;
   b->step_names[index] =
-      kiln_arena_printf(config->arena, "step %zu (model '%s')", index + 1, step->model);
+      kiln_arena_printf(config->arena, "step %zu (model '%s')", index + 1, step->model.name);
   if (block->model_version >= 0)
-    step->version = kiln_arena_printf(config->arena, "%" PRId64, block->model_version);
-  kiln_status *status = kiln_repository_find(b->repository, b->scratch, step->model, step->version,
-                                             &b->models[index]);
+    step->model.version = kiln_arena_printf(config->arena, "%" PRId64, block->model_version);
+  kiln_status *status = kiln_repository_find(b->repository, b->scratch, step->model.name,
+                                             step->model.version, &b->models[index]);
   /* A step that states no version reads as version 0. */
   if (status && !block->model_version &&
       !kiln_proto_text_line(&config->text, &block->model_version)) {
     kiln_status_free(status);
-    step->version = NULL;
-    status = kiln_repository_find(b->repository, b->scratch, step->model, NULL, &b->models[index]);
+    step->model.version = NULL;
+    status =
+        kiln_repository_find(b->repository, b->scratch, step->model.name, NULL, &b->models[index]);
   }
   if (status) {
     kiln_status *located = kiln_config_error(config, block, "%s: %s", b->step_names[index],
@@ -118,10 +130,12 @@ static kiln_status *find_model(builder *b, size_t index) {
   }
 
   const kiln_served *model = b->models[index];
-  const Kiln__ModelConfig *report = model->report;
-  step->may_keep_state =
-      report->scheduler_case == KILN__MODEL_CONFIG__SCHEDULER_SEQUENCE_BATCHING ||
-      report->scheduler_case == KILN__MODEL_CONFIG__SCHEDULER_ENSEMBLE_SCHEDULING;
+  const bool has_sequences =
+      model->report->scheduler_case == KILN__MODEL_CONFIG__SCHEDULER_SEQUENCE_BATCHING;
+  const size_t nested = model->pipeline ? model->pipeline->stateful_count : 0;
+  step->keeps_state = has_sequences || nested;
+  if (has_sequences) add_stateful(b, step->model);
+  for (size_t i = 0; i < nested; i++) add_stateful(b, model->pipeline->stateful[i]);
   const int64_t limit = model->interface.batch_limit;
   if (!limit || limit >= b->interface->batch_limit) return NULL;
   return kiln_config_error(config, &config->written->max_batch_size,
@@ -317,8 +331,13 @@ kiln_status *kiln_pipeline_build(const kiln_config *config, kiln_repository *rep
                                  kiln_interface *interface, kiln_pipeline *out) {
   const Kiln__Ensemble *written = config->written->ensemble_scheduling;
   *out = (kiln_pipeline){.step_count = written->n_step};
-  builder b = {
-      config, repository, interface, out, .blocks = written->step, .sources = {config->arena}};
+  builder b = {config,
+               repository,
+               interface,
+               out,
+               .blocks = written->step,
+               .sources = {config->arena},
+               .stateful = {config->arena}};
   KILN_TRY(kiln_arena_create(&kiln_system_allocator, &b.scratch));
   kiln_status *status = kiln_arena_guard(config->arena, build, &b);
   kiln_arena_destroy(b.scratch);

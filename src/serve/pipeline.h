@@ -25,11 +25,15 @@ typedef struct kiln_step_port {
   size_t link;
 } kiln_step_port;
 
+typedef struct kiln_model_name {
+  const char *name, *version; /* `version` is NULL for the latest */
+} kiln_model_name;
+
 typedef struct kiln_pipeline_step {
-  const char *model, *version; /* `version` is NULL for the latest */
+  kiln_model_name model;
   kiln_step_port *inputs, *outputs;
   size_t input_count, output_count;
-  bool may_keep_state;
+  bool keeps_state;
 } kiln_pipeline_step;
 
 #define KILN_FROM_CLIENT SIZE_MAX
@@ -50,6 +54,8 @@ typedef struct kiln_pipeline {
   size_t link_count;
   kiln_link_end *inputs, *outputs; /* the ensemble's own ports, as its steps see them */
   size_t *output_links;
+  kiln_model_name *stateful; /* its sequence models, those of nested ensembles included */
+  size_t stateful_count;
 } kiln_pipeline;
 
 /* Checks the config's steps against their models, and gives the outputs of `interface` the labels

@@ -17,7 +17,6 @@
 #include "serve/turn.h"
 
 enum {
-  DEFAULT_IDLE_US = 1000000,
   LONGEST_ID = 1024,
   MAX_BACKLOG = 1024,  /* sequences that wait for a slot */
   MAX_WAITING = 16384, /* requests that wait for a slot, or for the one before them */
@@ -81,6 +80,11 @@ static uint64_t later_by(uint64_t now_ns, uint64_t us) {
 }
 
 /* ---- Under the lock ---- */
+
+static sequence *find(const sequencer *s, const kiln_sequence_mark *mark) {
+  sequence *const *found = tfind(mark, &s->by_id, kiln_sequence_compare);
+  return found ? *found : NULL;
+}
 
 static void move(sequencer *s, sequence *q, struct sequences *place) {
   if (q->place) TAILQ_REMOVE(q->place, q, link);
@@ -201,8 +205,7 @@ static kiln_status *add_sequence(sequencer *s, const kiln_sequence_mark *mark, s
 static kiln_status *admit(sequencer *s, request *r, agenda *a) {
   const kiln_sequence_mark *mark = mark_of(r);
   const kiln_ticket *ticket = &r->turn.inference->ticket;
-  sequence *const *found = tfind(mark, &s->by_id, kiln_sequence_compare);
-  sequence *q = found ? *found : NULL;
+  sequence *q = find(s, mark);
   if (!mark->start && !(q && q->open))
     return kiln_invalid(
         "inference request for sequence %s to model '%s' must specify the START flag on the first "
@@ -237,6 +240,11 @@ static kiln_status *admit(sequencer *s, request *r, agenda *a) {
 
 /* ---- Outside it ---- */
 
+bool kiln_sequence_is_lost(const kiln_status *status) {
+  const kiln_code code = kiln_status_code(status);
+  return code == KILN_CANCELLED || code == KILN_DEADLINE_EXCEEDED || code == KILN_UNAVAILABLE;
+}
+
 /* The model's own failure leaves the state as it was, so that the client can try again. */
 static void settle(request *r, agenda *a) {
   sequencer *s = r->owner;
@@ -251,9 +259,6 @@ static void settle(request *r, agenda *a) {
   times.received = ticket->times.received;
   times.queued = ticket->times.queued;
   ticket->times = times;
-  const kiln_code code = kiln_status_code(status);
-  const bool lost =
-      code == KILN_CANCELLED || code == KILN_DEADLINE_EXCEEDED || code == KILN_UNAVAILABLE;
 
   kiln_mutex_lock(&s->lock);
   sequence *q = r->sequence;
@@ -262,7 +267,7 @@ static void settle(request *r, agenda *a) {
   answer(r, status, a);
   if (mark->end)
     give_up_slot(s, q);
-  else if (lost || !q->started)
+  else if (kiln_sequence_is_lost(status) || !q->started)
     break_off(s, q, TAILQ_FIRST(&q->waiting), a);
   advance(s, q, a);
   kiln_mutex_unlock(&s->lock);
@@ -388,6 +393,20 @@ static void cancel(kiln_scheduler *scheduler, kiln_inference *inference) {
   carry_out(&a);
 }
 
+void kiln_sequence_abandon(const kiln_served *served, const kiln_sequence_mark *mark) {
+  if (served->scheduler->submit != submit) return;
+  sequencer *s = (sequencer *)served->scheduler;
+  AGENDA(a);
+  kiln_mutex_lock(&s->lock);
+  sequence *q = find(s, mark);
+  if (q) {
+    q->open = false;
+    advance(s, q, &a);
+  }
+  kiln_mutex_unlock(&s->lock);
+  carry_out(&a);
+}
+
 /* ---- Setting up ---- */
 
 static void destroy(void *argument) {
@@ -446,8 +465,7 @@ kiln_status *kiln_sequence_scheduler_create(const kiln_config *config, kiln_engi
   kiln_arena *arena = config->arena;
   sequencer *s = KILN_NEW(arena, sequencer, 1);
   *s = (sequencer){{submit, cancel}, served, config->log};
-  s->idle_us = written->max_sequence_idle_microseconds;
-  if (!s->idle_us) s->idle_us = DEFAULT_IDLE_US;
+  s->idle_us = served->report->sequence_batching->max_sequence_idle_microseconds;
   TAILQ_INIT(&s->backlog);
   TAILQ_INIT(&s->idle);
   TAILQ_INIT(&s->expiring);

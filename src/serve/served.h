@@ -18,6 +18,7 @@ typedef struct kiln_served {
   kiln_engine *engine;
   kiln_statistics *statistics;
   kiln_scheduler *scheduler;
+  const struct kiln_pipeline *pipeline; /* NULL unless it is an ensemble */
   uint64_t load_ns;
 } kiln_served;
 

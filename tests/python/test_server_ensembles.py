@@ -68,7 +68,7 @@ MODELS = {
     "text": (identity(object, ["n", 1]), ""),
     "scores": (identity(np.float32, ["n", 3]), 'output { name: "y" label_filename: "names" }'),
     "gated": (gated(), RANKED),
-    "delay": (gated(8), ""),
+    "delay": (gated(), ""),
     "digits": (digits(), sequence_config()),
 }
 ENSEMBLES = {
@@ -125,6 +125,7 @@ ENSEMBLES = {
         step("delay", "x:x size:size", "y:t"),
         step("digits", "x:t"),
     ),
+    "wrapped": ensemble(GATED_ENDS, step("stateful", "x:x size:size")),
     "chain": ensemble(
         ends(),
         step("scores", outputs="y:t0"),
@@ -269,7 +270,7 @@ def test_a_failure_stops_the_other_steps(callers):
 
 def test_a_sequence_keeps_its_order_through_a_step_that_does_not(server):
     with open_stream(server) as stream:
-        for i, size in enumerate([200, 1, 100, 1, 1]):
+        for i, size in enumerate([64, 1, 32, 1, 1]):
             stream.send("stateful", gated_inputs(i + 1, size), **mark("call", i == 0, i == 4))
         assert [stream.reply().as_numpy("y").item() for _ in range(5)] == [1, 12, 123, 1234, 12345]
 
@@ -279,13 +280,36 @@ def test_a_step_with_state_runs_even_if_its_output_is_not_wanted(callers):
     assert callers.infer("stateful", gated_inputs(2), **mark(1, end=True)).as_numpy("y") == 12
 
 
-def test_a_cancel_reaches_requests_that_wait_their_turn(server):
-    callers = Callers(server, "http")
+def test_a_request_that_is_lost_before_the_state_ends_the_sequence(server, callers):
+    callers.infer("wrapped", gated_inputs(1), **mark(1, start=True))
     with open_stream(server) as stream:
-        for i in range(4):
-            stream.send("slow", gated_inputs(size=ENDLESS), **mark(1, start=i == 0))
-        wait_until(lambda: callers.pending("slow") == 3)
-    assert callers.infer("slow", gated_inputs(3), **mark(1)).as_numpy("y") == 3
+        for _ in range(2):
+            stream.send("wrapped", gated_inputs(2, ENDLESS), **mark(1))
+        wait_until(lambda: callers.pending("wrapped") == 1)
+        follower = callers.enqueue("wrapped", gated_inputs(3), **mark(1))
+    with pytest.raises(InferenceServerException, match="lost a request"):
+        follower.result(PATIENCE)
+
+
+def test_a_sequence_keeps_its_order_while_another_step_is_swapped(kiln_program, tmp_path):
+    models = {name: MODELS[name] for name in ("delay", "digits")}
+    files = files_of(models, {"stateful": ENSEMBLES["stateful"]})
+    flags = ["--model-control-mode=explicit", "--load-model=stateful"]
+    with serve_repository(kiln_program, tmp_path, files, *flags) as server:
+        callers = Callers(server, "http")
+        callers.infer("stateful", gated_inputs(1), **mark(1, start=True))
+        write_files(tmp_path, {"delay/2/model.onnx": gated()})
+        server.client.load_model("delay")
+        assert callers.infer("stateful", gated_inputs(2), **mark(1)).as_numpy("y") == 12
+
+        with open_stream(server) as stream:
+            for _ in range(2):
+                stream.send("stateful", gated_inputs(3, ENDLESS), **mark(1))
+            wait_until(lambda: callers.pending("stateful") == 1)
+            write_files(tmp_path, {"delay/3/model.onnx": gated()})
+            server.client.load_model("delay")
+            later = callers.enqueue("stateful", gated_inputs(4), **mark(1, True, True))
+        assert later.result(PATIENCE).as_numpy("y") == 4
 
 
 def test_steps_follow_their_models(kiln_program, tmp_path):
