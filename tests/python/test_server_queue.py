@@ -3,6 +3,7 @@
 import contextlib
 import json
 import random
+import time
 
 import numpy as np
 import pytest
@@ -136,26 +137,17 @@ def test_a_deadline_stops_a_run(grpc):
     assert grpc.infer("small", gated_inputs(4), client_timeout=PATIENCE).as_numpy("y") == 4
 
 
-def test_a_batch_goes_on_while_any_member_wants_it(grpc):
-    with contextlib.closing(grpc.server.connect()) as leaver:
-        request = json.dumps(json_request(**gated_inputs(1, size=200)))
-        leaver.request("POST", "/v2/models/pairs/infer", request)
+def test_a_batch_stops_once_no_member_wants_it_and_no_sooner(grpc):
+    with contextlib.closing(grpc.send_endless("pairs")) as first:
         wait_until(lambda: grpc.pending("pairs") == 1)
-        stayer = grpc.start("pairs", gated_inputs(2, size=200))
-        wait_until(lambda: grpc.pending("pairs") == 0)
-    assert stayer.result(PATIENCE).as_numpy("y") == 2
-    assert grpc.batches("pairs") == {2: 1}
-
-
-def test_a_batch_stops_once_no_member_wants_it(grpc):
-    first = grpc.send_endless("pairs")
-    wait_until(lambda: grpc.pending("pairs") == 1)
-    second = grpc.send_endless("pairs")
-    wait_until(lambda: grpc.pending("pairs") == 0)
-    first.close()
-    second.close()
+        with contextlib.closing(grpc.send_endless("pairs")):
+            wait_until(lambda: grpc.pending("pairs") == 0)
+            first.close()
+            time.sleep(0.3)  # were the run to stop now, it would have
+            assert count(grpc, "pairs", "fail") == 0
     results = grpc.together("pairs", gated_inputs(1), gated_inputs(2))
     assert [result.as_numpy("y") for result in results] == [1, 2]
+    wait_until(lambda: count(grpc, "pairs", "fail") == 2)
 
 
 def test_amid_failures_timeouts_and_departures_each_answer_is_right(grpc):
