@@ -22,6 +22,13 @@ MODELS = {
 }
 FILES = {f"{folder}/model.onnx": model for folder, model in MODELS.items()}
 FILES |= {f"{folder[:-2]}/config.pbtxt": CACHED for folder in MODELS}
+FILES["chain/1/empty"] = ""
+FILES["chain/config.pbtxt"] = """platform: "ensemble" response_cache { enable: true }
+input { name: "x" data_type: TYPE_FP32 dims: [-1, 2] }
+output { name: "y" data_type: TYPE_FP32 dims: [-1, 2] }
+ensemble_scheduling { step { model_name: "link" model_version: -1
+  input_map { key: "x" value: "x" } output_map { key: "y" value: "y" } } }"""
+FILES["link/1/model.onnx"] = affine(["n", 2])
 X = {"x": np.float32([[2, 4]])}
 
 
@@ -61,6 +68,16 @@ def test_a_replaced_model_does_not_give_the_old_answers(callers):
     with callers.client() as client:
         client.load_model("replaced")
     assert callers.infer("replaced", X).as_numpy("y").tolist() == [[11, 12]]
+
+
+def test_an_ensemble_is_cached_until_a_step_is_replaced(callers):
+    for _ in range(2):
+        assert callers.infer("chain", X).as_numpy("y").tolist() == [[3, 4]]
+    assert callers.statistics("link")["execution_count"] == 1
+    write_files(callers.root, {"link/1/model.onnx": affine(["n", 2], offset=10)})
+    with callers.client() as client:
+        client.load_model("link")
+    assert callers.infer("chain", X).as_numpy("y").tolist() == [[11, 12]]
 
 
 def test_strings_and_the_outputs_asked_for_are_part_of_the_question(callers):
