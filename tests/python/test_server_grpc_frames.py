@@ -1,6 +1,7 @@
 """gRPC's framing, limits and life cycle, seen frame by frame."""
 
 import gzip
+import random
 import signal
 import socket
 import struct
@@ -224,6 +225,27 @@ def test_garbage_ends_only_its_own_connection(server, frames):
         other.socket.sendall(b"\0\0\1\6\0\0\0\0\0x")  # a ping of one byte
         while h2.events.ConnectionTerminated not in other.events:
             other.read()
+    assert output(frames.call(framed(GOOD))) == X.tobytes()
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_calls_that_are_damaged_cut_and_dropped_at_random(server, frames, seed):
+    rng = random.Random(seed)
+    large = request("m", x=np.ones(300_000, np.float32)).SerializeToString()
+    zeros = request("zeros", size=np.array([2_000_000]))
+    whole = [framed(m) for m in (GOOD, GOOD, large, zeros)] + [framed(gzip.compress(large), 1)]
+    with Frames(server, reading=seed % 2) as rough:
+        for _ in range(30):
+            method = rng.choice(["ModelInfer", "ModelStreamInfer", "RepositoryIndex"])
+            timeout = rng.choice(["1n", "2m", "1H"])
+            stream = rough.open(method, grpc_encoding="gzip", grpc_timeout=timeout)
+            data = bytearray(b"".join(rng.choices(whole, k=rng.choice([1, 1, 3]))))
+            if rng.random() < 0.3:
+                data[rng.randrange(30)] = rng.randrange(256)
+            rough.offer(stream, data[: rng.choice([None, None, rng.randrange(len(data))])])
+            rng.choice([rough.h2.end_stream, rough.h2.end_stream, rough.h2.reset_stream])(stream)
+            if rng.random() < 0.3:
+                rough.sync()
     assert output(frames.call(framed(GOOD))) == X.tobytes()
 
 
