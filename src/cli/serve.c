@@ -101,7 +101,7 @@ kiln_status *kiln_serve(kiln_invocation *invocation) {
   if (l->failure)
     stop(s, 0);
   else
-    kiln_loop_offload(&s->loop, load_models, after_loading, l);
+    kiln_loop_offload_blocking(&s->loop, load_models, after_loading, l);
   kiln_loop_run(&s->loop);
   return l->failure;
 }

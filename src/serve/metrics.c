@@ -10,7 +10,7 @@
 
 typedef struct model {
   const kiln_served *served;
-  const char *labels; /* without their braces */
+  const char *model_labels, *labels; /* without and with the version; neither has braces */
   kiln_counters counters;
 } model;
 
@@ -50,15 +50,14 @@ static bool is_label(const Kiln__ModelConfig *config, size_t index) {
   return *key != '_' && !key[strspn(key, legal)];
 }
 
-static const char *labels_of(kiln_arena *arena, const kiln_served *served) {
+static const char *model_labels(kiln_arena *arena, const kiln_served *served) {
   enum { MOST_TAGS = 64 };
   const Kiln__ModelConfig *config = served->report;
-  const char *labels = kiln_arena_printf(arena, "model=\"%s\",version=\"%s\"",
-                                         escaped(arena, served->name), served->version);
+  const char *labels = kiln_arena_printf(arena, "model=\"%s\"", escaped(arena, served->name));
   for (size_t i = 0; i < KILN_MIN(config->n_metric_tags, MOST_TAGS); i++)
     if (is_label(config, i))
-      labels = kiln_arena_printf(arena, "%s,_%s=\"%s\"", labels, config->metric_tags[i]->key,
-                                 escaped(arena, config->metric_tags[i]->value));
+      labels = kiln_arena_printf(arena, "_%s=\"%s\",%s", config->metric_tags[i]->key,
+                                 escaped(arena, config->metric_tags[i]->value), labels);
   return labels;
 }
 
@@ -104,6 +103,12 @@ static const struct {
      offsetof(kiln_counters, cache_miss.ns), 1000},
 };
 
+/* With the labels in Triton's order, for scripts that match whole lines. */
+static void put_failures(const scrape *s, const model *m, const char *reason, uint64_t count) {
+  kiln_text_printf(s->out, "%s{%s,reason=\"%s\",version=\"%s\"} %" PRIu64 "\n", s->family,
+                   m->model_labels, reason, m->served->version, count);
+}
+
 static void write_counts(scrape *s) {
   for (size_t i = 0; i < KILN_COUNT(counts); i++) {
     begin(s, counts[i].name, "counter", counts[i].help);
@@ -112,14 +117,13 @@ static void write_counts(scrape *s) {
           *(const uint64_t *)((const char *)&m->counters + counts[i].offset) / counts[i].unit);
   }
 
-  static const char *const reasons[KILN_OUTCOME_COUNT] = {[KILN_OUTCOME_REJECTED] = "REJECTED",
-                                                          [KILN_OUTCOME_CANCELLED] = "CANCELED",
-                                                          [KILN_OUTCOME_FAILED] = "BACKEND",
-                                                          [KILN_OUTCOME_INVALID] = "OTHER"};
-  begin(s, "nv_inference_request_failure", "counter", "Requests that failed");
-  for (const model *m = s->models; m < s->end; m++)
-    for (size_t i = 0; i < KILN_OUTCOME_COUNT; i++)
-      if (reasons[i]) put_labelled(s, m, "", "reason", reasons[i], m->counters.outcomes[i]);
+  begin(s, "nv_inference_request_failure", "counter", "Requests that were taken on and failed");
+  for (const model *m = s->models; m < s->end; m++) {
+    put_failures(s, m, "REJECTED", m->counters.outcomes[KILN_OUTCOME_REJECTED]);
+    put_failures(s, m, "CANCELED", m->counters.outcomes[KILN_OUTCOME_CANCELLED]);
+    put_failures(s, m, "BACKEND", m->counters.outcomes[KILN_OUTCOME_FAILED]);
+    put_failures(s, m, "OTHER", 0); /* the three above cover all, but queries name it */
+  }
 
   begin(s, "nv_inference_pending_request_count", "gauge", "Requests that are waiting to run");
   for (const model *m = s->models; m < s->end; m++)
@@ -209,9 +213,12 @@ static kiln_status *write_models(void *argument) {
   s->models = KILN_NEW(s->arena, model, count);
   s->end = s->models + count;
   for (size_t i = 0; i < count; i++) {
-    s->models[i].served = served[i];
-    s->models[i].labels = labels_of(s->arena, served[i]);
-    kiln_statistics_read_lifetime(served[i]->statistics, &s->models[i].counters);
+    model *m = &s->models[i];
+    m->served = served[i];
+    m->model_labels = model_labels(s->arena, m->served);
+    m->labels =
+        kiln_arena_printf(s->arena, "%s,version=\"%s\"", m->model_labels, m->served->version);
+    kiln_statistics_read_lifetime(m->served->statistics, &m->counters);
   }
 
   write_counts(s);
@@ -226,6 +233,9 @@ static kiln_status *write_models(void *argument) {
                   offsetof(kiln_counters, queue));
   write_histogram(s, "kiln_compute_duration_seconds", "Time that a request's batch took to compute",
                   offsetof(kiln_counters, run));
+  begin(s, "kiln_invalid_requests_total", "counter", "Requests that did not fit the model");
+  for (const model *m = s->models; m < s->end; m++)
+    put(s, m, "", m->counters.outcomes[KILN_OUTCOME_INVALID]);
   write_memory(s);
   return NULL;
 }

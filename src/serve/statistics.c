@@ -110,12 +110,12 @@ void kiln_statistics_request(kiln_statistics *statistics, kiln_outcome outcome, 
   kiln_counters *c = &statistics->counters;
   kiln_mutex_lock(&statistics->lock);
   c->outcomes[outcome]++;
-  c->last_done_ns = KILN_MAX(c->last_done_ns, t.done);
-  if (outcome > KILN_OUTCOME_CACHED) {
-    add(&c->fail, t.received, t.done);
-  } else {
+  if (outcome != KILN_OUTCOME_INVALID) c->last_done_ns = KILN_MAX(c->last_done_ns, t.done);
+  if (outcome <= KILN_OUTCOME_CACHED) {
     observe(&c->success, t.received, t.done);
     observe(&c->queue, t.queued, t.compute_start);
+  } else if (outcome != KILN_OUTCOME_INVALID) {
+    add(&c->fail, t.received, t.done);
   }
   if (outcome == KILN_OUTCOME_COMPUTED) {
     c->rows += rows;

@@ -25,7 +25,7 @@ typedef enum kiln_outcome {
   KILN_OUTCOME_REJECTED, /* by a full queue, or after its time in the queue ran out */
   KILN_OUTCOME_CANCELLED,
   KILN_OUTCOME_FAILED,  /* in the model */
-  KILN_OUTCOME_INVALID, /* before it was queued */
+  KILN_OUTCOME_INVALID, /* before it was queued; as in Triton, that is not the model's failure */
   KILN_OUTCOME_COUNT,
 } kiln_outcome;
 

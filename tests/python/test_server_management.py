@@ -77,7 +77,7 @@ def test_statistics_count_requests_items_and_runs(server, protocol):
     before_ms = time.time() * 1000
     for rows in 3, 1, 3:
         client.run(rows=rows)
-    client.refusal("INVALID_ARGUMENT", "run", rows=9)
+    client.refusal("INVALID_ARGUMENT", "run", rows=9)  # which, as in Triton, is not counted
 
     assert [(s["name"], s["version"]) for s in client.statistics()] == [
         ("m", "1"),
@@ -94,7 +94,7 @@ def test_statistics_count_requests_items_and_runs(server, protocol):
     compute = ["compute_input", "compute_infer", "compute_output"]
     counts = {name: int(stage["count"]) for name, stage in stages.items()}
     three = dict.fromkeys(["success", "queue", *compute], 3)
-    assert counts == three | {"fail": 1, "cache_hit": 0, "cache_miss": 0}
+    assert counts == three | {"fail": 0, "cache_hit": 0, "cache_miss": 0}
     parts = sum(int(stages[name]["ns"]) for name in ["queue", *compute])
     assert 0 < int(stages["compute_infer"]["ns"]) <= parts <= int(stages["success"]["ns"])
     runs = [(int(b["batch_size"]), int(b["compute_infer"]["count"])) for b in used["batch_stats"]]

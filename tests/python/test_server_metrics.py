@@ -4,9 +4,11 @@ import math
 import os
 import re
 
+import numpy as np
+
 from management import Client
-from server_models import affine
-from serving import serve_repository
+from server_models import affine, busy
+from serving import json_request, serve_repository
 
 FILES = {"m/1/model.onnx": affine(["n", 2]), "m/config.pbtxt": "max_batch_size: 8"}
 M = 'model="m",version="1"'
@@ -17,6 +19,20 @@ def samples(server):
     values = {name: float(value) for name, value in (line.rsplit(" ", 1) for line in lines)}
     assert len(values) == len(lines)
     return values
+
+
+def failures(values, model):
+    line = 'nv_inference_request_failure{{model="{}",reason="{}",version="1"}}'
+    reasons = "REJECTED", "CANCELED", "BACKEND", "OTHER"
+    return [values[line.format(model, reason)] for reason in reasons]
+
+
+def test_a_failure_in_the_model_is_counted(kiln_program, tmp_path):
+    with serve_repository(kiln_program, tmp_path, {"busy/1/model.onnx": busy(1)}) as server:
+        server.post("busy", json_request(size=np.array([2, 3]))).error(400)
+        assert failures(samples(server), "busy") == [0, 0, 1, 0]
+        statistics = Client(server, "http").statistics("busy")[0]["inference_stats"]
+        assert (statistics["fail"]["count"], statistics["success"]["count"]) == (1, 0)
 
 
 def test_counters_and_histograms_agree_with_the_statistics(kiln_program, tmp_path):
@@ -34,8 +50,8 @@ def test_counters_and_histograms_agree_with_the_statistics(kiln_program, tmp_pat
 
     names = "request_success", "count", "exec_count", "pending_request_count"
     assert [values[f"nv_inference_{name}{{{M}}}"] for name in names] == [2, 5, 2, 0]
-    for reason, count in ("OTHER", 1), ("BACKEND", 0), ("REJECTED", 0), ("CANCELED", 0):
-        assert values[f'nv_inference_request_failure{{{M},reason="{reason}"}}'] == count
+    assert values[f"kiln_invalid_requests_total{{{M}}}"] == 1
+    assert failures(values, "m") == [0, 0, 0, 0]
     for name in "request", "queue", "compute_input", "compute_infer", "compute_output":
         ns = int(stages["success" if name == "request" else name]["ns"])
         assert values[f"nv_inference_{name}_duration_us{{{M}}}"] == ns // 1000
@@ -86,7 +102,7 @@ def test_label_values_stay_text(kiln_program, tmp_path):
         found = {name for name in samples(server) if name.startswith("nv_inference_count")}
     assert found == {
         r'nv_inference_count{model="a\"} 1\nb\\",version="1"}',
-        r'nv_inference_count{model="é",version="1",_team="\"x\""}',
+        r'nv_inference_count{_team="\"x\"",model="é",version="1"}',
         r'nv_inference_count{model="caf\\xe9",version="1"}',
     }
 

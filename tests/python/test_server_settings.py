@@ -178,9 +178,11 @@ def test_log_settings_change_the_log(server, protocol):
     client.logging(log_verbose_level=0)
     server.get("/after")
     client.logging(log_verbose_level=1, log_format="default")
+    server.grpc_client.is_server_live()
     server.get("/last")
     server.wait_for("/last")
     assert re.search(r"^\d{4}-\d\d-\d\dT[\d:]{8}Z I .*GET /during\\x0aforged$", server.log, re.M)
     assert re.search(r"^I\d{4} [\d:]{8}\.\d{6} .*GET /last$", server.log, re.M)
+    assert "GRPCInferenceService/ServerLive" in server.log
     assert "/before" not in server.log
     assert "/after" not in server.log
