@@ -22,8 +22,8 @@ size_t kiln_attention_scratch_bytes(const kiln_kernels *kernels, const kiln_atte
   return layout_of(kernels, head).end * sizeof(float);
 }
 
-/* The probabilities of `count` queries from `first` on. */
-static void weigh_keys(const kiln_kernels *kernels, const kiln_attention *head, const float *keys,
+/* The masked scores of `count` queries from `first` on. */
+static void score_keys(const kiln_kernels *kernels, const kiln_attention *head, const float *keys,
                        size_t first, size_t count, float *scores, size_t pitch) {
   const kiln_matrix *mask = &head->mask;
   const float *mask_rows = mask->data ? mask->data + first * mask->row_stride : NULL;
@@ -41,11 +41,27 @@ static void weigh_keys(const kiln_kernels *kernels, const kiln_attention *head, 
   if (mask_rows && !mask->column_stride)
     kernels->math->binary(KILN_BINARY_ADD, count, head->keys, &(kiln_operand){scores, pitch},
                           &(kiln_operand){mask_rows, mask->row_stride, true}, scores, pitch);
+}
 
+static void put_fills(const kiln_attention *head, size_t query, float *scores) {
+  const float *mask = head->mask.data + query * head->mask.row_stride;
+  for (size_t key = 0; key < head->keys; key++, mask += head->mask.column_stride)
+    if (*mask <= KILN_ABSORBING_FILL) scores[key] = *mask;
+}
+
+static void weigh_keys(const kiln_kernels *kernels, const kiln_attention *head, const float *keys,
+                       size_t first, size_t count, float *scores, size_t pitch) {
+  score_keys(kernels, head, keys, first, count, scores, pitch);
   kernels->math->softmax(false, count, head->keys, scores, pitch, scores, pitch);
-  /* If one probability of a row is NaN, all are. */
-  for (size_t row = 0; head->nan_to_zero && row < count; row++)
-    if (isnan(scores[row * pitch])) memset(scores + row * pitch, 0, head->keys * sizeof *scores);
+  for (size_t query = first; query < first + count; query++, scores += pitch) {
+    /* If one probability of a row is NaN, all are. */
+    if (isnan(*scores) && head->mask_fills) {
+      score_keys(kernels, head, keys, query, 1, scores, pitch);
+      put_fills(head, query, scores);
+      kernels->math->softmax(false, 1, head->keys, scores, pitch, scores, pitch);
+    }
+    if (isnan(*scores) && head->nan_to_zero) memset(scores, 0, head->keys * sizeof *scores);
+  }
 }
 
 void kiln_attention_rows(const kiln_kernels *kernels, const kiln_attention *head,

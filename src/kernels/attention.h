@@ -5,10 +5,14 @@
 
 #include "kernels/gemm.h"
 
+/* In float32, adding an ordinary score to a number this low leaves that number. */
+#define KILN_ABSORBING_FILL (-1e30f)
+
 typedef struct kiln_attention {
   size_t keys, key_depth, value_depth;
   float scale;
   bool nan_to_zero; /* a row of probabilities that are NaN counts as zeros */
+  bool mask_fills;  /* an absorbing fill in the mask hides even a score that is not finite */
   const float *q, *k, *v;
   size_t q_pitch, k_pitch, v_pitch;
   kiln_matrix mask; /* data is NULL for none; column_stride is 0 or 1 */

@@ -47,6 +47,8 @@ static link_kind link_of(const kiln_node *node) {
     double scale, shift;
     coefficients(node, c, &scale, &shift);
     if (!isfinite((float)scale) || !isfinite((float)shift)) return NOT_A_LINK;
+    /* Adding this much rounds away most of an ordinary number's digits, perhaps on purpose. */
+    if (op == &kiln_op_add && fabs(shift) >= 0x1p16) return NOT_A_LINK;
   }
   return is_listed(node) || count > 1 ? PER_CHANNEL : UNIFORM;
 }

@@ -240,6 +240,8 @@ static bool fuse_attention(kiln_rewriter *rw, kiln_node *node) {
   kiln_attr_set_int(fused, "heads", heads.value);
   kiln_attr_set_float(fused, "scale", (float)found.scale);
   if (found.nan_to_zero) kiln_attr_set_int(fused, "nan_to_zero", 1);
+  for (int i = 0; i < found.mask.count; i++)
+    if (found.mask.terms[i].kind != KILN_MASK_ADD) kiln_attr_set_int(fused, "mask_fills", 1);
   kiln_value *y = kiln_finish(rw, fused);
   y = kiln_emit_reshape(rw, y, &(kiln_shape){4, {batch, q.rows, heads, v.width}});
   y = kiln_emit_transpose(rw, y, (int64_t[]){0, 2, 1, 3});

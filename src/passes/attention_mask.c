@@ -2,11 +2,10 @@
  * them come to share the result. */
 #include <float.h>
 
+#include "kernels/attention.h"
 #include "passes/attention.h"
 #include "passes/emit.h"
 
-/* In float32, adding a score to a fill this low leaves the fill. */
-static const double ABSORBING_FILL = -1e30;
 /* A fill this low weighs nothing beside a real score, so a lower one gives the same softmax unless
  * another term competes with it. */
 static const double NEGLIGIBLE_FILL = -1e9;
@@ -17,7 +16,7 @@ bool kiln_mask_is_additive(const kiln_mask *mask) {
     if (!kiln_shape_evaluable(kiln_shape_in(term->value)) || !kiln_shape_evaluable(term->frame)) {
       return false;
     }
-    const double highest = mask->count == 1 ? NEGLIGIBLE_FILL : ABSORBING_FILL;
+    const double highest = mask->count == 1 ? NEGLIGIBLE_FILL : KILN_ABSORBING_FILL;
     if (term->kind != KILN_MASK_ADD && !(term->fill <= highest)) return false;
   }
   return true;
@@ -88,7 +87,7 @@ kiln_value *kiln_emit_mask(kiln_rewriter *rw, const kiln_mask *mask, int64_t hea
       sum = sum ? KILN_EMIT(rw, &kiln_op_add, sum, value) : value;
       continue;
     }
-    const double lowered = term->fill > ABSORBING_FILL ? -FLT_MAX : term->fill;
+    const double lowered = term->fill > KILN_ABSORBING_FILL ? -FLT_MAX : term->fill;
     kiln_value *fill = kiln_graph_add_scalar(rw->graph, KILN_FLOAT32, lowered);
     if (!sum) sum = kiln_graph_add_scalar(rw->graph, KILN_FLOAT32, 0);
     sum = term->kind == KILN_MASK_FILL_IF ? KILN_EMIT(rw, &kiln_op_where, value, fill, sum)

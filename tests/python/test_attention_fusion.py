@@ -108,6 +108,16 @@ def test_masked_fill(fill, negated):
     expect_fused(g, join_heads(attend(g, *separate(g, tokens(g)), mask)), ["Cast", "Where"])
 
 
+@pytest.mark.parametrize("hidden", [np.nan, np.inf])
+def test_masked_fill_hides_a_key_that_is_not_finite(hidden):
+    g = Sketch()
+    q, k, v = separate(g, tokens(g))
+    allowed = g.padding().bool()
+    k = g.Where(g.Unsqueeze(allowed, [1, 3]), k, hidden)
+    y = attend(g, q, k, v, lambda scores: g.Where(g.Unsqueeze(allowed, [1, 2]), scores, LOWEST))
+    assert "Attention" in g.ops(join_heads(y))
+
+
 def test_bias_and_masks_are_joined_once_for_all_layers():
     g = Sketch()
     x, allowed = tokens(g), keys_mask(g).bool()

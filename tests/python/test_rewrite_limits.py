@@ -22,6 +22,12 @@ def test_arithmetic_that_is_rounded_keeps_its_last_bit(rounding):
     oracle.compare(model, g.feed({}), tolerance=0)
 
 
+def test_adding_and_removing_a_large_number_still_rounds():
+    g = Sketch()
+    x = g.input(1, 3, 8, 8, make=counting) * np.float32([0.3, 0.7, 1.1]).reshape(3, 1, 1)
+    oracle.compare(g.model(x + 12582912.0 - 12582912.0), g.feed({}), tolerance=0)
+
+
 def test_prelu_of_a_uniform_constant():
     g = Sketch()
     g.layers(g.PRelu(np.full((2, 8), -1, np.float32), g.input(8)))

@@ -59,6 +59,7 @@ static attention_params params_of(const kiln_call *call) {
       .queries = (size_t)call->in[Q].shape[1],
   };
   const kiln_view *mask = kiln_call_input(call, MASK);
+  params.head.mask_fills = mask && kiln_attr_int(call->node, "mask_fills", 0);
   params.mask_batch = mask && mask->rank == 4 ? (size_t)mask->shape[0] : 1;
   for (int axis = 0; mask && axis < mask->rank; axis++)
     if (mask->shape[axis] != 1)
@@ -92,7 +93,8 @@ static void attend(const kiln_call *call, const attention_params *p, size_t item
     score *= p->head.scale;
     if (mask) {
       const size_t at = mask_start(p, item, head) + query * strides[2] + key * strides[3];
-      score += kiln_load_real(mask->type, mask->data, at);
+      const double term = kiln_load_real(mask->type, mask->data, at);
+      score = p->head.mask_fills && term <= KILN_ABSORBING_FILL ? term : score + term;
     }
     /* A large mask swallows the score in the graph that this node stands for, so it must here. */
     weights[key] = y->type == KILN_FLOAT64 ? score : (float)score;
@@ -193,7 +195,7 @@ const kiln_op kiln_op_attention = {
     .max_inputs = 4,
     .flags = KILN_OP_INTERNAL,
     .attrs = KILN_ATTRS({"heads", KILN_ATTR_INT}, {"scale", KILN_ATTR_FLOAT},
-                        {"nan_to_zero", KILN_ATTR_INT}),
+                        {"nan_to_zero", KILN_ATTR_INT}, {"mask_fills", KILN_ATTR_INT}),
     .infer = attention_infer,
     .reference = attention_reference,
     .plan = attention_plan,

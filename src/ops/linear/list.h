@@ -16,7 +16,9 @@
  *   and y is [batch, queries, heads * e]. Per head, y = softmax(`scale` * Q K' + mask) V, where the
  *   float `mask` broadcasts to [batch, `heads`, queries, keys]; its first size may also be any
  *   divisor of the batch, over which it repeats. With `nan_to_zero`, probabilities that are NaN
- *   count as 0, which is how PyTorch treats a row that is masked whole. */
+ *   count as 0, which is how PyTorch treats a row that is masked whole. With `mask_fills`, an entry
+ *   of KILN_ABSORBING_FILL or less takes the score's place, as after a Where, even if that is NaN.
+ */
 #ifndef KILN_OPS_LINEAR_LIST_H
 #define KILN_OPS_LINEAR_LIST_H
 
