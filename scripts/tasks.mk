@@ -41,7 +41,7 @@ test-long: ## The wide sweeps, and the server's soak
 
 bench: ## Kiln beside its peers, into docs/performance.md: the next two
 	$(MAKE) bench-models
-	$(MAKE) bench-server
+	$(if $(MODELS),,$(MAKE) bench-server)
 
 bench-models: ## Latency beside ONNX Runtime and OpenVINO (MODELS='a b' only prints)
 	$(SETUP) build test models bench
