@@ -5,14 +5,26 @@
 #include "base/memory.h"
 #include "base/thread.h"
 
+/* The most that glibc would raise its own thresholds to. */
+enum { MAP_FROM_BYTES = 32 << 20, KEEP_BYTES = 64 << 20 };
+
 struct kiln_reaper {
   kiln_thread thread;
   kiln_mutex lock; /* guards the rest */
   kiln_condition changed;
   kiln_held *doomed;
   uint64_t asked, done; /* rounds of work */
+  int thrifty;          /* how many want freed memory returned at once */
   bool stopping;
 };
+
+/* The heap keeps freed memory, which spares requests their page faults. malloc_trim does not reach
+ * what it keeps for other threads than the first, so while models come and go it keeps none. */
+static void change_thrift(kiln_reaper *reaper, int change) {
+  reaper->thrifty += change;
+  mallopt(M_MMAP_THRESHOLD, MAP_FROM_BYTES);
+  mallopt(M_TRIM_THRESHOLD, reaper->thrifty ? 0 : KEEP_BYTES);
+}
 
 static void reap(void *argument) {
   kiln_reaper *reaper = argument;
@@ -25,6 +37,7 @@ static void reap(void *argument) {
     const uint64_t round = reaper->asked;
     kiln_held *doomed = reaper->doomed;
     reaper->doomed = NULL;
+    change_thrift(reaper, 1);
     kiln_mutex_unlock(&reaper->lock);
     for (kiln_held *next; doomed; doomed = next) {
       next = doomed->next;
@@ -32,6 +45,7 @@ static void reap(void *argument) {
     }
     malloc_trim(0);
     kiln_mutex_lock(&reaper->lock);
+    change_thrift(reaper, -1);
     reaper->done = round;
     kiln_condition_broadcast(&reaper->changed);
   }
@@ -58,11 +72,18 @@ kiln_status *kiln_reaper_create(kiln_arena *arena, kiln_reaper **out) {
   return NULL;
 }
 
+void kiln_reaper_begin(kiln_reaper *reaper) {
+  kiln_mutex_lock(&reaper->lock);
+  change_thrift(reaper, 1);
+  kiln_mutex_unlock(&reaper->lock);
+}
+
 void kiln_reaper_settle(kiln_reaper *reaper) {
   kiln_mutex_lock(&reaper->lock);
   const uint64_t round = ++reaper->asked;
   kiln_condition_broadcast(&reaper->changed);
   while (reaper->done < round) kiln_condition_wait(&reaper->changed, &reaper->lock);
+  change_thrift(reaper, -1);
   kiln_mutex_unlock(&reaper->lock);
 }
 

@@ -11,8 +11,9 @@ typedef struct kiln_reaper kiln_reaper;
 
 /* It lives in `arena`, which needs a guard and must outlive every reference. */
 kiln_status *kiln_reaper_create(kiln_arena *arena, kiln_reaper **out);
-/* Blocks until the versions that have no reference left are freed, and the process has given its
- * unused memory back to the OS. */
+/* These go around loading. The second blocks until the versions that have no reference left are
+ * freed, and the process has given its unused memory back to the OS. */
+void kiln_reaper_begin(kiln_reaper *reaper);
 void kiln_reaper_settle(kiln_reaper *reaper);
 
 /* It lives in `config.arena`, which is its own. */

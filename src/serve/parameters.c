@@ -59,7 +59,7 @@ static kiln_status *set_priority(const parameter *p) {
 }
 
 static kiln_status *set_threads(const parameter *p) {
-  if (read_int(p, 0, INT_MAX, &(int){0})) return no_effect(p, NULL);
+  if (read_int(p, 0, INT_MAX, &p->config->options.max_threads)) return NULL;
   return no_effect(p, "it is no count of threads");
 }
 

@@ -44,7 +44,13 @@ bool kiln_roots_hold(kiln_repository *r, const char *name) {
   return held;
 }
 
-static kiln_status *scan_root(kiln_repository *r, const char *root, bool advise) {
+static bool is_onnx_folder(const char *folder) {
+  char path[sizeof(kiln_place) + sizeof "/model.onnx"];
+  snprintf(path, sizeof path, "%s/model.onnx", folder);
+  return kiln_file_kind_of(path) == KILN_FILE_REGULAR;
+}
+
+static kiln_status *scan_root(kiln_repository *r, const char *root, bool at_start) {
   kiln_arena *arena;
   KILN_TRY(kiln_arena_create(&kiln_system_allocator, &arena));
   char **names;
@@ -54,12 +60,15 @@ static kiln_status *scan_root(kiln_repository *r, const char *root, bool advise)
   for (size_t i = 0; !status && i < count; i++) {
     kiln_place place;
     if (!is_in_root(root, names[i], &place)) continue;
-    status = kiln_catalog_add(r, names[i], &(kiln_entry *){NULL});
-    has_versions |= kiln_version_parse(names[i], &(int64_t){0});
+    kiln_entry *entry;
+    status = kiln_catalog_add(r, names[i], &entry);
+    if (status || !at_start) continue;
+    entry->awaited = r->options.mode != KILN_CONTROL_EXPLICIT;
+    has_versions |= kiln_version_parse(names[i], &(int64_t){0}) && is_onnx_folder(place.folder);
     models++;
   }
   kiln_arena_destroy(arena);
-  if (status || !advise) return status;
+  if (status || !at_start) return status;
   if (has_versions)
     kiln_log(&r->options.log, KILN_LOG_WARNING,
              "'%s' looks like one model's folder; to serve that, run: kiln serve %s", root, root);
@@ -103,6 +112,7 @@ kiln_status *kiln_repository_add_model(kiln_repository *r, const char *path) {
 
   char *folder = kiln_arena_printf(r->owner, "%s%s", strchr(path, '/') ? "" : "./", path);
   entry->folder = folder;
+  entry->awaited = true;
   if (kind == KILN_FILE_FOLDER) return NULL;
   char *slash = strrchr(folder, '/');
   *slash = '\0';

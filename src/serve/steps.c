@@ -121,6 +121,7 @@ void kiln_steps_unload(kiln_repository *r, kiln_entry *entry) {
 
 void kiln_refresh_due(kiln_repository *r) {
   r->round++;
+  kiln_reaper_begin(r->reaper);
   /* Each pass takes a change one level of ensembles further out. */
   for (int pass = 0; pass <= DEEPEST_ENSEMBLE; pass++) {
     kiln_entry *entry;

@@ -33,6 +33,7 @@ IGNORED = """dynamic_batching { max_queue_delay_microseconds: 100 }
 instance_group [ { count: 2 kind: KIND_GPU gpus: 0 } ]
 parameters: [ { key: "NUM_STREAMS" value: { string_value: "2" } },
               { key: "enable_mem_arena" value: { string_value: "0" } },
+              { key: "intra_op_thread_count" value: { string_value: "1" } },
               { key: "kiln.precision" value: { string_value: "f32" } } ]
 input { name: "x" allow_ragged_batch: 1 }
 optimization { priority: PRIORITY_MAX graph { level: 1 } }
@@ -227,8 +228,8 @@ def test_each_setting_without_effect_is_reported_once(server):
         ("2", "KIND_GPU"),
         ("2", "gpus"),
         ("4", "enable_mem_arena"),
-        ("6", "allow_ragged_batch"),
-        ("7", "graph"),
+        ("7", "allow_ragged_batch"),
+        ("8", "graph"),
     ]
     config = server.client.get_model_config("ignored")
     assert config["dynamic_batching"]["max_queue_delay_microseconds"] == 100
