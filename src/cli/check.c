@@ -1,8 +1,8 @@
 /* Loads each model of a repository as the server would, and says how that went. */
 #include <string.h>
 
-#include "base/text.h"
 #include "cli/cli.h"
+#include "formats/plain_text.h"
 #include "serve/repository.h"
 
 typedef struct settings {
@@ -13,7 +13,7 @@ typedef struct checker {
   kiln_arena *arena;
   kiln_repository *repository;
   const char *topic; /* how warnings about the model at hand start; "" takes them all */
-  kiln_text warnings;
+  kiln_text *warnings;
   size_t verdicts[KILN_VERDICT_UNSUPPORTED + 1];
 } checker;
 
@@ -28,12 +28,12 @@ static const char *const verdict_names[] = {
 static void keep_warning(void *user, kiln_log_level level, const char *line) {
   checker *c = user;
   if (level == KILN_LOG_WARNING && !strncmp(line, c->topic, strlen(c->topic)))
-    kiln_text_printf(&c->warnings, "  warning: %s\n", line + strlen(c->topic));
+    kiln_text_printf(c->warnings, "  warning: %s\n", line + strlen(c->topic));
 }
 
 static void print_warnings(checker *c) {
-  fputs(kiln_text_string(&c->warnings), stdout);
-  kiln_text_free(&c->warnings);
+  fputs(kiln_text_string(c->warnings), stdout);
+  kiln_text_free(c->warnings);
 }
 
 static void print_line(const char *start, const char *text, const char *end) {
@@ -80,7 +80,6 @@ static kiln_status *summarise(const checker *c, size_t count) {
 }
 
 static void destroy_context(void *context) { kiln_context_destroy(context); }
-static void free_text(void *text) { kiln_text_free(text); }
 
 static kiln_status *check(kiln_invocation *invocation) {
   kiln_arena *arena = invocation->arena;
@@ -89,8 +88,7 @@ static kiln_status *check(kiln_invocation *invocation) {
   KILN_TRY(kiln_context_create(&invocation->context_options, &context));
   kiln_arena_defer(arena, destroy_context, context);
   checker *c = KILN_NEW(arena, checker, 1);
-  *c = (checker){arena, .topic = ""};
-  kiln_arena_defer(arena, free_text, &c->warnings);
+  *c = (checker){arena, .topic = "", .warnings = kiln_arena_text(arena)};
 
   const kiln_repository_options options = {
       invocation->model_options,

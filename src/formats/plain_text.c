@@ -3,6 +3,14 @@
 #include <ctype.h>
 #include <string.h>
 
+static void free_text(void *text) { kiln_text_free(text); }
+
+kiln_text *kiln_arena_text(kiln_arena *arena) {
+  kiln_text *text = KILN_NEW(arena, kiln_text, 1);
+  kiln_arena_defer(arena, free_text, text);
+  return text;
+}
+
 kiln_status *kiln_plain_text(kiln_arena *arena, kiln_string bytes, const char **out) {
   const char *text = memcpy(kiln_arena_alloc(arena, bytes.size + 1, 1), bytes.data, bytes.size);
   *out = strncmp(text, "\xEF\xBB\xBF", 3) ? text : text + 3;

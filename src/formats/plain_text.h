@@ -1,11 +1,14 @@
-/* Text files as editors save them. */
+/* Text in an arena, and text files as editors save them. */
 #ifndef KILN_FORMATS_PLAIN_TEXT_H
 #define KILN_FORMATS_PLAIN_TEXT_H
 
 #include "base/arena.h"
+#include "base/text.h"
 
-/* Both need a guard on `arena`, in which their results live. */
+/* These need a guard on `arena`, in which their results live. */
 
+/* An empty text that is freed with `arena`. */
+kiln_text *kiln_arena_text(kiln_arena *arena);
 /* A terminated copy of `bytes` without its byte order mark. Refuses UTF-16 and binary data. */
 kiln_status *kiln_plain_text(kiln_arena *arena, kiln_string bytes, const char **out);
 /* The lines of a text, without their trailing blanks and their LF, CRLF or CR. */

@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "formats/plain_text.h"
 #include "formats/proto_json.h"
 #include "serve/settings.h"
 
@@ -83,13 +84,10 @@ void kiln_config_use_json(kiln_config *config, const char *json) {
   config->is_json = true;
 }
 
-static void free_text(void *text) { kiln_text_free(text); }
-
 static kiln_status *parse_json(kiln_config *config) {
   kiln_arena *arena = config->arena;
   if (config->source.size > LARGEST_CONFIG) return kiln_invalid("it is larger than 1 MiB");
-  kiln_text *source = KILN_NEW(arena, kiln_text, 1);
-  kiln_arena_defer(arena, free_text, source);
+  kiln_text *source = kiln_arena_text(arena);
   kiln_text_append(source, config->source.data, config->source.size);
   const kiln_json *object;
   KILN_TRY(kiln_json_parse(arena, source, &object));

@@ -1,5 +1,6 @@
 #include "serve/config_report.h"
 
+#include "formats/plain_text.h"
 #include "serve/backend.h"
 #include "serve/datatype.h"
 
@@ -42,13 +43,10 @@ static Kiln__Output *describe_output(kiln_arena *arena, const kiln_port *port, b
   return output;
 }
 
-static void free_text(void *text) { kiln_text_free(text); }
-
 const char *kiln_port_text(kiln_arena *arena, const kiln_port *port, bool is_input, bool batched) {
   const ProtobufCMessage *message = is_input ? &describe_input(arena, port, batched, NULL)->base
                                              : &describe_output(arena, port, batched, NULL)->base;
-  kiln_text *text = KILN_NEW(arena, kiln_text, 1);
-  kiln_arena_defer(arena, free_text, text);
+  kiln_text *text = kiln_arena_text(arena);
   kiln_proto_text_print_block(text, is_input ? "input" : "output", message);
   return kiln_text_string(text);
 }

@@ -30,6 +30,6 @@ typedef struct kiln_held {
 kiln_status *kiln_held_create(kiln_reaper *reaper, kiln_held **out);
 kiln_held *kiln_held_retain(kiln_held *held);
 /* Takes a kiln_held, as kiln_arena_defer hands it over. Never blocks. */
-void kiln_held_release(void *held);
+void kiln_held_release(void *argument);
 
 #endif

@@ -266,7 +266,8 @@ void kiln_entry_refresh(kiln_repository *r, kiln_entry *entry) {
   entry->due = false;
   entry->round = r->round;
   entry->settled = entry->seen;
-  entry->visiting = entry->awaited = true;
+  entry->visiting = true;
+  entry->awaited = true;
   attempt a = {r, entry};
   kiln_status *status = kiln_arena_create(&kiln_system_allocator, &a.next.arena);
   a.config = (kiln_config){a.next.arena,
@@ -290,7 +291,8 @@ void kiln_entry_refresh(kiln_repository *r, kiln_entry *entry) {
     entry->step_generations = kiln_steps_generations(r, entry->listing.ensemble);
   }
   entry->loading = KILN_NO_VERSION;
-  entry->visiting = entry->awaited = entry->insist = false;
+  entry->awaited = false;
+  entry->visiting = entry->insist = false;
   kiln_arena_destroy(a.next.arena);
   kiln_status_free(status);
 }

@@ -8,7 +8,7 @@ static size_t step_count(const Kiln__Ensemble *ensemble) { return ensemble ? ens
 
 /* NULL if the step names no model. */
 static kiln_entry *model_of(kiln_repository *r, const Kiln__Ensemble *ensemble, size_t step) {
-  return kiln_catalog_get(r, ensemble->step[step]->model_name);
+  return ensemble ? kiln_catalog_get(r, ensemble->step[step]->model_name) : NULL;
 }
 
 uint64_t kiln_steps_generations(kiln_repository *r, const Kiln__Ensemble *ensemble) {

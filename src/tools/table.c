@@ -2,14 +2,6 @@
 
 #include <string.h>
 
-static void free_text(void *text) { kiln_text_free(text); }
-
-kiln_text *kiln_arena_text(kiln_arena *arena) {
-  kiln_text *text = KILN_NEW(arena, kiln_text, 1);
-  kiln_arena_defer(arena, free_text, text);
-  return text;
-}
-
 kiln_status *kiln_print_text(const kiln_text *text, FILE *stream) {
   if (text->failed) return kiln_out_of_memory();
   fprintf(stream, "%s\n", kiln_text_string(text));

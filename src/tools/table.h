@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "base/arena.h"
-#include "base/text.h"
+#include "formats/plain_text.h"
 
 /* Start from `{arena, alignments}`. Cells are added row by row. */
 typedef struct kiln_table {
@@ -21,8 +21,6 @@ void kiln_table_cell(kiln_table *table, const char *format, ...) KILN_PRINTF(2, 
 void kiln_table_titles(kiln_table *table, const char *titles);
 void kiln_table_print(const kiln_table *table, FILE *stream);
 
-/* An empty text that is freed with `arena`. */
-kiln_text *kiln_arena_text(kiln_arena *arena);
 /* Writes `text` and a line break, unless it ran out of memory. */
 kiln_status *kiln_print_text(const kiln_text *text, FILE *stream);
 
