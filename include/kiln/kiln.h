@@ -148,6 +148,10 @@ typedef struct kiln_model_options {
   const char *device;    /* "cpu" */
   size_t max_run_bytes;  /* a run that needs more memory is refused; 0: the machine's memory */
   int max_threads;       /* the most threads that one run uses; 0: all of the context's */
+  /* Inputs for which the file also holds a value, as ONNX does with an initializer, are constants.
+   * Those named here stay inputs, with that value as the default. Other names are passed over. */
+  const char *const *optional_inputs;
+  size_t optional_input_count;
 } kiln_model_options;
 
 /* The model keeps no hold on the file or on `data`. `options` may be NULL. */

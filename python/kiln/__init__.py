@@ -89,6 +89,7 @@ class Model:
         device: str = "cpu",
         max_run_bytes: int = 0,
         max_threads: int = 0,
+        optional_inputs: Sequence[str] = (),
     ) -> None:
         self.context = context or Context()
         options = _native.ModelOptions(
@@ -97,6 +98,8 @@ class Model:
             device=encode(device),
             max_run_bytes=max_run_bytes,
             max_threads=max_threads,
+            optional_inputs=(ctypes.c_char_p * len(optional_inputs))(*map(encode, optional_inputs)),
+            optional_input_count=len(optional_inputs),
         )
         if isinstance(source, bytes):
             load, arguments = library().kiln_model_load_memory, [source, len(source)]

@@ -59,6 +59,8 @@ class ModelOptions(Sized):
         ("device", c_char_p),
         ("max_run_bytes", c_size_t),
         ("max_threads", c_int),
+        ("optional_inputs", POINTER(c_char_p)),
+        ("optional_input_count", c_size_t),
     )
 
 

@@ -10,6 +10,7 @@ typedef struct kiln_source {
   const void *data; /* the file's contents, in either case */
   size_t bytes;
   kiln_buffer *buffer; /* holds `data` for a file, so that constants can be views of it */
+  const kiln_model_options *options; /* checked */
 } kiln_source;
 
 typedef struct kiln_importer {

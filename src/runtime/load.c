@@ -43,8 +43,7 @@ static kiln_status *read_graph(const kiln_context *context, reading *r) {
 }
 
 /* Releases the source's buffer before the passes, so that it goes with its last constant. */
-static kiln_status *load(kiln_context *context, const kiln_source *source,
-                         const kiln_model_options *options, kiln_model **out) {
+static kiln_status *load(kiln_context *context, const kiln_source *source, kiln_model **out) {
   const kiln_float_mode host_mode = kiln_float_mode_swap(KILN_FLOAT_IEEE);
   reading r = {.source = source};
   kiln_status *status = read_graph(context, &r);
@@ -52,7 +51,8 @@ static kiln_status *load(kiln_context *context, const kiln_source *source,
   if (status)
     kiln_graph_destroy(r.graph);
   else
-    status = kiln_model_from_graph(context, r.graph, r.format, KILN_RUN_PASSES, options, out);
+    status =
+        kiln_model_from_graph(context, r.graph, r.format, KILN_RUN_PASSES, source->options, out);
   kiln_float_mode_swap(host_mode);
   return status;
 }
@@ -65,8 +65,8 @@ kiln_status *kiln_model_load(kiln_context *context, const char *path,
   if (!path) return kiln_invalid("the model's path is NULL");
   kiln_buffer *file;
   KILN_TRY(kiln_file_read(&context->allocator, path, 0, KILN_TO_END, &file));
-  const kiln_source source = {path, kiln_buffer_data(file), kiln_buffer_size(file), file};
-  KILN_TRY_IN(load(context, &source, options, out), "cannot load '%s'", path);
+  const kiln_source source = {path, kiln_buffer_data(file), kiln_buffer_size(file), file, &checked};
+  KILN_TRY_IN(load(context, &source, out), "cannot load '%s'", path);
   return NULL;
 }
 
@@ -75,7 +75,7 @@ kiln_status *kiln_model_load_memory(kiln_context *context, const void *data, siz
   *out = NULL;
   kiln_model_options checked;
   KILN_TRY(kiln_model_options_read(context, options, &checked));
-  const kiln_source source = {.data = data, .bytes = data ? bytes : 0};
-  KILN_TRY_IN(load(context, &source, options, out), "cannot load the model");
+  const kiln_source source = {.data = data, .bytes = data ? bytes : 0, .options = &checked};
+  KILN_TRY_IN(load(context, &source, out), "cannot load the model");
   return NULL;
 }

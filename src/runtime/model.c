@@ -19,6 +19,9 @@ kiln_status *kiln_model_options_read(const kiln_context *context, const kiln_mod
     return kiln_unsupported("there is no precision '%s': expected 'f32' or 'auto'", out->precision);
   if (!is_default_or(out->device, "cpu"))
     return kiln_unsupported("there is no device '%s': expected 'cpu'", out->device);
+  for (size_t i = 0; i < out->optional_input_count; i++)
+    if (!out->optional_inputs || !out->optional_inputs[i])
+      return kiln_invalid("optional input %zu is NULL: expected a name", i);
   if (out->max_threads < 0)
     return kiln_invalid("max_threads is %d: expected at least 0", out->max_threads);
   if (!out->max_threads || out->max_threads > context->threads) out->max_threads = context->threads;

@@ -166,6 +166,7 @@ static void typed_loops_match(void **state) {
       check_typed(&rng, cases[i].name, types[type], KILN_UNDEFINED);
   for (size_t from = 0; from < 5; from++)
     for (size_t to = 0; to < 4; to++) check_typed(&rng, "Cast", types[from], types[to]);
+  for (size_t from = 0; from < 5; from++) check_typed(&rng, "Cast", types[from], KILN_FLOAT16);
 }
 
 static void integers_are_clipped(void **state) {

@@ -198,3 +198,18 @@ def test_outputs_that_are_inputs_constants_or_each_other():
 def test_input_of_any_rank():
     model = parse(11, "(float[] x) => (y) { c = Clip(x) y = Softmax(c) }")
     oracle.compare(model, *({"x": WEIGHTS.reshape(shape)} for shape in [(8, 512), (4, 32, 32)]))
+
+
+def test_an_initializer_may_be_the_default_of_an_input():
+    text = "(float[2] x, float[2] scale, float[2] bias) => (y)"
+    text += "{ m = Mul(x, scale) y = Add(m, bias) }"
+    x = np.array([1, 2], np.float32)
+    model = parse(21, text, scale=3 * x, bias=10 * x)
+    ours = kiln.Model(model.SerializeToString(), optional_inputs=["bias", "x", "other"])
+    assert [(i.name, i.optional) for i in ours.signature.inputs] == [("x", False), ("bias", True)]
+    for feed in ({"x": x}, {"x": x, "bias": -x}, {"x": 2 * x}):
+        np.testing.assert_array_equal(ours.run(feed)["y"], oracle.reference(model)(feed)["y"])
+
+    misfit = parse(21, text, scale=x, bias=x[:1]).SerializeToString()
+    with pytest.raises(kiln.KilnError, match=r"input 'bias': its initializer is float32 \[1\]"):
+        kiln.Model(misfit, optional_inputs=["bias"])

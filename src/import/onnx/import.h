@@ -98,6 +98,8 @@ kiln_status *kiln_onnx_sort(kiln_arena *scratch, onnx_node **nodes, size_t count
 /* Makes a graph's initializers visible. Each is read when it is first used. */
 kiln_status *kiln_onnx_declare_initializers(kiln_onnx_scope *scope, const onnx_graph *graph);
 kiln_status *kiln_onnx_define(kiln_onnx_scope *scope, const char *name, kiln_value *value);
+/* For a name that this scope has already. */
+void kiln_onnx_redefine(kiln_onnx_scope *scope, const char *name, kiln_value *value);
 kiln_status *kiln_onnx_look_up(const kiln_onnx_scope *scope, const char *name, kiln_value **out);
 
 /* convert.c */

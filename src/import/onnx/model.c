@@ -1,4 +1,6 @@
 /* From an ONNX file to a graph: the file itself, and the model's inputs and outputs. */
+#include <string.h>
+
 #include "import/onnx/lower.h"
 #include "import/onnx/onnx.h"
 
@@ -25,7 +27,8 @@ static kiln_dim read_dim(kiln_symbols *symbols, const Kiln__Onnx__Dimension *dim
   return is_fixed(dim) ? kiln_dim_of(dim->dim_value) : kiln_dim_symbol(symbols, name_of(dim));
 }
 
-static kiln_status *add_input(kiln_onnx_scope *scope, const onnx_value_info *info) {
+static kiln_status *add_port(kiln_onnx_scope *scope, const onnx_value_info *info,
+                             kiln_value **out) {
   kiln_graph *graph = scope->import->graph;
   const Kiln__Onnx__TensorType *type = tensor_type_of(info);
   if (!*info->name) return kiln_invalid("it has no name");
@@ -46,7 +49,44 @@ static kiln_status *add_input(kiln_onnx_scope *scope, const onnx_value_info *inf
     size_t bytes;
     KILN_TRY(kiln_tensor_bytes(fact.type, fixed, fact.shape.rank, &bytes));
   }
-  return kiln_onnx_define(scope, info->name, kiln_graph_add_input(graph, info->name, &fact));
+  *out = kiln_graph_add_input(graph, info->name, &fact);
+  return NULL;
+}
+
+static bool is_optional(const kiln_model_options *options, const char *name) {
+  for (size_t i = 0; options && i < options->optional_input_count; i++)
+    if (strcmp(options->optional_inputs[i], name) == 0) return true;
+  return false;
+}
+
+static kiln_status *check_default(const kiln_fact *value, const kiln_fact *declared) {
+  const kiln_shape *shape = &declared->shape;
+  bool fits = value->type == declared->type &&
+              (shape->rank == KILN_UNKNOWN_RANK || shape->rank == value->shape.rank);
+  for (int axis = 0; fits && axis < shape->rank; axis++)
+    fits = !kiln_dim_conflict(value->shape.dims[axis], shape->dims[axis]);
+  if (fits) return NULL;
+  return kiln_invalid("its initializer is %s %s; expected %s %s, as it is declared",
+                      kiln_type_name(value->type), kiln_shape_label(&value->shape).text,
+                      kiln_type_name(declared->type), kiln_shape_label(shape).text);
+}
+
+static kiln_status *add_input(kiln_onnx_scope *scope, const onnx_value_info *info) {
+  kiln_graph *graph = scope->import->graph;
+  kiln_value *input, *fallback;
+  if (!kiln_onnx_get(&scope->names, info->name)) {
+    KILN_TRY(add_port(scope, info, &input));
+    return kiln_onnx_define(scope, info->name, input);
+  }
+  /* Old files list every weight as an input too. */
+  if (!is_optional(scope->import->source->options, info->name)) return NULL;
+  KILN_TRY(kiln_onnx_look_up(scope, info->name, &fallback));
+  if (!kiln_value_is_constant(fallback)) return NULL; /* the input is listed twice */
+  KILN_TRY(add_port(scope, info, &input));
+  KILN_TRY(check_default(&fallback->fact, &input->fact));
+  graph->inputs[graph->input_count - 1].fallback = fallback;
+  kiln_onnx_redefine(scope, info->name, input);
+  return NULL;
 }
 
 /* Exporters often leave out an output's shape or record the one that they traced with, so what was
@@ -89,10 +129,8 @@ static kiln_status *add_output(kiln_onnx_scope *scope, kiln_map *seen,
 
 static kiln_status *import_graph(kiln_onnx_scope *scope, const onnx_graph *graph) {
   KILN_TRY(kiln_onnx_declare_initializers(scope, graph));
-  /* Old files list every weight as an input too. */
   for (size_t i = 0; i < graph->n_input; i++)
-    if (!kiln_onnx_get(&scope->names, graph->input[i]->name))
-      KILN_TRY_IN(add_input(scope, graph->input[i]), "input '%s'", graph->input[i]->name);
+    KILN_TRY_IN(add_input(scope, graph->input[i]), "input '%s'", graph->input[i]->name);
   KILN_TRY(kiln_onnx_convert(scope, graph->node, graph->n_node));
   if (graph->n_output == 0) return kiln_invalid("the graph has no outputs; expected at least one");
   kiln_map seen = {.arena = scope->import->scratch};

@@ -29,6 +29,10 @@ kiln_status *kiln_onnx_define(kiln_onnx_scope *scope, const char *name, kiln_val
   return bind(scope, name, (binding){.value = value});
 }
 
+void kiln_onnx_redefine(kiln_onnx_scope *scope, const char *name, kiln_value *value) {
+  *(binding *)kiln_onnx_get(&scope->names, name) = (binding){value};
+}
+
 kiln_status *kiln_onnx_look_up(const kiln_onnx_scope *scope, const char *name, kiln_value **out) {
   kiln_onnx_import *import = scope->import;
   *out = NULL;

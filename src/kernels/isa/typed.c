@@ -120,10 +120,11 @@ KILN_INLINE uint32_t narrow_to_bfloat(float x) {
   LOOP(greater_##suffix, type, type, uint8_t, A > B)        \
   LOOP(greater_or_equal_##suffix, type, type, uint8_t, A >= B)
 
-#define CASTS(suffix, type, as_int32, as_int64)          \
-  LOOP(to_float32_##suffix, type, type, float, A)        \
-  LOOP(to_int32_##suffix, type, type, int32_t, as_int32) \
-  LOOP(to_int64_##suffix, type, type, int64_t, as_int64) \
+#define CASTS(suffix, type, as_int32, as_int64)                             \
+  LOOP(to_float32_##suffix, type, type, float, A)                           \
+  LOOP(to_float16_##suffix, type, type, uint16_t, narrow_to_half((float)A)) \
+  LOOP(to_int32_##suffix, type, type, int32_t, as_int32)                    \
+  LOOP(to_int64_##suffix, type, type, int64_t, as_int64)                    \
   LOOP(to_bool_##suffix, type, type, uint8_t, A != 0)
 
 INTEGER_LOOPS(int32, int32_t, uint32_t)
@@ -140,7 +141,6 @@ LOOP(to_float32_int8, int8_t, int8_t, float, A)
 LOOP(to_float32_float16, uint16_t, uint16_t, float, widen_half(A))
 LOOP(to_float32_bfloat16, uint16_t, uint16_t, float, float_of((uint32_t)A << 16))
 LOOP(to_float32_float64, double, double, float, A)
-LOOP(to_float16_float32, float, float, uint16_t, narrow_to_half(A))
 LOOP(to_bfloat16_float32, float, float, uint16_t, narrow_to_bfloat(A))
 LOOP(to_float64_float32, float, float, double, A)
 LOOP(to_uint8_float32, float, float, uint8_t, saturate_to_byte(A))
@@ -193,7 +193,7 @@ kiln_typed_loop *KILN_ISA(kiln_math_find_typed)(kiln_typed_kind kind, kiln_type 
       [KILN_TYPED_TO_FLOAT32] =
           {SOURCES(to_float32), [KILN_INT8] = to_float32_int8, [KILN_FLOAT16] = to_float32_float16,
            [KILN_BFLOAT16] = to_float32_bfloat16, [KILN_FLOAT64] = to_float32_float64},
-      [KILN_TYPED_TO_FLOAT16] = {[KILN_FLOAT32] = to_float16_float32},
+      [KILN_TYPED_TO_FLOAT16] = {SOURCES(to_float16)},
       [KILN_TYPED_TO_BFLOAT16] = {[KILN_FLOAT32] = to_bfloat16_float32},
       [KILN_TYPED_TO_FLOAT64] = {[KILN_FLOAT32] = to_float64_float32},
       [KILN_TYPED_TO_UINT8] = {[KILN_FLOAT32] = to_uint8_float32},
