@@ -33,6 +33,7 @@ struct kiln_cache {
 static int compare(const void *left, const void *right) {
   const kiln_question *a = left, *b = right;
   int order = ORDER((uintptr_t)a->owner, (uintptr_t)b->owner);
+  if (!order) order = ORDER(a->epoch, b->epoch);
   if (!order) order = ORDER(a->input_count, b->input_count);
   if (!order) order = ORDER(a->output_count, b->output_count);
   for (size_t i = 0; !order && i < a->output_count; i++)

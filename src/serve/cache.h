@@ -14,6 +14,7 @@ typedef struct kiln_question {
   size_t input_count;
   const kiln_tensor *outputs; /* of which the names are the question, and the rest the answer */
   size_t output_count;
+  uint64_t epoch; /* for an owner whose answers change along with other models */
 } kiln_question;
 
 /* It lives in `arena`, which needs a guard. Forget every owner before that goes. */

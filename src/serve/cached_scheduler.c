@@ -45,8 +45,10 @@ static void on_computed(void *user) {
 static bool look_up(const cached *self, lookup *l) {
   kiln_inference *inference = l->inference;
   kiln_ticket *ticket = &inference->ticket;
-  const kiln_question question = {self, ticket->inputs, ticket->input_count, ticket->outputs,
-                                  ticket->output_count};
+  /* An ensemble goes on serving while its steps are replaced. */
+  const uint64_t epoch = inference->served->model ? 0 : inference->served->engine->epoch;
+  const kiln_question question = {
+      self, ticket->inputs, ticket->input_count, ticket->outputs, ticket->output_count, epoch};
   const uint64_t start_ns = ticket->times.queued = kiln_now_ns();
   if ((l->entry = kiln_cache_find(self->cache, &question))) {
     memcpy(ticket->outputs, kiln_cache_contents(l->entry)->outputs,

@@ -82,6 +82,7 @@ void kiln_catalog_swap(kiln_repository *r, kiln_entry *entry, kiln_listing *list
   kiln_mutex_lock(&r->lock);
   const kiln_listing replaced = entry->listing;
   entry->listing = *listing;
+  r->engine->epoch++;
   kiln_mutex_unlock(&r->lock);
   *listing = replaced;
 }

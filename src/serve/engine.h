@@ -15,6 +15,7 @@ typedef struct kiln_engine {
   struct kiln_cache *cache; /* of responses; NULL if the server has none */
   kiln_tracer *tracer;      /* NULL unless the server sets it, before any model loads */
   atomic_int running;       /* runs that were handed to the workers */
+  _Atomic uint64_t epoch;   /* counts the changes to what is served */
 } kiln_engine;
 
 /* The engine lives in `arena`, which needs a guard and must outlive every model. `cache_bytes`

@@ -75,6 +75,7 @@ def test_an_ensemble_is_cached_until_a_step_is_replaced(callers):
         assert callers.infer("chain", X).as_numpy("y").tolist() == [[3, 4]]
     assert callers.statistics("link")["execution_count"] == 1
     write_files(callers.root, {"link/1/model.onnx": affine(["n", 2], offset=10)})
+    write_files(callers.root, {"chain/config.pbtxt": "half written {"})  # so it cannot reload
     with callers.client() as client:
         client.load_model("link")
     assert callers.infer("chain", X).as_numpy("y").tolist() == [[11, 12]]
