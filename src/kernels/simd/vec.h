@@ -22,10 +22,11 @@
  *   shift_to_exponent(v)              each lane's bits, shifted left by 23
  *   bits_as_number(v)                 each lane's bits, read as an int32 and converted
  *   and(a, b)                         of the bits
- *   shuffle(v, places)                lane i is lane places[i] of v; `places` is
- * int32_t[KILN_LANES] sum(v), largest(v)                across the lanes; `largest` may pass over a
- * NaN transpose(rows)                   of an array of KILN_LANES vectors, in place lt, le, eq
- * masks that are false where a lane is NaN select(mask, yes, no)
+ *   shuffle(v, places)                lane i is lane places[i] of v, from an array of int32_t
+ *   sum(v), largest(v)                across the lanes; `largest` may pass over a NaN
+ *   transpose(rows)                   of an array of KILN_LANES vectors, in place
+ *   lt, le, eq                        masks that are false where a lane is NaN
+ *   select(mask, yes, no)
  *
  * The functions below are built on those. */
 #ifndef KILN_KERNELS_SIMD_VEC_H
