@@ -31,8 +31,10 @@ size_t kiln_grid_plan(const kiln_planning *planning, kiln_grid *grid, kiln_step 
   const size_t wanted = kiln_tile_count(planning, SIZE_MAX, work_ns);
 
   /* Tiles of the usual length are best, unless longer ones save enough repeated reading. */
-  double best_ns = 0, handicap = 1;
-  for (size_t cells = wanted; handicap < 1.05; cells = kiln_div_up(cells, 2), handicap += 0.015) {
+  double best_ns = 0;
+  for (size_t doublings = 0; doublings < 4; doublings++) {
+    const size_t cells = kiln_div_up(wanted, (size_t)1 << doublings);
+    const double handicap = 1 + 0.015 * (double)doublings;
     kiln_grid trial = *grid;
     const size_t per_matrix = kiln_div_up(cells, grid->matrices);
     const size_t most = KILN_MIN(KILN_MAX(per_matrix, fewest) + threads - 1, grid->rows);
