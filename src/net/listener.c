@@ -57,13 +57,10 @@ kiln_status *kiln_listen(const char *host, int port, kiln_listener *out) {
   return kiln_invalid("cannot listen on port %d of %s: %s", port, host, strerror(error));
 }
 
-/* Raises the soft limit on descriptors, whose default of 1024 is kept only for select(). */
 unsigned kiln_connection_limit(void) {
   enum { MOST_CONNECTIONS = 4096, SPARE_DESCRIPTORS = 64 };
   struct rlimit limit;
   if (getrlimit(RLIMIT_NOFILE, &limit)) return MOST_CONNECTIONS;
-  const struct rlimit raised = {limit.rlim_max, limit.rlim_max};
-  if (!setrlimit(RLIMIT_NOFILE, &raised)) limit = raised;
   return (unsigned)KILN_MIN(MOST_CONNECTIONS,
                             KILN_MAX(limit.rlim_cur, 2UL * SPARE_DESCRIPTORS) - SPARE_DESCRIPTORS);
 }
