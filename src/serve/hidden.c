@@ -50,12 +50,6 @@ static kiln_status *hide(const kiln_config *config, side *s, const void *block, 
   return NULL;
 }
 
-/* NULL if there is no such tensor. */
-static bool *hidden_flag(const side *s, const char *name) {
-  const kiln_port *port = kiln_ports_find(s->ports, name);
-  return port ? &s->hidden[port - s->ports.items] : NULL;
-}
-
 static const kiln_tensor_info *visible(kiln_arena *arena, const side *s, size_t *count) {
   kiln_tensor_info *tensors = KILN_NEW(arena, kiln_tensor_info, s->ports.count);
   *count = 0;
@@ -81,15 +75,15 @@ kiln_status *kiln_sequence_signature(const kiln_config *config, const kiln_signa
 
   const Kiln__ModelConfig *written = config->written;
   for (size_t i = 0; i < written->n_input; i++) {
-    const bool *hidden = hidden_flag(&inputs, written->input[i]->name);
-    if (hidden && *hidden)
+    const kiln_port *port = kiln_ports_find(inputs.ports, written->input[i]->name);
+    if (port && inputs.hidden[port - inputs.ports.items])
       return kiln_config_error(config, written->input[i],
                                "input '%s' is supplied by sequence_batching; remove this block",
                                written->input[i]->name);
   }
   for (size_t i = 0; i < written->n_output; i++) {
-    bool *hidden = hidden_flag(&outputs, written->output[i]->name);
-    if (hidden) *hidden = false;
+    const kiln_port *port = kiln_ports_find(outputs.ports, written->output[i]->name);
+    if (port) outputs.hidden[port - outputs.ports.items] = false;
   }
 
   kiln_signature *signature = kiln_arena_copy(arena, whole, sizeof *whole);
