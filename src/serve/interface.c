@@ -212,6 +212,12 @@ static kiln_status *add_block(const side *s, const block *b, bool batched, kiln_
     kiln_log(s->config->log, KILN_LOG_WARNING, "model '%s': its %s '%s' is served as '%s'",
              s->config->name, s->word, meant->name, b->name);
 
+  if (b->optional && !meant->optional && !kiln_config_ensemble(s->config->written))
+    kiln_log(
+        s->config->log, KILN_LOG_WARNING,
+        "model '%s': input '%s' is optional in the config, but the model has no default for it",
+        s->config->name, b->name);
+
   kiln_port declared = *meant;
   declared.name = b->name;
   declared.optional |= b->optional;

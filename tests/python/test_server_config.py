@@ -152,6 +152,12 @@ def test_a_warm_up_file_of_strings(server):
     assert server.client.is_model_ready("text"), server.log
 
 
+def test_an_optional_input(server):
+    x = np.float32([[1, 2, 3]])
+    assert server.infer("default", {"x": x}).as_numpy("y").tolist() == [[2, 3, 4]]
+    assert server.infer("default", {"x": x, "bias": x}).as_numpy("y").tolist() == [[2, 4, 6]]
+
+
 def test_a_scalar_beside_a_batch_has_no_batch_dimension(server):
     shapes = [item["shape"] for item in server.client.get_model_metadata("flag")["inputs"]]
     assert shapes == [[-1, 3], []]
