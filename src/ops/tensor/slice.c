@@ -146,7 +146,7 @@ static kiln_status *plan_slice(const kiln_planning *planning, kiln_step *step) {
 /* A slice that keeps the size of the batch's axis takes all of it, but perhaps backwards. */
 static bool slice_batch(const kiln_batching *b) {
   const int rank = b->out->shape.rank;
-  int64_t axes[KILN_MAX_RANK], steps[KILN_MAX_RANK];
+  int64_t axes[KILN_MAX_RANK] = {0}, steps[KILN_MAX_RANK] = {0};
   for (int i = 0; i < rank; i++) axes[i] = i;
   const kiln_dim listed =
       kiln_shape_product(b->symbols, &b->in[STARTS]->shape, 0, kiln_batch_rank(b, STARTS));
