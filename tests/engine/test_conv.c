@@ -224,7 +224,7 @@ static void refusals(void **state) {
   test_rng rng = {8};
   conv_case c = square(1, 2, 9, 3, 4, 3, 0);
   test_node *t = start(&kiln_op_conv, &c, TEST_CONSTANT, &rng).t;
-  test_expect_error(t, "axis 1 must be at least 3");
+  test_expect_error(t, "spatial axis 0 has size 2, expected at least 3");
   test_node_destroy(t);
 
   c = square(1, 9, 9, 3, 4, 3, 0);
