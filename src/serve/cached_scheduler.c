@@ -57,11 +57,7 @@ static bool look_up(const cached *self, lookup *l) {
     kiln_statistics_cache(inference->served->statistics, true, kiln_now_ns() - start_ns);
     return true;
   }
-  /* The model reads the entry's copy. A client could change inputs that are in shared memory, and
-   * so file one question's answer under another. */
-  if ((l->entry = kiln_cache_prepare(self->cache, &question)))
-    for (size_t i = 0; i < ticket->input_count; i++)
-      inference->inputs[i].data = kiln_cache_contents(l->entry)->inputs[i].data;
+  l->entry = kiln_cache_prepare(self->cache, &question);
   l->spent_ns = kiln_now_ns() - start_ns;
   return false;
 }

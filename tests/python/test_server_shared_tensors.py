@@ -14,13 +14,16 @@ from tritonclient.utils import (
 )
 
 from cli_models import identity
+from scheduling import Callers, gated, wait_until
 from server_models import pair
-from serving import serve_repository
+from serving import PATIENCE, serve_repository
 
 SIZE = 1 << 20
 FILES = {
     "pair/1/model.onnx": pair(np.float32, np.int64),
     "text/1/model.onnx": identity(object, ["n"]),
+    "gated/1/model.onnx": gated(),
+    "gated/config.pbtxt": "instance_group { count: 1 }",
 }
 A, B = np.float32([[1.5, -2]]), np.array([[2**62 + 1, -1]])
 
@@ -85,6 +88,22 @@ def test_outputs_may_overwrite_inputs(session):
     outputs = [session.output("d", b.nbytes, 0), session.output("c", a.nbytes, b.nbytes)]
     session.client.infer("pair", inputs, outputs=outputs)
     assert os.pread(session.file, a.nbytes + b.nbytes, 0) == b.tobytes() + a.tobytes()
+
+
+def test_writing_cannot_change_a_request_that_has_arrived(server, session):
+    """Else a value could change between its check and its use."""
+    callers = Callers(server, session.module.__name__.removeprefix("tritonclient."))
+    inputs = [session.input("x", np.float32([[7]]), 0), session.input("size", np.int64([1, 1]), 8)]
+
+    def infer():
+        with callers.client() as client:
+            return client.infer("gated", inputs)
+
+    with callers.occupying("gated"):
+        future = callers.pool.submit(infer)
+        wait_until(lambda: callers.pending("gated") == 1)
+        os.pwrite(session.file, b"\xff" * 24, 0)
+    assert future.result(PATIENCE).as_numpy("y").tolist() == [[7]]
 
 
 def test_strings(session):

@@ -77,16 +77,16 @@ static kiln_status *resolve(const kiln_kserve_call *call, kiln_parameters parame
                                     region.data, offset, bytes, out);
 }
 
-kiln_status *kiln_kserve_read_shared(kiln_kserve_call *call, kiln_parameters parameters,
+kiln_status *kiln_kserve_read_shared(const kiln_kserve_call *call, kiln_parameters parameters,
                                      kiln_tensor *tensor) {
   kiln_arena *arena = call->inference->arena;
   kiln_shared_span span = {0};
   KILN_TRY(resolve(call, parameters, &span));
-  KILN_APPEND(arena, call->shared_inputs, call->shared_input_count, span);
-  /* Lengths and indices must not change between their check and their use. */
-  const bool copied = tensor->type == KILN_STRING ||
-                      (!kiln_type_is_float(tensor->type) && span.bytes == tensor->bytes);
+  /* The client can write at any time, and values of every type decide sizes and places: the scores
+   * of NonMaxSuppression do, and the scales of Resize. A wrong size is refused without a copy. */
+  const bool copied = tensor->type == KILN_STRING || span.bytes == tensor->bytes;
   const char *data = copied ? kiln_arena_copy(arena, span.data, span.bytes) : span.data;
+  KILN_TRY(kiln_shared_span_check(&span));
   return kiln_binary_read(arena, (kiln_string){data, span.bytes}, tensor);
 }
 
@@ -149,8 +149,6 @@ static kiln_status *deliver(kiln_arena *arena, const kiln_tensor *result,
 
 kiln_status *kiln_kserve_collect(const kiln_kserve_call *call) {
   kiln_inference *inference = call->inference;
-  for (size_t i = 0; i < call->shared_input_count; i++)
-    KILN_TRY(kiln_shared_span_check(&call->shared_inputs[i]));
   KILN_TRY(kiln_inference_collect(inference));
   for (size_t i = 0; i < inference->wanted_count; i++)
     KILN_TRY_IN(deliver(inference->arena, &inference->results[i], &call->outputs[i]), "output '%s'",

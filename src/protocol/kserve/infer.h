@@ -19,8 +19,6 @@ typedef struct kiln_kserve_call {
   kiln_server *server;
   kiln_inference *inference;
   kiln_kserve_output *outputs; /* one for each of the model's, in the order of those wanted */
-  kiln_shared_span *shared_inputs;
-  size_t shared_input_count;
 } kiln_kserve_call;
 
 /* Finds the model, which has its highest version if `version` is NULL or empty. */
@@ -33,7 +31,7 @@ kiln_status *kiln_kserve_describe(const char *datatype, const int64_t *shape, si
                                   kiln_tensor *out);
 bool kiln_kserve_is_shared(kiln_parameters parameters);
 /* Sets the data of an input that has been added, and whose parameters name a region. */
-kiln_status *kiln_kserve_read_shared(kiln_kserve_call *call, kiln_parameters parameters,
+kiln_status *kiln_kserve_read_shared(const kiln_kserve_call *call, kiln_parameters parameters,
                                      kiln_tensor *tensor);
 
 /* An output that is asked for twice in the same way is given once. */
