@@ -1,10 +1,16 @@
-"""Triton's perf_analyzer. Each run sends a fixed number of requests, so speed does not matter."""
+"""Triton's perf_analyzer. A window ends after enough requests, so speed does not matter."""
 
 import csv
 
 import pytest
 
-REQUESTS = 64
+REQUESTS = 32
+# Not --request-count: with it, an --async run now and then never ends, against Triton too.
+WINDOWS = (
+    "--measurement-mode=count_windows",
+    f"--measurement-request-count={REQUESTS}",
+    "--stability-percentage=999",
+)
 
 
 def counts(server, model):
@@ -18,7 +24,7 @@ def analyze(tool, server, tmp_path):
         port = server.port if protocol == "http" else server.grpc_port
         target = "-i", protocol, "-u", f"{server.host}:{port}", "-m", model
         succeeded, failed = counts(server, model)
-        tool("perf_analyzer", *target, "-f", tmp_path / "report.csv", *options)
+        tool("perf_analyzer", *target, *WINDOWS, "-f", tmp_path / "report.csv", *options)
         assert counts(server, model)[0] >= succeeded + REQUESTS
         assert counts(server, model)[1] == failed
         with open(tmp_path / "report.csv", newline="") as file:
@@ -38,7 +44,7 @@ def analyze(tool, server, tmp_path):
     [
         ("double", "--concurrency-range=4 -b 2"),
         ("double", "--concurrency-range=4 --async"),
-        ("double", "--request-rate-range=50"),
+        ("double", "--request-rate-range=200"),
         ("double", "--concurrency-range=2 --shared-memory=system --output-shared-memory-size=16"),
         ("echo", "--concurrency-range=2 --string-length=9"),
         ("total", "--concurrency-range=4 --sequence-length=4"),
@@ -46,7 +52,7 @@ def analyze(tool, server, tmp_path):
     ],
 )
 def test_modes(analyze, protocol, model, options):
-    analyze(protocol, model, f"--request-count={REQUESTS}", *options.split())
+    analyze(protocol, model, *options.split())
 
 
 @pytest.mark.parametrize(
@@ -59,14 +65,9 @@ def test_modes(analyze, protocol, model, options):
     ],
 )
 def test_modes_of_one_protocol(analyze, protocol, model, options):
-    analyze(
-        protocol, model, f"--request-count={REQUESTS}", "--concurrency-range=2", *options.split()
-    )
+    analyze(protocol, model, "--concurrency-range=2", *options.split())
 
 
-def test_a_sweep_measures_in_windows(analyze):
-    windows = "--measurement-mode=count_windows", f"--measurement-request-count={REQUESTS}"
-    rows = analyze(
-        "http", "double", "--concurrency-range=1:2", *windows, "--stability-percentage=999"
-    )
+def test_a_sweep(analyze):
+    rows = analyze("http", "double", "--concurrency-range=1:2")
     assert sorted(row["Concurrency"] for row in rows) == ["1", "2"]
