@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/log.h"
+#include "base/memory.h"
 #include "cli/serve.h"
 
 /* ---- Values ---- */
@@ -261,12 +262,13 @@ static void destroy_context(void *context) { kiln_context_destroy(context); }
 kiln_status *kiln_serving_set_up(kiln_serving *s) {
   const kiln_serve_flags *flags = s->flags;
   KILN_TRY(check(s));
-  s->server = (kiln_server){.personality = flags->personality,
-                            .name = flags->id,
-                            .shared_memory = kiln_shared_memory_create(s->invocation->arena),
-                            .strict_readiness = flags->strict_readiness,
-                            .allow_client_shm = flags->allow_client_shm,
-                            .allow_client_settings = flags->allow_client_settings};
+  s->server = (kiln_server){
+      .personality = flags->personality,
+      .name = flags->id,
+      .shared_memory = kiln_shared_memory_create(s->invocation->arena, kiln_machine_memory() / 4),
+      .strict_readiness = flags->strict_readiness,
+      .allow_client_shm = flags->allow_client_shm,
+      .allow_client_settings = flags->allow_client_settings};
   KILN_TRY(set_up_log(s));
   for (size_t i = 0; i < flags->unused.count; i++)
     kiln_log(&s->server.log->sink, KILN_LOG_WARNING, "--%s has no effect in Kiln",

@@ -75,10 +75,6 @@ typedef struct agenda {
 
 static const kiln_sequence_mark *mark_of(const request *r) { return &r->turn.inference->sequence; }
 
-static uint64_t later_by(uint64_t now_ns, uint64_t us) {
-  return us < (UINT64_MAX - 1 - now_ns) / 1000 ? now_ns + us * 1000 : UINT64_MAX - 1;
-}
-
 /* ---- Under the lock ---- */
 
 static sequence *find(const sequencer *s, const kiln_sequence_mark *mark) {
@@ -156,7 +152,7 @@ static void advance(sequencer *s, sequence *q, agenda *a) {
     else if (!q->place)
       move(s, q, &s->backlog);
   } else if (q->open) {
-    q->idle_until_ns = later_by(kiln_now_ns(), s->idle_us);
+    q->idle_until_ns = kiln_later_by_us(kiln_now_ns(), s->idle_us);
     move(s, q, &s->idle);
     kiln_timer_fire_by(s->timer, q->idle_until_ns);
   } else {
@@ -354,7 +350,8 @@ static kiln_status *prepare(void *argument) {
   request *r = new->request = KILN_NEW(inference->arena, request, 1);
   r->owner = new->sequencer;
   ticket->times.queued = kiln_now_ns();
-  r->expiry_ns = ticket->timeout_us ? later_by(ticket->times.queued, ticket->timeout_us) : 0;
+  r->expiry_ns =
+      ticket->timeout_us ? kiln_later_by_us(ticket->times.queued, ticket->timeout_us) : 0;
   if (ticket->deadline_ns && (!r->expiry_ns || ticket->deadline_ns < r->expiry_ns))
     r->expiry_ns = ticket->deadline_ns;
   KILN_TRY(kiln_turn_prepare(&r->turn, &r->owner->hidden, inference));

@@ -26,7 +26,9 @@ typedef struct kiln_region {
 } region;
 
 struct kiln_shared_memory {
-  kiln_mutex lock;
+  size_t most_copied_bytes;
+  atomic_size_t copied_bytes;
+  kiln_mutex lock; /* guards the rest */
   size_t count;
   region *regions[KILN_MAX_REGIONS]; /* in order of name */
 };
@@ -45,8 +47,9 @@ static void destroy(void *argument) {
   kiln_mutex_destroy(&memory->lock);
 }
 
-kiln_shared_memory *kiln_shared_memory_create(kiln_arena *arena) {
+kiln_shared_memory *kiln_shared_memory_create(kiln_arena *arena, size_t most_copied_bytes) {
   kiln_shared_memory *memory = KILN_NEW(arena, kiln_shared_memory, 1);
+  memory->most_copied_bytes = most_copied_bytes;
   kiln_mutex_init(&memory->lock);
   kiln_arena_defer(arena, destroy, memory);
   return memory;
@@ -199,4 +202,35 @@ kiln_status *kiln_shared_span_check(const kiln_shared_span *span) {
   const uint64_t offset = r->info.offset + (uint64_t)(span->data - r->data);
   const bool whole = !kiln_mapping_is_lost(r->mapping) && fits(offset, span->bytes, object_size(r));
   return whole ? NULL : truncated(r);
+}
+
+typedef struct loan {
+  kiln_shared_memory *memory;
+  size_t bytes;
+} loan;
+
+static void repay(void *argument) {
+  const loan *l = argument;
+  l->memory->copied_bytes -= l->bytes;
+}
+
+kiln_status *kiln_shared_memory_copy(kiln_shared_memory *memory, kiln_arena *arena,
+                                     const kiln_shared_span *span, const char **out) {
+  const size_t limit = memory->most_copied_bytes;
+  if (span->bytes > limit)
+    return kiln_errorf(KILN_RESOURCE_EXHAUSTED,
+                       "it has %zu bytes, but an input in shared memory may have at most %zu",
+                       span->bytes, limit);
+  loan *l = kiln_arena_copy(arena, &(loan){memory}, sizeof *l);
+  kiln_arena_defer(arena, repay, l);
+  if (atomic_fetch_add(&memory->copied_bytes, span->bytes) + span->bytes > limit) {
+    memory->copied_bytes -= span->bytes;
+    return kiln_errorf(KILN_UNAVAILABLE,
+                       "the inputs in flight from shared memory have reached the limit of %zu "
+                       "bytes; try again",
+                       limit);
+  }
+  l->bytes = span->bytes;
+  *out = kiln_arena_copy(arena, span->data, span->bytes);
+  return kiln_shared_span_check(span);
 }

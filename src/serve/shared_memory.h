@@ -1,8 +1,9 @@
 /* POSIX shared memory that clients have registered, to pass tensors through. Thread-safe.
  *
- * The client can change the bytes at any moment, so copy those that are checked before they are
- * used: strings, booleans and integers. If it truncates the object, the missing part reads as
- * zeros and takes writes, and kiln_shared_span_check says so. That takes a handler for SIGBUS. */
+ * The client can change the bytes at any moment, and values of every type decide sizes and places,
+ * as the scores of NonMaxSuppression do. So inputs are copied. If it truncates the object, the
+ * missing part reads as zeros and takes writes, and kiln_shared_span_check says so. That takes a
+ * handler for SIGBUS. */
 #ifndef KILN_SERVE_SHARED_MEMORY_H
 #define KILN_SERVE_SHARED_MEMORY_H
 
@@ -12,8 +13,8 @@ enum { KILN_MAX_REGIONS = 4096 };
 
 typedef struct kiln_shared_memory kiln_shared_memory;
 
-/* It lives in `arena`, which needs a guard and must outlast every span. */
-kiln_shared_memory *kiln_shared_memory_create(kiln_arena *arena);
+/* It lives in `arena`, which needs a guard and must outlast every span and copy. */
+kiln_shared_memory *kiln_shared_memory_create(kiln_arena *arena, size_t most_copied_bytes);
 
 /* Part of a region. `data` has no particular alignment. */
 typedef struct kiln_shared_span {
@@ -27,6 +28,10 @@ typedef struct kiln_shared_span {
 kiln_status *kiln_shared_memory_resolve(kiln_shared_memory *memory, kiln_arena *arena,
                                         const char *name, uint64_t offset, uint64_t bytes,
                                         kiln_shared_span *out);
+/* A copy in `arena`, which needs a guard. A tiny request can name a large span, so the copies that
+ * exist at once have a limit. */
+kiln_status *kiln_shared_memory_copy(kiln_shared_memory *memory, kiln_arena *arena,
+                                     const kiln_shared_span *span, const char **out);
 /* For after a span's last use, and before the reply: fails if the object no longer backs it. */
 kiln_status *kiln_shared_span_check(const kiln_shared_span *span);
 

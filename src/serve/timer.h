@@ -6,6 +6,11 @@
 
 #define KILN_NEVER UINT64_MAX
 
+/* Saturates at KILN_NEVER. */
+static inline uint64_t kiln_later_by_us(uint64_t ns, uint64_t us) {
+  return us < (KILN_NEVER - ns) / 1000 ? ns + us * 1000 : KILN_NEVER;
+}
+
 typedef struct kiln_timers kiln_timers;
 typedef struct kiln_timer kiln_timer;
 

@@ -10,11 +10,6 @@ enum { MOST_PASSED = 128 };
 static const Kiln__DynamicBatching no_settings = KILN__DYNAMIC_BATCHING__INIT;
 static const Kiln__QueuePolicy no_policy = KILN__QUEUE_POLICY__INIT;
 
-/* Saturates. */
-static uint64_t later(uint64_t ns, uint64_t us) {
-  return us < (KILN_NEVER - ns) / 1000 ? ns + us * 1000 : KILN_NEVER;
-}
-
 /* ---- Lines ---- */
 
 static void open_line(kiln_line *line, uint64_t level, const Kiln__DynamicBatching *settings) {
@@ -84,7 +79,7 @@ kiln_status *kiln_waiting_add(kiln_waiting *waiting, kiln_ticket *ticket) {
   uint64_t us = policy->default_timeout_microseconds;
   if (policy->allow_timeout_override && ticket->timeout_us && (!us || ticket->timeout_us < us))
     us = ticket->timeout_us;
-  enter(waiting, line, ticket, us ? later(ticket->times.queued, us) : KILN_NEVER);
+  enter(waiting, line, ticket, us ? kiln_later_by_us(ticket->times.queued, us) : KILN_NEVER);
   return NULL;
 }
 
@@ -201,7 +196,7 @@ uint64_t kiln_waiting_take(kiln_waiting *waiting, uint64_t now_ns, struct kiln_t
   kiln_ticket *ticket = live_after(waiting, NULL, now_ns, ended);
   if (!ticket) return KILN_NEVER;
   candidates c = gather(waiting, ticket, now_ns, ended);
-  const uint64_t due_ns = later(c.oldest_ns, waiting->delay_us);
+  const uint64_t due_ns = kiln_later_by_us(c.oldest_ns, waiting->delay_us);
   const bool overdue = waiting->delay_us && now_ns >= due_ns;
   if (c.preferred_count && !overdue)
     c.count = c.preferred_count;

@@ -17,11 +17,12 @@ typedef struct scene {
   kiln_shared_memory *memory;
   int file;
   kiln_shared_span span;
+  const char *copy;
 } scene;
 
 static kiln_status *create(void *argument) {
   scene *s = argument;
-  s->memory = kiln_shared_memory_create(s->server);
+  s->memory = kiln_shared_memory_create(s->server, BYTES);
   return NULL;
 }
 
@@ -80,11 +81,31 @@ static void truncating_fails_the_check_even_if_the_object_grows_again(void) {
   end_request(&s);
 }
 
+static kiln_status *copy(void *argument) {
+  scene *s = argument;
+  return kiln_shared_memory_copy(s->memory, s->request, &s->span, &s->copy);
+}
+
+static void copies_have_a_limit(void) {
+  scene s = begin_request(), other = s;
+  fill(&s.span);
+  test_expect_ok(kiln_arena_create(&kiln_system_allocator, &other.request));
+  test_expect_ok(kiln_arena_guard(other.request, copy, &other));
+  test_expect_message(kiln_arena_guard(s.request, copy, &s), "limit of 1048576 bytes; try again");
+  kiln_arena_destroy(other.request);
+  test_expect_ok(kiln_arena_guard(s.request, copy, &s));
+  assert_memory_equal(s.copy, s.span.data, BYTES);
+  s.span.bytes++;
+  test_expect_message(kiln_arena_guard(s.request, copy, &s), "may have at most 1048576");
+  end_request(&s);
+}
+
 /* One case, since cmocka puts its own handler for SIGBUS in place before each. */
 static void spans_outlast_their_regions(void **state) {
   (void)state;
   unregistering_leaves_the_span_in_place();
   truncating_fails_the_check_even_if_the_object_grows_again();
+  copies_have_a_limit();
 }
 
 int main(void) {

@@ -82,11 +82,9 @@ kiln_status *kiln_kserve_read_shared(const kiln_kserve_call *call, kiln_paramete
   kiln_arena *arena = call->inference->arena;
   kiln_shared_span span = {0};
   KILN_TRY(resolve(call, parameters, &span));
-  /* The client can write at any time, and values of every type decide sizes and places: the scores
-   * of NonMaxSuppression do, and the scales of Resize. A wrong size is refused without a copy. */
-  const bool copied = tensor->type == KILN_STRING || span.bytes == tensor->bytes;
-  const char *data = copied ? kiln_arena_copy(arena, span.data, span.bytes) : span.data;
-  KILN_TRY(kiln_shared_span_check(&span));
+  const char *data = span.data; /* a wrong size is refused below, unread */
+  if (tensor->type == KILN_STRING || span.bytes == tensor->bytes)
+    KILN_TRY(kiln_shared_memory_copy(call->server->shared_memory, arena, &span, &data));
   return kiln_binary_read(arena, (kiln_string){data, span.bytes}, tensor);
 }
 
