@@ -1,8 +1,11 @@
 /* Loads each model of a repository as the server would, and says how that went. */
+#include <stdlib.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "cli/cli.h"
 #include "formats/plain_text.h"
+#include "serve/layout.h"
 #include "serve/repository.h"
 
 typedef struct settings {
@@ -79,6 +82,33 @@ static kiln_status *summarise(const checker *c, size_t count) {
                      n[KILN_VERDICT_NEEDS_PLUGIN], n[KILN_VERDICT_UNSUPPORTED]);
 }
 
+/* A model's folder has a config or model files of its own; a repository has only folders. */
+static bool is_model_folder(kiln_arena *arena, const char *path) {
+  char **names;
+  size_t count;
+  kiln_status *status = kiln_folder_list(arena, path, &names, &count);
+  bool found = false;
+  for (size_t i = 0; !status && i < count; i++)
+    found |= !strcmp(names[i], "config.pbtxt") ||
+             (kiln_version_parse(names[i], &(int64_t){0}) &&
+              kiln_file_kind_of(kiln_arena_printf(arena, "%s/%s/model.onnx", path, names[i])));
+  kiln_status_free(status);
+  return found;
+}
+
+/* The folder around it is the repository, where an ensemble's steps are. */
+static kiln_status *check_one(checker *c, const char *folder) {
+  char *root = realpath(folder, NULL);
+  if (!root) return kiln_out_of_memory();
+  kiln_arena_defer(c->arena, free, root);
+  char *name = strrchr(root, '/');
+  *name++ = '\0';
+  KILN_TRY(kiln_repository_add_root(c->repository, *root ? root : "/"));
+  kiln_text_free(c->warnings);
+  KILN_TRY(check_model(c, root, name));
+  return summarise(c, 1);
+}
+
 static void destroy_context(void *context) { kiln_context_destroy(context); }
 
 static kiln_status *check(kiln_invocation *invocation) {
@@ -98,6 +128,7 @@ static kiln_status *check(kiln_invocation *invocation) {
   /* With a cache, so that no config that asks for one is told that the server has none. */
   kiln_engine *engine = kiln_engine_create(arena, context, 1 << 20);
   KILN_TRY(kiln_repository_create(arena, engine, &options, &c->repository));
+  if (is_model_folder(arena, invocation->model)) return check_one(c, invocation->model);
   KILN_TRY(kiln_repository_add_root(c->repository, invocation->model));
   print_warnings(c);
 
@@ -123,11 +154,11 @@ const kiln_command kiln_command_check = {
     .usage = "DIR",
     .description =
         "Loads and warms up each model of a Triton repository as 'kiln serve' would, one at a "
-        "time, "
-        "with no port open. Each gets a verdict: it runs, has an error, needs a plugin, or is "
+        "time, with no port open. DIR may also be one model's folder. Each gets a verdict: it "
+        "runs, has an error, needs a plugin, or is "
         "unsupported. Errors give the file, the line and the corrected text. Exits with 0 only if "
         "every model runs.",
-    .examples = "kiln check models\n",
+    .examples = "kiln check models\nkiln check models/resnet50\n",
     .options = options,
     .defaults = &(const settings){0},
     .settings_size = sizeof(settings),

@@ -205,11 +205,16 @@ static kiln_status *read_list(parser *p, ProtobufCMessage *message, const kiln_p
   return NULL;
 }
 
-static kiln_status *unknown_field(const parser *p, const ProtobufCMessageDescriptor *descriptor) {
+static kiln_status *unknown_field(const parser *p, const ProtobufCMessage *message) {
+  const ProtobufCMessageDescriptor *descriptor = message->descriptor;
   kiln_suggestion near = {.typed = p->token.text};
   for (unsigned i = 0; i < descriptor->n_fields; i++)
     kiln_suggestion_offer(&near, descriptor->fields[i].name);
   if (near.best) return kiln_invalid("unknown field '%s'%s", p->token.text, instead(p, near.best));
+  const ProtobufCMessage *top = p->result->message;
+  if (protobuf_c_message_descriptor_get_field_by_name(top->descriptor, p->token.text))
+    return kiln_invalid("'%s' belongs at the top level, but the block of line %d is still open",
+                        p->token.text, kiln_proto_text_line(p->result, message));
   const char *list = descriptor->n_fields ? "the fields here are" : "there are no fields here";
   for (unsigned i = 0; i < descriptor->n_fields; i++)
     list = kiln_arena_printf(p->token.arena, "%s%s %s", list, i ? "," : "",
@@ -220,7 +225,7 @@ static kiln_status *unknown_field(const parser *p, const ProtobufCMessageDescrip
 static kiln_status *read_field(parser *p, ProtobufCMessage *message) {
   const kiln_proto_field *field =
       protobuf_c_message_descriptor_get_field_by_name(message->descriptor, p->token.text);
-  if (!field) return unknown_field(p, message->descriptor);
+  if (!field) return unknown_field(p, message);
   if (p->depth == KILN_PROTO_TEXT_MAX_DEPTH)
     return kiln_invalid("fields are nested more than %d deep", KILN_PROTO_TEXT_MAX_DEPTH);
   p->path[p->depth++] = field->name;
@@ -252,6 +257,8 @@ static kiln_status *read_field(parser *p, ProtobufCMessage *message) {
 static kiln_status *read_fields(parser *p, ProtobufCMessage *message, char closer) {
   while (p->token.kind == KILN_PROTO_WORD) KILN_TRY(read_field(p, message));
   if (closer ? at_symbol(p, closer) : p->token.kind == KILN_PROTO_END) return NULL;
+  if (!strncmp(p->token.start, "//", 2))
+    return expected_with(p, "'#' to start a comment", correction(p, 2, "#"));
   if (!closer) return expected(p, "a field's name");
   return expected(
       p, kiln_arena_printf(p->token.arena, "a field's name, or '%c' to close the block of line %d",

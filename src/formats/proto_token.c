@@ -5,9 +5,13 @@
 #include <string.h>
 
 static void skip_blanks(kiln_proto_scanner *s) {
+  static const char no_break_space[] = "\xC2\xA0"; /* as in text that was copied from a web page */
   for (;; s->at++) {
     if (*s->at == '#') s->at += strcspn(s->at, "\r\n");
-    if (!isspace((unsigned char)*s->at)) return;
+    if (!strncmp(s->at, no_break_space, 2))
+      s->at++;
+    else if (!isspace((unsigned char)*s->at))
+      return;
     s->line += *s->at == '\n' || (*s->at == '\r' && s->at[1] != '\n');
   }
 }

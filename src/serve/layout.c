@@ -47,6 +47,20 @@ static int compare_versions(const void *a, const void *b) {
   return x->number != y->number ? (x->number > y->number ? 1 : -1) : strcmp(x->path, y->path);
 }
 
+static kiln_file_kind kind_in(const kiln_config *config, const char *folder, const char *name) {
+  return kiln_file_kind_of(kiln_arena_printf(config->arena, "%s/%s", folder, name));
+}
+
+/* A model runs without a config, so nothing else would show that one was missed. */
+static void report_stray_config(const kiln_config *config, const char *name) {
+  if (kiln_version_parse(name, &(int64_t){0}))
+    name = kiln_arena_printf(config->arena, "%s/config.pbtxt", name);
+  if (strcasestr(name, ".pbt") && kind_in(config, config->folder, name))
+    kiln_log(config->log, KILN_LOG_WARNING,
+             "model '%s': '%s' is not read; a config belongs in '%s/config.pbtxt'", config->name,
+             name, config->folder);
+}
+
 static kiln_status *list_versions(const kiln_config *config, kiln_version_folder **out,
                                   size_t *count) {
   char **names;
@@ -55,6 +69,7 @@ static kiln_status *list_versions(const kiln_config *config, kiln_version_folder
   kiln_version_folder *found = *out = KILN_NEW(config->arena, kiln_version_folder, name_count + 1);
   *count = 0;
   for (size_t i = 0; i < name_count; i++) {
+    if (!config->origin) report_stray_config(config, names[i]);
     found[*count].path = kiln_arena_printf(config->arena, "%s/%s", config->folder, names[i]);
     *count += kiln_version_parse(names[i], &found[*count].number) &&
               kiln_file_kind_of(found[*count].path) == KILN_FILE_FOLDER;
@@ -109,10 +124,6 @@ kiln_status *kiln_layout_versions(const kiln_config *config, kiln_version_folder
                            "version_policy chooses no version that has a folder; for the newest, "
                            "write: version_policy { specific { versions: [%" PRId64 "] } }",
                            newest);
-}
-
-static kiln_file_kind kind_in(const kiln_config *config, const char *folder, const char *name) {
-  return kiln_file_kind_of(kiln_arena_printf(config->arena, "%s/%s", folder, name));
 }
 
 static kiln_status *no_model_file(const kiln_config *config, const char *folder, const char *wanted,

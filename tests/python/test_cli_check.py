@@ -86,3 +86,15 @@ def test_exit_statuses(cli, tmp_path):
     cli("check", tmp_path, "--disable-auto-complete-config", status=1)
     assert "copy the repository" in cli("check", "s3://bucket/models", status=1).stderr
     assert "kiln check DIR" in cli("check", status=1).stderr
+
+
+def test_one_models_folder(cli, root):
+    assert "/chain: runs\n\n1 of 1 models run" in cli("check", root / "chain").stdout
+    assert "/good: runs\n\n1 of 1 models run" in cli("check", f"{root}/good/").stdout
+    assert "write: max_batch_size: 0" in cli("check", root / "typo", status=1).stdout
+
+
+@pytest.mark.parametrize("name", ["config.pbtxt.txt", "Config.pbtxt", "1/config.pbtxt"])
+def test_a_config_that_is_not_read_is_reported(cli, tmp_path, name):
+    write_files(tmp_path, folder("m", GOOD) | {f"m/{name}": "max_batch_size: 0"})
+    assert f"warning: '{name}' is not read; a config belongs in" in cli("check", tmp_path).stdout
