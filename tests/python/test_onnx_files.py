@@ -213,3 +213,12 @@ def test_an_initializer_may_be_the_default_of_an_input():
     misfit = parse(21, text, scale=x, bias=x[:1]).SerializeToString()
     with pytest.raises(kiln.KilnError, match=r"input 'bias': its initializer is float32 \[1\]"):
         kiln.Model(misfit, optional_inputs=["bias"])
+
+
+def test_a_default_need_not_have_the_sizes_of_other_inputs():
+    text = "(float[n, 2] x, float[n, 2] bias) => (y) { y = Add(x, bias) }"
+    model = parse(21, text, bias=np.float32([[10, 20]]))
+    ours = kiln.Model(model.SerializeToString(), optional_inputs=["bias"])
+    x = np.float32([[1, 2], [3, 4], [5, 6]])
+    for feed in ({"x": x}, {"x": x, "bias": -x}, {"x": x[:1]}):
+        np.testing.assert_array_equal(ours.run(feed)["y"], oracle.reference(model)(feed)["y"])

@@ -27,7 +27,8 @@ static kiln_dim read_dim(kiln_symbols *symbols, const Kiln__Onnx__Dimension *dim
   return is_fixed(dim) ? kiln_dim_of(dim->dim_value) : kiln_dim_symbol(symbols, name_of(dim));
 }
 
-static kiln_status *add_port(kiln_onnx_scope *scope, const onnx_value_info *info,
+/* A default cannot follow the sizes of other inputs, so an optional input's are its own. */
+static kiln_status *add_port(kiln_onnx_scope *scope, const onnx_value_info *info, bool optional,
                              kiln_value **out) {
   kiln_graph *graph = scope->import->graph;
   const Kiln__Onnx__TensorType *type = tensor_type_of(info);
@@ -43,7 +44,9 @@ static kiln_status *add_port(kiln_onnx_scope *scope, const onnx_value_info *info
     fact.shape.rank = (int)type->shape->n_dim;
     int64_t fixed[KILN_MAX_RANK] = {0};
     for (int i = 0; i < fact.shape.rank; i++) {
-      fact.shape.dims[i] = read_dim(graph->symbols, type->shape->dim[i]);
+      const Kiln__Onnx__Dimension *dim = type->shape->dim[i];
+      fact.shape.dims[i] = optional && !is_fixed(dim) ? kiln_dim_symbol(graph->symbols, NULL)
+                                                      : read_dim(graph->symbols, dim);
       fixed[i] = kiln_dim_known(fact.shape.dims[i]) ? fact.shape.dims[i].value : 1;
     }
     size_t bytes;
@@ -75,14 +78,14 @@ static kiln_status *add_input(kiln_onnx_scope *scope, const onnx_value_info *inf
   kiln_graph *graph = scope->import->graph;
   kiln_value *input, *fallback;
   if (!kiln_onnx_get(&scope->names, info->name)) {
-    KILN_TRY(add_port(scope, info, &input));
+    KILN_TRY(add_port(scope, info, false, &input));
     return kiln_onnx_define(scope, info->name, input);
   }
   /* Old files list every weight as an input too. */
   if (!is_optional(scope->import->source->options, info->name)) return NULL;
   KILN_TRY(kiln_onnx_look_up(scope, info->name, &fallback));
   if (!kiln_value_is_constant(fallback)) return NULL; /* the input is listed twice */
-  KILN_TRY(add_port(scope, info, &input));
+  KILN_TRY(add_port(scope, info, true, &input));
   KILN_TRY(check_default(&fallback->fact, &input->fact));
   graph->inputs[graph->input_count - 1].fallback = fallback;
   kiln_onnx_redefine(scope, info->name, input);
