@@ -5,8 +5,8 @@
 #include "base/file.h"
 #include "cli/cli.h"
 #include "formats/plain_text.h"
-#include "serve/layout.h"
-#include "serve/repository.h"
+#include "serve/config/layout.h"
+#include "serve/control/repository.h"
 
 typedef struct settings {
   bool strict;

@@ -3,7 +3,7 @@
 
 #include "base/cpu.h"
 #include "cli/trial_options.h"
-#include "serve/config_text.h"
+#include "serve/config/config_text.h"
 #include "tools/curl.h"
 #include "tools/table.h"
 

@@ -7,7 +7,7 @@
 #include "cli/cli.h"
 #include "net/grpc.h"
 #include "net/http.h"
-#include "serve/metrics.h"
+#include "serve/monitor/metrics.h"
 #include "serve/server.h"
 
 typedef enum kiln_service {

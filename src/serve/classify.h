@@ -2,7 +2,7 @@
 #ifndef KILN_SERVE_CLASSIFY_H
 #define KILN_SERVE_CLASSIFY_H
 
-#include "serve/interface.h"
+#include "serve/config/interface.h"
 
 /* Replaces a tensor of scores by its `count` best, as strings "VALUE:INDEX" or "VALUE:INDEX:LABEL":
  * for each item if `batched`, otherwise over the whole tensor. Among equals the lower index goes

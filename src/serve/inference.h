@@ -6,8 +6,8 @@
 #ifndef KILN_SERVE_INFERENCE_H
 #define KILN_SERVE_INFERENCE_H
 
+#include "serve/schedule/ticket.h"
 #include "serve/served.h"
-#include "serve/ticket.h"
 
 typedef struct kiln_wanted {
   const kiln_port *port;

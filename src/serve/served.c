@@ -5,13 +5,13 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
-#include "serve/backend.h"
-#include "serve/config_report.h"
+#include "serve/config/backend.h"
+#include "serve/config/config_report.h"
+#include "serve/config/labels.h"
+#include "serve/control/warmup.h"
 #include "serve/datatype.h"
-#include "serve/ensemble.h"
-#include "serve/labels.h"
-#include "serve/sequence.h"
-#include "serve/warmup.h"
+#include "serve/schedule/ensemble.h"
+#include "serve/schedule/sequence.h"
 
 static void release_model(void *model) { kiln_model_release(model); }
 

@@ -3,9 +3,9 @@
 #ifndef KILN_SERVE_SERVED_H
 #define KILN_SERVE_SERVED_H
 
-#include "serve/interface.h"
-#include "serve/layout.h"
-#include "serve/scheduler.h"
+#include "serve/config/interface.h"
+#include "serve/config/layout.h"
+#include "serve/schedule/scheduler.h"
 
 typedef struct kiln_served {
   const char *name;

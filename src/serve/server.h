@@ -3,10 +3,10 @@
 #ifndef KILN_SERVE_SERVER_H
 #define KILN_SERVE_SERVER_H
 
-#include "serve/repository.h"
-#include "serve/server_log.h"
+#include "serve/control/repository.h"
+#include "serve/monitor/server_log.h"
+#include "serve/monitor/trace.h"
 #include "serve/shared_memory.h"
-#include "serve/trace.h"
 
 /* The server that the program stands in for, where they disagree. */
 typedef enum kiln_personality { KILN_AS_KILN, KILN_AS_TRITON } kiln_personality;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "formats/json.h"
-#include "serve/config_text.h"
+#include "serve/config/config_text.h"
 #include "tools/table.h"
 
 /* Longer tensors are spelled out by the shell: an image would not fit in a command's arguments. */

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "serve/cache.h"
+#include "serve/schedule/cache.h"
 #include "support/expect.h"
 
 enum { ANSWER_BYTES = 10000, ENTRIES = 3 };

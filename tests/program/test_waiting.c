@@ -2,7 +2,7 @@
  * arrival, and times are in microseconds. */
 #include <string.h>
 
-#include "serve/waiting.h"
+#include "serve/schedule/waiting.h"
 #include "support/expect.h"
 #include "support/random.h"
 

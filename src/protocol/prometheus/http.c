@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "serve/metrics.h"
+#include "serve/monitor/metrics.h"
 
 enum { HTTP_OK = 200, HTTP_METHOD_NOT_ALLOWED = 405 };
 

@@ -1,0 +1,34 @@
+#include "serve/config/config_text.h"
+
+#include "base/memory.h"
+#include "serve/config/config_report.h"
+
+typedef struct rendering {
+  kiln_arena *arena;
+  const kiln_signature *signature;
+  kiln_text *out;
+} rendering;
+
+static void render_tensors(const rendering *r, const kiln_tensor_info *tensors, size_t count,
+                           bool is_input) {
+  for (size_t i = 0; i < count; i++) {
+    const kiln_port port = kiln_port_of(&tensors[i]);
+    kiln_text_printf(r->out, "%s\n", kiln_port_text(r->arena, &port, is_input, false));
+  }
+}
+
+static kiln_status *render(void *argument) {
+  const rendering *r = argument;
+  kiln_text_puts(r->out, "backend: \"onnxruntime\"\nmax_batch_size: 0\n");
+  render_tensors(r, r->signature->inputs, r->signature->input_count, true);
+  render_tensors(r, r->signature->outputs, r->signature->output_count, false);
+  return r->out->failed ? kiln_out_of_memory() : NULL;
+}
+
+kiln_status *kiln_config_text(const kiln_signature *signature, kiln_text *out) {
+  rendering r = {NULL, signature, out};
+  KILN_TRY(kiln_arena_create(&kiln_system_allocator, &r.arena));
+  kiln_status *status = kiln_arena_guard(r.arena, render, &r);
+  kiln_arena_destroy(r.arena);
+  return status;
+}

@@ -1,0 +1,64 @@
+#include "serve/control/stamp.h"
+
+#include <dirent.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <time.h>
+
+/* Links are followed, and may form a loop. */
+enum { DEEPEST_FOLDER = 5 };
+
+static uint64_t stamp_at(const char *parent, const char *name, const char *suffix, int depth) {
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%s/%s%s", parent, name, suffix);
+  const uint64_t seed = kiln_hash(path, strlen(path), 0);
+  struct stat info;
+  if (stat(path, &info) != 0) return seed;
+  if (!S_ISDIR(info.st_mode)) {
+    /* A copy may keep the size and the modification time, but not the time of the last change. */
+    const uint64_t facts[] = {info.st_ino, (uint64_t)info.st_size, (uint64_t)info.st_ctim.tv_sec,
+                              (uint64_t)info.st_ctim.tv_nsec};
+    return kiln_hash(facts, sizeof facts, seed);
+  }
+  DIR *folder = depth < DEEPEST_FOLDER ? opendir(path) : NULL;
+  if (!folder) return ~seed;
+  uint64_t sum = 0; /* whatever order the entries come in */
+  for (const struct dirent *entry; (entry = readdir(folder));)
+    if (*entry->d_name != '.') sum += stamp_at(path, entry->d_name, "", depth + 1);
+  closedir(folder);
+  return kiln_hash(&sum, sizeof sum, seed);
+}
+
+static uint64_t stamp_in(const char *folder, const char *name) {
+  return stamp_at(folder, name, "", 0);
+}
+
+uint64_t kiln_stamp_model(const char *folder, const char *file) {
+  if (!file) return stamp_in(folder, ".");
+  return stamp_in(folder, file) + stamp_at(folder, file, ".data", 0) +
+         stamp_at(folder, file, "_data", 0) + stamp_in(folder, "labels.txt");
+}
+
+uint64_t kiln_stamp_version(const kiln_config *config, const char *folder, const char *file) {
+  Kiln__ModelConfig settings = *config->written;
+  settings.version_policy = NULL;
+  uint8_t *packed =
+      KILN_NEW(config->arena, uint8_t, protobuf_c_message_get_packed_size(&settings.base));
+  uint64_t stamp = kiln_hash(packed, protobuf_c_message_pack(&settings.base, packed),
+                             kiln_stamp_model(folder, file));
+  for (size_t i = 0; i < settings.n_output; i++)
+    if (*settings.output[i]->label_filename)
+      stamp += stamp_in(config->folder, settings.output[i]->label_filename);
+  if (settings.n_model_warmup) stamp += stamp_in(config->folder, "warmup");
+  if (settings.scheduler_case == KILN__MODEL_CONFIG__SCHEDULER_SEQUENCE_BATCHING)
+    stamp += stamp_in(config->folder, "initial_state");
+  return stamp;
+}
+
+bool kiln_changed_within(const char *path, int seconds) {
+  struct stat info;
+  return stat(path, &info) == 0 && labs(time(NULL) - info.st_ctim.tv_sec) < seconds;
+}
