@@ -33,6 +33,15 @@ def publish(root, version):
 
 def resident_megabytes(server):
     """The least of a second's readings, since a replaced version is freed in the background."""
+    # A version keeps an activation block for each run that has overlapped. Make that all of them.
+    photo = zoo.samples(MODEL)[0]["pixel_values"]
+    item = tritonclient.http.InferInput("pixel_values", photo.shape, "FP32")
+    item.set_data_from_numpy(photo)
+    with tritonclient.http.InferenceServerClient(
+        f"{server.host}:{server.port}", concurrency=8
+    ) as c:
+        for reply in [c.async_infer(MODEL, [item]) for _ in range(32)]:
+            reply.get_result()
     readings = []
     for _ in range(10):
         time.sleep(0.1)
