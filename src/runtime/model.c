@@ -13,7 +13,6 @@ static bool is_default_or(const char *given, const char *name) {
 kiln_status *kiln_model_options_read(const kiln_context *context, const kiln_model_options *given,
                                      kiln_model_options *out) {
   KILN_TRY(KILN_READ_SIZED(kiln_model_options, given, out));
-  out->struct_size = sizeof *out;
   if (!is_default_or(out->engine, "kiln"))
     return kiln_unsupported("there is no engine '%s': expected 'kiln'", out->engine);
   if (!is_default_or(out->precision, "f32") && !is_default_or(out->precision, "auto"))

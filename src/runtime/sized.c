@@ -5,6 +5,7 @@
 kiln_status *kiln_read_sized(const char *type_name, const void *given, void *out, size_t size) {
   enum { LARGEST = 4096 };
   memset(out, 0, size);
+  *(size_t *)out = size; /* the copy is a whole struct of this version, whatever was given */
   if (!given) return NULL;
   const size_t given_size = *(const size_t *)given;
   if (given_size < sizeof(size_t) || given_size > LARGEST)
@@ -14,6 +15,6 @@ kiln_status *kiln_read_sized(const char *type_name, const void *given, void *out
     if (((const char *)given)[i])
       return kiln_unsupported("%s sets a field that Kiln %s does not have", type_name,
                               KILN_VERSION);
-  memcpy(out, given, KILN_MIN(size, given_size));
+  memcpy((size_t *)out + 1, (const size_t *)given + 1, KILN_MIN(size, given_size) - sizeof(size_t));
   return NULL;
 }
