@@ -54,12 +54,15 @@ ENGINE_OBJECTS := \
   $(filter-out $(BUILD)/obj/src/kernels/isa/%, \
     $(call objects,$(addprefix src/,base graph kernels ops passes runtime))) \
   $(call isa_objects,src/kernels/isa)
-IMPORT_OBJECTS := $(call objects,src/import src/formats/protobuf.c)
+# The parts of formats/ that importers use.
+IMPORT_FORMATS := protobuf.c
+IMPORT_OBJECTS := $(call objects,src/steps src/import $(addprefix src/formats/,$(IMPORT_FORMATS)))
 PROGRAM_OBJECTS := $(filter-out $(IMPORT_OBJECTS), \
   $(call objects,$(addprefix src/,formats serve net protocol tools cli)))
 PROTO_HEADERS := $(patsubst src/%.proto,$(BUILD)/gen/%.pb-c.h,$(filter %.proto,$(call sources,src)))
 
-IMPORT_LIBS := -lprotobuf-c -lm
+IMPORT_LIBS := -lprotobuf-c
+IMPORT_LIBS += -lm
 PROGRAM_LIBS := -lmicrohttpd -lnghttp2 -luv -lsimdjson -lz -lstdc++ $(IMPORT_LIBS)
 
 .PHONY: all clean

@@ -141,6 +141,18 @@ KILN_API const char *kiln_context_isa(const kiln_context *context);
 
 typedef struct kiln_model kiln_model;
 
+/* What a model declares about one input or output. */
+typedef struct kiln_tensor_info {
+  const char *name;
+  kiln_type type;
+  int rank;                             /* -1 if any rank will do */
+  int64_t shape[KILN_MAX_RANK];         /* -1 where the size is free */
+  const char *dim_names[KILN_MAX_RANK]; /* of free sizes, or NULL; equal names are equal sizes */
+  bool optional;                        /* an input that a request may leave out */
+  const char *const *aliases;           /* other names that a request may use for it */
+  size_t alias_count;
+} kiln_tensor_info;
+
 typedef struct kiln_model_options {
   size_t struct_size;
   const char *engine;    /* "kiln" */
@@ -152,9 +164,20 @@ typedef struct kiln_model_options {
    * Those named here stay inputs, with that value as the default. Other names are passed over. */
   const char *const *optional_inputs;
   size_t optional_input_count;
+  /* What the caller knows of the inputs, for files that say too little: TorchScript has no types or
+   * shapes, and a GraphDef may be fed at any node. Only `name` is required: `type` may be
+   * KILN_UNDEFINED and `rank` -1. What the file does say wins. */
+  const kiln_tensor_info *inputs;
+  size_t input_count;
+  /* The outputs, for a format that does not name its own: GraphDef and TorchScript. */
+  const char *const *outputs;
+  size_t output_count;
+  const char *signature; /* load only this one, as the default; NULL: all */
+  const char *tags;      /* the graph of a SavedModel, with commas between tags; NULL: "serve" */
 } kiln_model_options;
 
-/* The model keeps no hold on the file or on `data`. `options` may be NULL. */
+/* `path` is a file, whose format is told from its contents, or the folder of a SavedModel. The
+ * model keeps no hold on files or on `data`. `options` may be NULL. */
 KILN_API kiln_status *kiln_model_load(kiln_context *context, const char *path,
                                       const kiln_model_options *options, kiln_model **out);
 KILN_API kiln_status *kiln_model_load_memory(kiln_context *context, const void *data, size_t bytes,
@@ -162,17 +185,8 @@ KILN_API kiln_status *kiln_model_load_memory(kiln_context *context, const void *
 /* The model's memory is returned once its runs are released too. Accepts NULL. */
 KILN_API void kiln_model_release(kiln_model *model);
 
-/* What a model declares about one input or output. */
-typedef struct kiln_tensor_info {
-  const char *name;
-  kiln_type type;
-  int rank;                             /* -1 if any rank will do */
-  int64_t shape[KILN_MAX_RANK];         /* -1 where the size is free */
-  const char *dim_names[KILN_MAX_RANK]; /* of free sizes, or NULL; equal names are equal sizes */
-  bool optional;                        /* an input that a request may leave out */
-} kiln_tensor_info;
-
-/* One way to call a model. An ONNX model has one, named "serving_default". */
+/* One way to call a model. Only a SavedModel has several; other formats have one, named
+ * "serving_default". */
 typedef struct kiln_signature {
   const char *name;
   const kiln_tensor_info *inputs;

@@ -7,6 +7,7 @@ KILN_LIBRARY names the libkiln.so to use. Any number of threads may run one mode
 """
 
 import ctypes
+import itertools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -27,9 +28,10 @@ class TensorInfo:
     """A free size in `shape` is its name, or None. `shape` is None if any rank will do."""
 
     name: str
-    type: str
-    shape: tuple[int | str | None, ...] | None
-    optional: bool
+    type: str | None = None
+    shape: tuple[int | str | None, ...] | None = None
+    optional: bool = False
+    aliases: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,10 @@ class Context:
 
 
 class Model:
-    """A model read from a path, or from the bytes of a file. Without `context` it makes its own."""
+    """A model read from a path, or from the bytes of a file. Without `context` it makes its own.
+
+    kiln_model_options in kiln.h describes the options.
+    """
 
     def __init__(
         self,
@@ -90,6 +95,10 @@ class Model:
         max_run_bytes: int = 0,
         max_threads: int = 0,
         optional_inputs: Sequence[str] = (),
+        inputs: Sequence[TensorInfo] = (),
+        outputs: Sequence[str] = (),
+        signature: str | None = None,
+        tags: str | None = None,
     ) -> None:
         self.context = context or Context()
         options = _native.ModelOptions(
@@ -98,8 +107,14 @@ class Model:
             device=encode(device),
             max_run_bytes=max_run_bytes,
             max_threads=max_threads,
-            optional_inputs=(ctypes.c_char_p * len(optional_inputs))(*map(encode, optional_inputs)),
+            optional_inputs=_names(optional_inputs),
             optional_input_count=len(optional_inputs),
+            inputs=(_native.TensorInfo * len(inputs))(*map(_hint, inputs)),
+            input_count=len(inputs),
+            outputs=_names(outputs),
+            output_count=len(outputs),
+            signature=signature and encode(signature),
+            tags=tags and encode(tags),
         )
         if isinstance(source, bytes):
             load, arguments = library().kiln_model_load_memory, [source, len(source)]
@@ -107,24 +122,35 @@ class Model:
             load, arguments = library().kiln_model_load, [os.fsencode(source)]
         handle = _native.create(load, self.context._object, *arguments, options)
         self._object = _native.Owned(handle, library().kiln_model_release, self.context._object)
-        self.signature = _signature(library().kiln_model_signature(self._object, 0).contents)
+        found = (library().kiln_model_signature(self._object, i) for i in itertools.count())
+        signatures = [_signature(each.contents) for each in itertools.takewhile(bool, found)]
+        self.signatures = {each.name: each for each in signatures}
+        self.signature = signatures[0]
+        self.format = decode(library().kiln_model_format(self._object))
 
     def run(
         self,
         inputs: Mapping[str, ArrayLike],
         outputs: Sequence[str] = (),
         *,
+        signature: str | None = None,
         priority: int = 0,
         timeout: float = 0,
     ) -> Arrays:
         """Returns the named outputs, or all of them. `timeout` is in seconds; 0 is none."""
-        return self._run(inputs, outputs, priority=priority, timeout_ns=round(timeout * 1e9))[0]
+        return self._run(
+            inputs, outputs, signature, priority=priority, timeout_ns=round(timeout * 1e9)
+        )[0]
 
     def profile(
-        self, inputs: Mapping[str, ArrayLike], outputs: Sequence[str] = ()
+        self,
+        inputs: Mapping[str, ArrayLike],
+        outputs: Sequence[str] = (),
+        *,
+        signature: str | None = None,
     ) -> tuple[Arrays, list[Layer]]:
         """Runs the model, and also returns what ran."""
-        return self._run(inputs, outputs, profile=True)
+        return self._run(inputs, outputs, signature, profile=True)
 
     def memory(self) -> dict[str, int]:
         """The fields of kiln_memory, by name."""
@@ -133,12 +159,17 @@ class Model:
         return {field[0]: getattr(memory, field[0]) for field in memory._fields_[1:]}
 
     def _run(
-        self, inputs: Mapping[str, ArrayLike], outputs: Sequence[str], **options: int
+        self,
+        inputs: Mapping[str, ArrayLike],
+        outputs: Sequence[str],
+        signature: str | None,
+        **options: int,
     ) -> tuple[Arrays, list[Layer]]:
         borrowed: list[object] = []
         given = [_tensors.to_tensor(name, value, borrowed) for name, value in inputs.items()]
         wanted = [_native.Tensor(encode(name)) for name in outputs]
         request = _native.Request(
+            signature=signature and encode(signature),
             inputs=(_native.Tensor * len(given))(*given),
             input_count=len(given),
             outputs=(_native.Tensor * len(wanted))(*wanted),
@@ -149,18 +180,39 @@ class Model:
         run = _native.Owned(handle, library().kiln_run_release, self._object)
         count = ctypes.c_size_t()
         tensors = library().kiln_run_outputs(run, count)
-        arrays = {decode(t.name): _tensors.to_array(t, run) for t in tensors[: count.value]}
+        names = outputs or [decode(t.name) for t in tensors[: count.value]]
+        arrays = {name: _tensors.to_array(tensors[i], run) for i, name in enumerate(names)}
         layers: list[Layer] = []
         while request.profile and (layer := library().kiln_run_layer(run, len(layers))):
             layers.append(_layer(layer.contents))
         return arrays, layers
 
 
+def _names(names: Sequence[str]) -> ctypes.Array[ctypes.c_char_p]:
+    return (ctypes.c_char_p * len(names))(*map(encode, names))
+
+
+def _hint(info: TensorInfo) -> _native.TensorInfo:
+    code = _tensors.type_code(info.type) if info.type else 0
+    if info.type and not code:
+        raise ValueError(f"input {info.name!r} has the unknown type {info.type!r}")
+    hint = _native.TensorInfo(
+        encode(info.name), code, -1 if info.shape is None else len(info.shape)
+    )
+    for axis, size in enumerate((info.shape or ())[: _native.MAX_RANK]):
+        hint.shape[axis] = size if isinstance(size, int) else -1
+        hint.dim_names[axis] = encode(size) if isinstance(size, str) else None
+    return hint
+
+
 def _tensor_info(info: _native.TensorInfo) -> TensorInfo:
     sizes = zip(info.shape[: max(info.rank, 0)], info.dim_names, strict=False)
     shape = tuple(size if size >= 0 else name and decode(name) for size, name in sizes)
+    aliases = tuple(map(decode, info.aliases[: info.alias_count]))
     type_name = _tensors.type_name(info.type)
-    return TensorInfo(decode(info.name), type_name, None if info.rank < 0 else shape, info.optional)
+    return TensorInfo(
+        decode(info.name), type_name, None if info.rank < 0 else shape, info.optional, aliases
+    )
 
 
 def _signature(signature: _native.Signature) -> Signature:

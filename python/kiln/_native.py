@@ -51,6 +51,19 @@ class ContextOptions(Sized):
     _fields_ = (("struct_size", c_size_t), ("threads", c_int), ("max_isa", c_char_p))
 
 
+class TensorInfo(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("type", c_int),
+        ("rank", c_int),
+        ("shape", Shape),
+        ("dim_names", c_char_p * MAX_RANK),
+        ("optional", c_bool),
+        ("aliases", POINTER(c_char_p)),
+        ("alias_count", c_size_t),
+    )
+
+
 class ModelOptions(Sized):
     _fields_ = (
         ("struct_size", c_size_t),
@@ -61,17 +74,12 @@ class ModelOptions(Sized):
         ("max_threads", c_int),
         ("optional_inputs", POINTER(c_char_p)),
         ("optional_input_count", c_size_t),
-    )
-
-
-class TensorInfo(ctypes.Structure):
-    _fields_ = (
-        ("name", c_char_p),
-        ("type", c_int),
-        ("rank", c_int),
-        ("shape", Shape),
-        ("dim_names", c_char_p * MAX_RANK),
-        ("optional", c_bool),
+        ("inputs", POINTER(TensorInfo)),
+        ("input_count", c_size_t),
+        ("outputs", POINTER(c_char_p)),
+        ("output_count", c_size_t),
+        ("signature", c_char_p),
+        ("tags", c_char_p),
     )
 
 
@@ -146,6 +154,7 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {  # the result's type, then the argum
     "kiln_model_load_memory": (_Status, _Handle, c_char_p, c_size_t, POINTER(ModelOptions), _Out),
     "kiln_model_release": (None, _Handle),
     "kiln_model_signature": (POINTER(Signature), _Handle, c_size_t),
+    "kiln_model_format": (c_char_p, _Handle),
     "kiln_model_memory": (None, _Handle, POINTER(Memory)),
     "kiln_model_run": (_Status, _Handle, POINTER(Request), _Out),
     "kiln_run_release": (None, _Handle),

@@ -32,10 +32,14 @@ def type_name(code: int) -> str:
     return _native.decode(_native.library().kiln_type_name(code))
 
 
+def type_code(name: str) -> int:
+    """0 if Kiln has no such type."""
+    return next((code for code in range(1, _LAST_TYPE + 1) if type_name(code) == name), 0)
+
+
 @functools.cache
 def _type_code(dtype: np.dtype[Any]) -> int:
-    """0 if Kiln has no such type."""
-    return next((code for code in range(1, _LAST_TYPE + 1) if type_name(code) == dtype.name), 0)
+    return type_code(dtype.name)
 
 
 def _as_bytes(name: str, item: object) -> bytes:

@@ -23,9 +23,11 @@ kiln_status *kiln_graph_create(const kiln_allocator *allocator, kiln_graph **out
 }
 
 void kiln_graph_destroy(kiln_graph *graph) {
-  if (!graph) return;
-  for (size_t i = 0; i < graph->value_count; i++) kiln_buffer_release(graph->values[i]->buffer);
-  kiln_arena_destroy(graph->arena);
+  for (kiln_graph *next; graph; graph = next) {
+    next = graph->next;
+    for (size_t i = 0; i < graph->value_count; i++) kiln_buffer_release(graph->values[i]->buffer);
+    kiln_arena_destroy(graph->arena);
+  }
 }
 
 static const char *copy_name(kiln_graph *graph, const char *name) {
@@ -73,6 +75,10 @@ void kiln_graph_add_output(kiln_graph *graph, const char *name, kiln_value *valu
                           .declared = declared ? *declared : value->fact};
   link_use(value, new_use(graph, NULL, (int)graph->output_count));
   KILN_APPEND(graph->arena, graph->outputs, graph->output_count, port);
+}
+
+void kiln_port_add_alias(kiln_graph *graph, kiln_port *port, const char *name) {
+  KILN_APPEND(graph->arena, port->aliases, port->alias_count, copy_name(graph, name));
 }
 
 void kiln_value_replace(kiln_graph *graph, kiln_value *value, kiln_value *replacement) {

@@ -49,6 +49,8 @@ typedef struct kiln_port {
   const char *name;
   kiln_value *value;
   kiln_fact declared;
+  const char **aliases; /* other names that it answers to */
+  size_t alias_count;
   kiln_value *fallback; /* the constant that an optional input takes when it is left out */
 } kiln_port;
 
@@ -61,6 +63,9 @@ struct kiln_graph {
   size_t value_count;
   kiln_port *inputs, *outputs;
   size_t input_count, output_count;
+  const char **signatures; /* the ways to call a model that this graph answers */
+  size_t signature_count;
+  kiln_graph *next; /* that of further signatures, which this one owns */
 };
 
 kiln_status *kiln_graph_create(const kiln_allocator *allocator, kiln_graph **out);
@@ -71,6 +76,7 @@ void kiln_graph_destroy(kiln_graph *graph);
 kiln_value *kiln_graph_add_input(kiln_graph *graph, const char *name, const kiln_fact *declared);
 void kiln_graph_add_output(kiln_graph *graph, const char *name, kiln_value *value,
                            const kiln_fact *declared);
+void kiln_port_add_alias(kiln_graph *graph, kiln_port *port, const char *name);
 
 /* A view of `buffer` from `offset`, which is aligned for `type`. Retains the buffer. */
 kiln_value *kiln_graph_add_constant(kiln_graph *graph, kiln_type type, const kiln_shape *shape,

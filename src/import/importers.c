@@ -1,3 +1,7 @@
 #include "import/onnx/onnx.h"
 
-const kiln_importer *const kiln_importers[] = {&kiln_onnx_importer, NULL};
+/* ONNX has the least of a magic number, so it is asked last. */
+const kiln_importer *const kiln_importers[] = {
+    &kiln_onnx_importer,
+    NULL,
+};

@@ -6,7 +6,10 @@
 #include "runtime/importer.h"
 #include "runtime/model.h"
 
-static kiln_status *refuse_format(const kiln_source *source) {
+/* Values that calls, loops and sequences may expand to, beyond one for each byte of the file. */
+enum { EXPANSION_ALLOWANCE = 1 << 20 };
+
+static kiln_status *refuse_format(const kiln_import *source) {
   static const char lfs[] = "version https://git-lfs";
   if (source->bytes >= strlen(lfs) && memcmp(source->data, lfs, strlen(lfs)) == 0)
     return kiln_invalid("it is a Git LFS pointer, not the model: run `git lfs pull`");
@@ -20,62 +23,88 @@ static kiln_status *refuse_format(const kiln_source *source) {
   return status;
 }
 
-typedef struct reading {
-  const kiln_importer *importer;
-  const kiln_source *source;
-  const char *format;
-  kiln_graph *graph;
-} reading;
-
-static kiln_status *run_importer(void *argument) {
-  const reading *r = argument;
-  return r->importer->import(r->source, r->graph);
+/* A folder stands for the first file in it that an importer knows by name. */
+static kiln_status *find_file(kiln_import *import) {
+  if (kiln_file_kind_of(import->path) != KILN_FILE_FOLDER) return NULL;
+  for (const kiln_importer *const *importer = kiln_importers; *importer; importer++) {
+    for (const char *const *name = (*importer)->folder_files; name && *name; name++) {
+      const char *path = kiln_arena_printf(import->scratch, "%s/%s", import->path, *name);
+      if (kiln_file_kind_of(path) == KILN_FILE_MISSING) continue;
+      import->path = path;
+      return NULL;
+    }
+  }
+  return kiln_invalid(
+      "it is a folder without saved_model.pb: expected a model file or a SavedModel");
 }
 
-static kiln_status *read_graph(const kiln_context *context, reading *r) {
+static kiln_status *read_file(void *argument) {
+  kiln_import *import = argument;
+  const char *path = import->path;
+  KILN_TRY_IN(find_file(import), "cannot load '%s'", path);
+  KILN_TRY(kiln_file_read(kiln_arena_allocator(import->scratch), import->path, 0, KILN_TO_END,
+                          &import->buffer));
+  import->data = kiln_buffer_data(import->buffer);
+  import->bytes = kiln_buffer_size(import->buffer);
+  return NULL;
+}
+
+static kiln_status *read_graphs(void *argument) {
+  kiln_import *import = argument;
   const kiln_importer *const *importer = kiln_importers;
-  while (*importer && !(r->source->bytes && (*importer)->recognises(r->source))) importer++;
-  if (!*importer) return refuse_format(r->source);
-  r->importer = *importer;
-  r->format = r->importer->format;
-  KILN_TRY(kiln_graph_create(&context->allocator, &r->graph));
-  return kiln_arena_guard(r->graph->arena, run_importer, r);
+  while (*importer && !(import->bytes && (*importer)->recognises(import))) importer++;
+  if (!*importer) return refuse_format(import);
+  import->format = (*importer)->format;
+  import->budget = EXPANSION_ALLOWANCE + import->bytes;
+  KILN_TRY((*importer)->import(import));
+  const char *wanted = import->options->signature, *found = import->graphs->signatures[0];
+  if (!wanted || strcmp(wanted, found) == 0) return NULL;
+  return kiln_invalid("unknown signature '%s': the model's signature is '%s'", wanted, found);
 }
 
-/* Releases the source's buffer before the passes, so that it goes with its last constant. */
-static kiln_status *load(kiln_context *context, const kiln_source *source, kiln_model **out) {
-  const kiln_float_mode host_mode = kiln_float_mode_swap(KILN_FLOAT_IEEE);
-  reading r = {.source = source};
-  kiln_status *status = read_graph(context, &r);
-  kiln_buffer_release(source->buffer);
-  if (status)
-    kiln_graph_destroy(r.graph);
-  else
-    status =
-        kiln_model_from_graph(context, r.graph, r.format, KILN_RUN_PASSES, source->options, out);
-  kiln_float_mode_swap(host_mode);
+/* Frees the file and the scratch arena before the passes, so that weights go with their last use.
+ */
+static kiln_status *import_model(kiln_context *context, kiln_import *import, kiln_model **out) {
+  kiln_status *status = kiln_arena_guard(import->scratch, read_graphs, import);
+  kiln_buffer_release(import->buffer);
+  kiln_arena_destroy(import->scratch);
+  if (!status)
+    return kiln_model_from_graph(context, import->graphs, import->format, KILN_RUN_PASSES,
+                                 import->options, out);
+  kiln_graph_destroy(import->graphs);
   return status;
+}
+
+static kiln_status *load(kiln_context *context, kiln_import import, kiln_model **out) {
+  kiln_model_options checked;
+  KILN_TRY(kiln_model_options_read(context, import.options, &checked));
+  import.options = &checked;
+  import.log = &context->log;
+  const char *path = import.path;
+  KILN_TRY(kiln_arena_create(&context->allocator, &import.scratch));
+  kiln_status *status = path ? kiln_arena_guard(import.scratch, read_file, &import) : NULL;
+  if (status) {
+    kiln_arena_destroy(import.scratch);
+    return status;
+  }
+  const kiln_float_mode host_mode = kiln_float_mode_swap(KILN_FLOAT_IEEE);
+  status = import_model(context, &import, out);
+  kiln_float_mode_swap(host_mode);
+  if (!status) return NULL;
+  return path ? kiln_status_wrap(status, "cannot load '%s'", path)
+              : kiln_status_wrap(status, "cannot load the model");
 }
 
 kiln_status *kiln_model_load(kiln_context *context, const char *path,
                              const kiln_model_options *options, kiln_model **out) {
   *out = NULL;
-  kiln_model_options checked;
-  KILN_TRY(kiln_model_options_read(context, options, &checked));
   if (!path) return kiln_invalid("the model's path is NULL");
-  kiln_buffer *file;
-  KILN_TRY(kiln_file_read(&context->allocator, path, 0, KILN_TO_END, &file));
-  const kiln_source source = {path, kiln_buffer_data(file), kiln_buffer_size(file), file, &checked};
-  KILN_TRY_IN(load(context, &source, out), "cannot load '%s'", path);
-  return NULL;
+  return load(context, (kiln_import){.path = path, .options = options}, out);
 }
 
 kiln_status *kiln_model_load_memory(kiln_context *context, const void *data, size_t bytes,
                                     const kiln_model_options *options, kiln_model **out) {
   *out = NULL;
-  kiln_model_options checked;
-  KILN_TRY(kiln_model_options_read(context, options, &checked));
-  const kiln_source source = {.data = data, .bytes = data ? bytes : 0, .options = &checked};
-  KILN_TRY_IN(load(context, &source, out), "cannot load the model");
-  return NULL;
+  return load(context, (kiln_import){.data = data, .bytes = data ? bytes : 0, .options = options},
+              out);
 }

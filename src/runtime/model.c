@@ -3,11 +3,29 @@
 #include <string.h>
 
 #include "passes/passes.h"
+#include "runtime/importer.h"
 #include "runtime/run.h"
 #include "runtime/sized.h"
 
 static bool is_default_or(const char *given, const char *name) {
   return !given || !*given || strcmp(given, name) == 0;
+}
+
+static kiln_status *check_hints(const kiln_model_options *options) {
+  for (size_t i = 0; i < options->input_count; i++) {
+    if (!options->inputs || !options->inputs[i].name)
+      return kiln_invalid("input %zu of the options has no name", i);
+    const kiln_tensor_info *hint = &options->inputs[i];
+    if (hint->type != KILN_UNDEFINED && !kiln_type_size(hint->type))
+      return kiln_invalid("input '%s' has the unknown type %d", hint->name, (int)hint->type);
+    if (hint->rank < KILN_UNKNOWN_RANK || hint->rank > KILN_MAX_RANK)
+      return kiln_invalid("input '%s' has rank %d: expected -1 to %d", hint->name, hint->rank,
+                          KILN_MAX_RANK);
+  }
+  for (size_t i = 0; i < options->output_count; i++)
+    if (!options->outputs || !options->outputs[i])
+      return kiln_invalid("output %zu of the options is NULL: expected a name", i);
+  return NULL;
 }
 
 kiln_status *kiln_model_options_read(const kiln_context *context, const kiln_model_options *given,
@@ -22,6 +40,7 @@ kiln_status *kiln_model_options_read(const kiln_context *context, const kiln_mod
   for (size_t i = 0; i < out->optional_input_count; i++)
     if (!out->optional_inputs || !out->optional_inputs[i])
       return kiln_invalid("optional input %zu is NULL: expected a name", i);
+  KILN_TRY(check_hints(out));
   if (out->max_threads < 0)
     return kiln_invalid("max_threads is %d: expected at least 0", out->max_threads);
   if (!out->max_threads || out->max_threads > context->threads) out->max_threads = context->threads;
@@ -38,7 +57,9 @@ static kiln_tensor_info describe_port(const kiln_port *port) {
   kiln_tensor_info info = {.name = port->name,
                            .type = found->type != KILN_UNDEFINED ? found->type : declared->type,
                            .rank = shape->rank,
-                           .optional = port->fallback != NULL};
+                           .optional = port->fallback != NULL,
+                           .aliases = port->aliases,
+                           .alias_count = port->alias_count};
   for (int axis = 0; axis < info.rank; axis++) {
     info.shape[axis] = kiln_dim_known(shape->dims[axis]) ? shape->dims[axis].value : -1;
     info.dim_names[axis] = kiln_dim_symbol_name(shape->dims[axis]);
@@ -50,6 +71,9 @@ static const kiln_tensor_info *index_ports(kiln_arena *arena, kiln_port *ports, 
                                            kiln_map *by_name) {
   kiln_tensor_info *infos = KILN_NEW(arena, kiln_tensor_info, count);
   *by_name = (kiln_map){.arena = arena};
+  for (size_t i = count; i-- > 0;)
+    for (size_t a = 0; a < ports[i].alias_count; a++)
+      kiln_map_put(by_name, ports[i].aliases[a], strlen(ports[i].aliases[a]), &ports[i]);
   for (size_t i = count; i-- > 0;) {
     infos[i] = describe_port(&ports[i]);
     kiln_map_put(by_name, ports[i].name, strlen(ports[i].name), &ports[i]);
@@ -89,8 +113,7 @@ static kiln_status *assemble(void *argument) {
   model->graph = graph;
   model->most_operands = kiln_most_operands(graph);
   model->weight_bytes = count_weight_bytes(graph);
-  model->signature = (kiln_signature){
-      .name = "serving_default",
+  kiln_signature signature = {
       .inputs = index_ports(graph->arena, graph->inputs, graph->input_count, &model->input_ports),
       .input_count = graph->input_count,
       .outputs =
@@ -98,7 +121,33 @@ static kiln_status *assemble(void *argument) {
       .output_count = graph->output_count,
       .batch_dependence = kiln_batch_dependence(graph),
   };
+  model->signature_count = KILN_MAX(graph->signature_count, 1);
+  model->signatures = KILN_NEW(graph->arena, kiln_signature, model->signature_count);
+  for (size_t i = 0; i < model->signature_count; i++) {
+    signature.name = graph->signature_count ? graph->signatures[i] : KILN_DEFAULT_SIGNATURE;
+    model->signatures[i] = signature;
+  }
   return NULL;
+}
+
+/* Takes over the one graph, even on failure. */
+static kiln_status *make_model(kiln_context *context, kiln_graph *graph, kiln_passes passes,
+                               const kiln_model_options *options, kiln_model **out) {
+  assembly a = {graph, passes};
+  kiln_status *status = kiln_arena_guard(graph->arena, assemble, &a);
+  if (status) {
+    kiln_graph_destroy(graph);
+    return status;
+  }
+  kiln_model *model = *out = a.model;
+  model->references = 1;
+  model->context = context;
+  model->max_run_bytes = options->max_run_bytes;
+  model->threads = options->max_threads;
+  model->blocks.allocator = &context->allocator;
+  kiln_mutex_init(&model->lock);
+  kiln_plan_cache_init(&model->plans);
+  return kiln_pack_store_init(&model->packs, &context->allocator, model->weight_bytes);
 }
 
 kiln_status *kiln_model_from_graph(kiln_context *context, kiln_graph *graph, const char *format,
@@ -106,32 +155,27 @@ kiln_status *kiln_model_from_graph(kiln_context *context, kiln_graph *graph, con
                                    kiln_model **out) {
   *out = NULL;
   kiln_model_options checked;
-  assembly a = {graph, passes};
   kiln_status *status = kiln_model_options_read(context, options, &checked);
-  if (!status) status = kiln_arena_guard(graph->arena, assemble, &a);
-  if (status) {
-    kiln_graph_destroy(graph);
-    return status;
+  for (kiln_model **last = out; graph && !status;) {
+    kiln_graph *first = graph;
+    graph = first->next;
+    first->next = NULL;
+    status = make_model(context, first, passes, &checked, last);
+    if (!status) last = &(*last)->next;
   }
-  kiln_model *model = a.model;
-  model->references = 1;
-  model->context = context;
-  model->format = format;
-  model->max_run_bytes = checked.max_run_bytes;
-  model->threads = checked.max_threads;
-  model->blocks.allocator = &context->allocator;
-  kiln_mutex_init(&model->lock);
-  kiln_plan_cache_init(&model->plans);
-  status = kiln_pack_store_init(&model->packs, &context->allocator, model->weight_bytes);
-  if (status)
-    kiln_model_release(model);
-  else
-    *out = model;
+  if (!status) {
+    (*out)->format = format;
+    return NULL;
+  }
+  kiln_graph_destroy(graph);
+  kiln_model_release(*out);
+  *out = NULL;
   return status;
 }
 
 void kiln_model_release(kiln_model *model) {
   if (!model || atomic_fetch_sub_explicit(&model->references, 1, memory_order_acq_rel) != 1) return;
+  kiln_model_release(model->next);
   kiln_free_spares(model);
   kiln_plan_cache_destroy(&model->plans);
   kiln_pack_store_destroy(&model->packs);
@@ -140,16 +184,39 @@ void kiln_model_release(kiln_model *model) {
 }
 
 const kiln_signature *kiln_model_signature(const kiln_model *model, size_t index) {
-  return index == 0 ? &model->signature : NULL;
+  for (; model && index >= model->signature_count; model = model->next)
+    index -= model->signature_count;
+  return model ? &model->signatures[index] : NULL;
+}
+
+static kiln_status *refuse_signature(const kiln_model *model, const char *name) {
+  kiln_text names = {0};
+  size_t count = 0;
+  for (const kiln_signature *known; (known = kiln_model_signature(model, count)); count++)
+    kiln_text_printf(&names, "%s'%s'", count ? ", " : "", known->name);
+  kiln_status *status = kiln_invalid("unknown signature '%s': the model's signature%s %s", name,
+                                     count == 1 ? " is" : "s are", kiln_text_string(&names));
+  kiln_text_free(&names);
+  return status;
+}
+
+kiln_status *kiln_model_for_signature(kiln_model *model, const char *name, kiln_model **out) {
+  for (*out = model; *out; *out = (*out)->next)
+    for (size_t i = 0; i < (*out)->signature_count; i++)
+      if (!name || strcmp(name, (*out)->signatures[i].name) == 0) return NULL;
+  return refuse_signature(model, name);
 }
 
 const char *kiln_model_format(const kiln_model *model) { return model->format; }
 
 void kiln_model_memory(kiln_model *model, kiln_memory *memory) {
-  const kiln_memory now = {.struct_size = memory->struct_size,
-                           .weight_bytes = model->weight_bytes,
-                           .packed_bytes = model->packs.bytes,
-                           .plan_bytes = model->plans.bytes,
-                           .activation_bytes = model->blocks.bytes};
+  kiln_memory now = {.struct_size = memory->struct_size};
+  for (; model; model = model->next) {
+    /* Signatures read the same weights. */
+    now.weight_bytes = KILN_MAX(now.weight_bytes, model->weight_bytes);
+    now.packed_bytes += model->packs.bytes;
+    now.plan_bytes += model->plans.bytes;
+    now.activation_bytes += model->blocks.bytes;
+  }
   memcpy(memory, &now, KILN_MIN(now.struct_size, sizeof now));
 }

@@ -12,7 +12,9 @@ struct kiln_model {
   kiln_context *context;
   kiln_graph *graph; /* whose arena holds the model too */
   const char *format;
-  kiln_signature signature;
+  kiln_signature *signatures; /* they differ only in name */
+  size_t signature_count;
+  kiln_model *next;                   /* runs further signatures; this one holds a reference */
   kiln_map input_ports, output_ports; /* from names */
   size_t most_operands;
   size_t weight_bytes, max_run_bytes;
@@ -34,10 +36,13 @@ kiln_status *kiln_model_options_read(const kiln_context *context, const kiln_mod
 
 typedef enum kiln_passes { KILN_SKIP_PASSES, KILN_RUN_PASSES } kiln_passes;
 
-/* Takes over `graph`, even on failure. Every node must be inferred. `format` is static, and
- * `options` may be NULL. */
+/* Takes over `graph` and those after it, even on failure. Every node must be inferred. `format` is
+ * static, and `options` may be NULL. */
 kiln_status *kiln_model_from_graph(kiln_context *context, kiln_graph *graph, const char *format,
                                    kiln_passes passes, const kiln_model_options *options,
                                    kiln_model **out);
+
+/* The model that runs the signature `name`, which may be NULL. It lives as long as `model`. */
+kiln_status *kiln_model_for_signature(kiln_model *model, const char *name, kiln_model **out);
 
 #endif

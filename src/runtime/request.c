@@ -182,7 +182,7 @@ static kiln_status *bind_outputs(kiln_run *run, const kiln_request *request) {
     static const kiln_tensor by_position;
     const kiln_tensor *asked = request->output_count ? &request->outputs[i] : &by_position;
     KILN_TRY(find_port(&outputs, asked->name, i, &index));
-    const kiln_tensor_info *info = &model->signature.outputs[index];
+    const kiln_tensor_info *info = &model->signatures->outputs[index];
     if (run->wanted[index]) return kiln_invalid("output '%s' is asked for twice", info->name);
     if (asked->data) KILN_TRY(check_buffer(request, asked, info));
     run->wanted[index] = true;
@@ -207,10 +207,6 @@ static void make_key(kiln_run *run) {
 }
 
 kiln_status *kiln_run_bind(kiln_run *run, const kiln_request *request) {
-  const char *signature = run->model->signature.name;
-  if (request->signature && strcmp(request->signature, signature) != 0)
-    return kiln_invalid("unknown signature '%s': the model's signature is '%s'", request->signature,
-                        signature);
   if ((request->input_count && !request->inputs) || (request->output_count && !request->outputs))
     return kiln_invalid("the request has a count of tensors, but NULL for their array");
   KILN_TRY(bind_inputs(run, request));

@@ -7,28 +7,36 @@
 /* The run whose callback this thread is in. */
 static _Thread_local const kiln_run *calling_back;
 
-static kiln_status *set_up(kiln_run *run, const kiln_request *given) {
-  kiln_request request;
-  KILN_TRY(KILN_READ_SIZED(kiln_request, given, &request));
-  run->start_ns = request.profile || request.timeout_ns ? kiln_now_ns() : 0;
-  run->profile = request.profile;
+static kiln_status *set_up(kiln_run *run, const kiln_request *request) {
+  run->start_ns = request->profile || request->timeout_ns ? kiln_now_ns() : 0;
+  run->profile = request->profile;
   run->layer_count = 0;
-  KILN_TRY(kiln_run_bind(run, &request));
+  KILN_TRY(kiln_run_bind(run, request));
   if (run->profile) KILN_TRY(kiln_profile_start(run));
   kiln_run_prepare_job(run);
-  run->job.priority = request.priority;
+  run->job.priority = request->priority;
   const bool has_deadline =
-      request.timeout_ns && request.timeout_ns < KILN_NO_DEADLINE - run->start_ns;
-  run->job.deadline_ns = has_deadline ? run->start_ns + request.timeout_ns : KILN_NO_DEADLINE;
+      request->timeout_ns && request->timeout_ns < KILN_NO_DEADLINE - run->start_ns;
+  run->job.deadline_ns = has_deadline ? run->start_ns + request->timeout_ns : KILN_NO_DEADLINE;
   return NULL;
+}
+
+/* Takes a run from the model of the request's signature. */
+static kiln_status *begin(kiln_model *model, const kiln_request *given, kiln_run **out) {
+  kiln_request request;
+  KILN_TRY(KILN_READ_SIZED(kiln_request, given, &request));
+  KILN_TRY(kiln_model_for_signature(model, request.signature, &model));
+  KILN_TRY(kiln_run_acquire(model, out));
+  kiln_status *status = set_up(*out, &request);
+  if (status) kiln_run_recycle(*out);
+  return status;
 }
 
 kiln_status *kiln_model_run(kiln_model *model, const kiln_request *request, kiln_run **out) {
   *out = NULL;
   kiln_run *run;
-  KILN_TRY(kiln_run_acquire(model, &run));
-  kiln_status *status = set_up(run, request);
-  if (!status) status = kiln_pool_run(model->context->pool, &run->job);
+  KILN_TRY(begin(model, request, &run));
+  kiln_status *status = kiln_pool_run(model->context->pool, &run->job);
   kiln_run_return_stretches(run);
   if (status)
     kiln_run_recycle(run);
@@ -59,16 +67,13 @@ kiln_status *kiln_model_start(kiln_model *model, const kiln_request *request,
                               kiln_run_callback *done, void *user, kiln_run **out) {
   *out = NULL;
   kiln_run *run;
-  KILN_TRY(kiln_run_acquire(model, &run));
-  kiln_status *status = set_up(run, request);
-  if (!status) {
-    run->job.finish = finish;
-    run->done = done;
-    run->user = user;
-    run->in_flight = true;
-    *out = run;
-    status = kiln_pool_start(model->context->pool, &run->job);
-  }
+  KILN_TRY(begin(model, request, &run));
+  run->job.finish = finish;
+  run->done = done;
+  run->user = user;
+  run->in_flight = true;
+  *out = run;
+  kiln_status *status = kiln_pool_start(model->context->pool, &run->job);
   if (status) {
     *out = NULL;
     run->in_flight = false;

@@ -20,23 +20,28 @@ static void release(void *user, void *block, size_t bytes) {
   kiln_system_allocator.release(kiln_system_allocator.user, block, bytes);
 }
 
+static kiln_status *run_importer(void *import) { return kiln_onnx_importer.import(import); }
+
 static void test_each_failure_is_a_status_and_leaks_nothing(void **state) {
   (void)state;
   kiln_buffer *file;
   test_expect_ok(
       kiln_file_read(&kiln_system_allocator, "examples/digits/digits.onnx", 0, KILN_TO_END, &file));
-  const kiln_source source = {.data = kiln_buffer_data(file), .bytes = kiln_buffer_size(file)};
   size_t allowed = 0;
   for (bool loaded = false; !loaded; allowed++) {
     ration memory = {allowed};
     const kiln_allocator allocator = {allocate, release, &memory};
-    kiln_graph *graph;
-    kiln_status *status = kiln_graph_create(&allocator, &graph);
-    if (!status) status = kiln_onnx_importer.import(&source, graph);
+    kiln_import import = {.data = kiln_buffer_data(file),
+                          .bytes = kiln_buffer_size(file),
+                          .options = &(kiln_model_options){0},
+                          .budget = SIZE_MAX};
+    kiln_status *status = kiln_arena_create(&allocator, &import.scratch);
+    if (!status) status = kiln_arena_guard(import.scratch, run_importer, &import);
     loaded = !status;
     if (status) assert_int_equal(kiln_status_code(status), KILN_RESOURCE_EXHAUSTED);
     kiln_status_free(status);
-    kiln_graph_destroy(graph);
+    kiln_graph_destroy(import.graphs);
+    kiln_arena_destroy(import.scratch);
     assert_int_equal(memory.bytes_held, 0);
   }
   assert_true(allowed > 5);

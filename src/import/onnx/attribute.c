@@ -1,12 +1,12 @@
 /* A node's attributes, read without copying into the form that the graph uses. */
-#include "import/onnx/lower.h"
+#include "import/onnx/node.h"
 
 enum { FLOAT = 1, INT, STRING, TENSOR, GRAPH, FLOATS, INTS, STRINGS, SPARSE_TENSOR = 11 };
 enum { MAX_ATTRIBUTES = 256 };
 
 const onnx_attribute *kiln_onnx_resolve(const kiln_onnx_scope *scope,
                                         const onnx_attribute *attribute) {
-  return *attribute->ref_attr_name ? kiln_onnx_get(&scope->arguments, attribute->ref_attr_name)
+  return *attribute->ref_attr_name ? kiln_name_get(&scope->arguments, attribute->ref_attr_name)
                                    : attribute;
 }
 
@@ -17,14 +17,14 @@ kiln_value *kiln_onnx_attribute_value(const kiln_attr *attr) {
 /* The graph has no lists of strings, so they become tensors. */
 static kiln_status *read_strings(kiln_onnx_import *import, ProtobufCBinaryData *strings,
                                  size_t count, size_t rank, kiln_value **out) {
-  onnx_tensor *tensor = KILN_NEW(import->scratch, onnx_tensor, 1);
-  int64_t *dims = kiln_arena_copy(import->scratch, &(int64_t){(int64_t)count}, sizeof *dims);
+  onnx_tensor *tensor = KILN_NEW(import->base->scratch, onnx_tensor, 1);
+  int64_t *dims = kiln_arena_copy(import->base->scratch, &(int64_t){(int64_t)count}, sizeof *dims);
   *tensor = (onnx_tensor){.data_type = KILN_STRING,
                           .n_dims = rank,
                           .dims = dims,
                           .n_string_data = count,
                           .string_data = strings};
-  for (size_t i = 0; i < count; i++) KILN_TRY(kiln_onnx_spend(import, 1 + strings[i].len));
+  for (size_t i = 0; i < count; i++) KILN_TRY(kiln_import_spend(import->base, 1 + strings[i].len));
   return kiln_onnx_read_tensor(import, tensor, out);
 }
 
@@ -32,8 +32,8 @@ static kiln_status *read_tensor(kiln_onnx_import *import, const onnx_attribute *
                                 kiln_value **out) {
   if (from->type == STRINGS) return read_strings(import, from->strings, from->n_strings, 1, out);
   if (from->type == STRING)
-    return read_strings(import, kiln_arena_copy(import->scratch, &from->s, sizeof from->s), 1, 0,
-                        out);
+    return read_strings(import, kiln_arena_copy(import->base->scratch, &from->s, sizeof from->s), 1,
+                        0, out);
   if (from->type == TENSOR && from->t) return kiln_onnx_read_tensor(import, from->t, out);
   if (from->type == SPARSE_TENSOR && from->sparse_tensor)
     return kiln_onnx_read_sparse(import, from->sparse_tensor, out);
@@ -42,7 +42,7 @@ static kiln_status *read_tensor(kiln_onnx_import *import, const onnx_attribute *
 
 static kiln_status *read_attribute(kiln_onnx_import *import, const char *name,
                                    const onnx_attribute *from, kiln_attr *out) {
-  KILN_TRY(kiln_onnx_spend(import, from->n_ints + from->n_floats + from->s.len));
+  KILN_TRY(kiln_import_spend(import->base, from->n_ints + from->n_floats + from->s.len));
   if (from->type == FLOAT) {
     *out = (kiln_attr){name, KILN_ATTR_FLOAT, .real = from->f};
   } else if (from->type == INT) {
@@ -53,8 +53,8 @@ static kiln_status *read_attribute(kiln_onnx_import *import, const char *name,
     *out = (kiln_attr){name, KILN_ATTR_INTS, from->n_ints, .ints = from->ints};
   } else if (from->type == GRAPH) {
     *out = (kiln_attr){name, KILN_ATTR_GRAPH}; /* branches are inlined from the file's node */
-  } else if (from->type == STRING && !kiln_onnx_is(name, "value_string")) {
-    char *text = KILN_NEW(import->scratch, char, from->s.len + 1);
+  } else if (from->type == STRING && !kiln_is(name, "value_string")) {
+    char *text = KILN_NEW(import->base->scratch, char, from->s.len + 1);
     if (from->s.len) memcpy(text, from->s.data, from->s.len);
     *out = (kiln_attr){name, KILN_ATTR_STRING, .string = text};
   } else {
@@ -65,19 +65,20 @@ static kiln_status *read_attribute(kiln_onnx_import *import, const char *name,
   return NULL;
 }
 
-kiln_status *kiln_onnx_read_attributes(kiln_onnx_op *op) {
-  kiln_onnx_import *import = op->scope->import;
-  if (op->message->n_attribute > MAX_ATTRIBUTES)
-    return kiln_invalid("has %zu attributes; expected at most %d", op->message->n_attribute,
-                        MAX_ATTRIBUTES);
-  for (size_t i = 0; i < op->message->n_attribute; i++) {
-    const char *name = op->message->attribute[i]->name;
-    const onnx_attribute *from = kiln_onnx_resolve(op->scope, op->message->attribute[i]);
+kiln_status *kiln_onnx_read_attributes(kiln_lowering *op) {
+  kiln_onnx_import *import = kiln_onnx_scope_of(op)->import;
+  if (kiln_onnx_message_of(op)->n_attribute > MAX_ATTRIBUTES)
+    return kiln_invalid("has %zu attributes; expected at most %d",
+                        kiln_onnx_message_of(op)->n_attribute, MAX_ATTRIBUTES);
+  for (size_t i = 0; i < kiln_onnx_message_of(op)->n_attribute; i++) {
+    const char *name = kiln_onnx_message_of(op)->attribute[i]->name;
+    const onnx_attribute *from =
+        kiln_onnx_resolve(kiln_onnx_scope_of(op), kiln_onnx_message_of(op)->attribute[i]);
     if (!from) continue;
     if (kiln_attr_find(&op->node, name)) return kiln_invalid("attribute '%s' is given twice", name);
     kiln_attr attr;
     KILN_TRY_IN(read_attribute(import, name, from, &attr), "attribute '%s'", name);
-    KILN_APPEND(import->scratch, op->node.attrs, op->node.attr_count, attr);
+    KILN_APPEND(import->base->scratch, op->node.attrs, op->node.attr_count, attr);
   }
   return NULL;
 }

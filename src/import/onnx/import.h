@@ -3,9 +3,8 @@
 #ifndef KILN_IMPORT_ONNX_IMPORT_H
 #define KILN_IMPORT_ONNX_IMPORT_H
 
-#include <string.h>
-
 #include "formats/protobuf.h"
+#include "import/lower/names.h"
 #include "import/onnx/schema.pb-c.h"
 #include "runtime/importer.h"
 
@@ -22,18 +21,15 @@ typedef Kiln__Onnx__ValueInfo onnx_value_info;
 enum {
   KILN_ONNX_OLDEST_OPSET = 7,
   KILN_ONNX_NEWEST_OPSET = 29,
-  KILN_ONNX_MAX_NESTING = 64, /* of functions and branches */
 };
 
 typedef struct kiln_onnx_import {
-  const kiln_source *source;
+  kiln_import *base;
   kiln_graph *graph;
-  kiln_arena *scratch; /* freed when the import ends, and the unpacked file with it */
   kiln_protobuf file;
   kiln_map functions; /* by domain, name and overload */
   kiln_map constants; /* by the address of their message, so a function's are read once */
   kiln_map sorted;    /* lists of nodes, by their address */
-  size_t budget;      /* of values and attribute elements that may still be made */
   size_t sparse_bytes;
 } kiln_onnx_import;
 
@@ -47,22 +43,8 @@ typedef struct kiln_onnx_scope {
   int opset, depth;
 } kiln_onnx_scope;
 
-static inline bool kiln_onnx_is(const char *a, const char *b) { return strcmp(a, b) == 0; }
 static inline bool kiln_onnx_standard(const char *domain) {
-  return !*domain || kiln_onnx_is(domain, "ai.onnx");
-}
-static inline void *kiln_onnx_get(const kiln_map *map, const char *name) {
-  return kiln_map_get(map, name, strlen(name));
-}
-static inline void kiln_onnx_put(kiln_map *map, const char *name, void *value) {
-  kiln_map_put(map, name, strlen(name), value);
-}
-/* The same two, for maps whose keys are addresses. */
-static inline void *kiln_onnx_recall(const kiln_map *map, const void *address) {
-  return kiln_map_get(map, &address, sizeof address);
-}
-static inline void kiln_onnx_remember(kiln_map *map, const void *address, void *value) {
-  kiln_map_put(map, kiln_arena_copy(map->arena, &address, sizeof address), sizeof address, value);
+  return !*domain || kiln_is(domain, "ai.onnx");
 }
 
 /* tensor.c */
@@ -76,6 +58,7 @@ kiln_status *kiln_onnx_read_sparse(kiln_onnx_import *import, const onnx_sparse_t
 
 /* external.c */
 
+/* The import holds the buffer. */
 kiln_status *kiln_onnx_read_external(kiln_onnx_import *import, const onnx_tensor *tensor,
                                      size_t bytes, kiln_buffer **out);
 
@@ -104,10 +87,6 @@ kiln_status *kiln_onnx_look_up(const kiln_onnx_scope *scope, const char *name, k
 
 /* convert.c */
 
-/* Counts work that the file's size does not bound, and refuses a model that expands too far. */
-kiln_status *kiln_onnx_spend(kiln_onnx_import *import, size_t amount);
-/* What keeping or hashing a name is charged: nothing, unless it is very long. */
-static inline size_t kiln_onnx_name_cost(const char *name) { return strlen(name) / 256; }
 kiln_status *kiln_onnx_convert(kiln_onnx_scope *scope, onnx_node **nodes, size_t count);
 
 #endif

@@ -1,11 +1,9 @@
 /* From an ONNX file to a graph: the file itself, and the model's inputs and outputs. */
 #include <string.h>
 
-#include "import/onnx/lower.h"
+#include "import/lower/ports.h"
+#include "import/onnx/node.h"
 #include "import/onnx/onnx.h"
-
-/* Values that functions and sequences may expand to, beyond one for each byte of the file. */
-enum { EXPANSION_ALLOWANCE = 1 << 20 };
 
 static const Kiln__Onnx__TensorType *tensor_type_of(const onnx_value_info *info) {
   return info->type ? info->type->tensor_type : NULL;
@@ -19,7 +17,7 @@ static bool is_fixed(const Kiln__Onnx__Dimension *dim) {
 static const char *name_of(const Kiln__Onnx__Dimension *dim) {
   static const char *const anonymous[] = {"", "?", "*", "-1", "None"};
   for (size_t i = 0; i < KILN_COUNT(anonymous); i++)
-    if (kiln_onnx_is(dim->dim_param, anonymous[i])) return NULL;
+    if (kiln_is(dim->dim_param, anonymous[i])) return NULL;
   return dim->dim_param;
 }
 
@@ -42,18 +40,14 @@ static kiln_status *add_port(kiln_onnx_scope *scope, const onnx_value_info *info
       return kiln_unsupported("rank %zu is above the limit of %d", type->shape->n_dim,
                               KILN_MAX_RANK);
     fact.shape.rank = (int)type->shape->n_dim;
-    int64_t fixed[KILN_MAX_RANK] = {0};
     for (int i = 0; i < fact.shape.rank; i++) {
       const Kiln__Onnx__Dimension *dim = type->shape->dim[i];
       fact.shape.dims[i] = optional && !is_fixed(dim) ? kiln_dim_symbol(graph->symbols, NULL)
                                                       : read_dim(graph->symbols, dim);
-      fixed[i] = kiln_dim_known(fact.shape.dims[i]) ? fact.shape.dims[i].value : 1;
     }
-    size_t bytes;
-    KILN_TRY(kiln_tensor_bytes(fact.type, fixed, fact.shape.rank, &bytes));
   }
-  *out = kiln_graph_add_input(graph, info->name, &fact);
-  return NULL;
+  const kiln_tensor_info *hint = kiln_input_hint(scope->import->base, info->name);
+  return kiln_import_input(graph, info->name, &fact, hint, out);
 }
 
 static bool is_optional(const kiln_model_options *options, const char *name) {
@@ -77,12 +71,12 @@ static kiln_status *check_default(const kiln_fact *value, const kiln_fact *decla
 static kiln_status *add_input(kiln_onnx_scope *scope, const onnx_value_info *info) {
   kiln_graph *graph = scope->import->graph;
   kiln_value *input, *fallback;
-  if (!kiln_onnx_get(&scope->names, info->name)) {
+  if (!kiln_name_get(&scope->names, info->name)) {
     KILN_TRY(add_port(scope, info, false, &input));
     return kiln_onnx_define(scope, info->name, input);
   }
   /* Old files list every weight as an input too. */
-  if (!is_optional(scope->import->source->options, info->name)) return NULL;
+  if (!is_optional(scope->import->base->options, info->name)) return NULL;
   KILN_TRY(kiln_onnx_look_up(scope, info->name, &fallback));
   if (!kiln_value_is_constant(fallback)) return NULL; /* the input is listed twice */
   KILN_TRY(add_port(scope, info, true, &input));
@@ -121,10 +115,10 @@ static kiln_status *add_output(kiln_onnx_scope *scope, kiln_map *seen,
   kiln_value *value;
   KILN_TRY(kiln_onnx_look_up(scope, info->name, &value));
   if (!value) return kiln_invalid("it is an optional value that was left out");
-  if (kiln_onnx_sequence_of(value))
+  if (kiln_sequence_of(value))
     return kiln_unsupported("expected a tensor; a sequence cannot be an output");
-  if (kiln_onnx_get(seen, info->name)) return NULL;
-  kiln_onnx_put(seen, info->name, value);
+  if (kiln_name_get(seen, info->name)) return NULL;
+  kiln_name_put(seen, info->name, value);
   const kiln_fact fact = describe_output(graph->symbols, &value->fact, tensor_type_of(info));
   kiln_graph_add_output(graph, info->name, value, &fact);
   return NULL;
@@ -135,19 +129,18 @@ static kiln_status *import_graph(kiln_onnx_scope *scope, const onnx_graph *graph
   for (size_t i = 0; i < graph->n_input; i++)
     KILN_TRY_IN(add_input(scope, graph->input[i]), "input '%s'", graph->input[i]->name);
   KILN_TRY(kiln_onnx_convert(scope, graph->node, graph->n_node));
-  if (graph->n_output == 0) return kiln_invalid("the graph has no outputs; expected at least one");
-  kiln_map seen = {.arena = scope->import->scratch};
+  kiln_map seen = {.arena = scope->import->base->scratch};
   for (size_t i = 0; i < graph->n_output; i++)
     KILN_TRY_IN(add_output(scope, &seen, graph->output[i]), "output '%s'", graph->output[i]->name);
-  kiln_graph_prune(scope->import->graph);
   return NULL;
 }
 
-static kiln_status *import_file(void *argument) {
-  kiln_onnx_import *import = argument;
+static kiln_status *import_file(void *context, kiln_graph *graph) {
+  kiln_onnx_import *import = context;
+  import->graph = graph;
   kiln_status *status =
-      kiln_protobuf_unpack(import->scratch, &kiln__onnx__model__descriptor, import->source->data,
-                           import->source->bytes, &import->file);
+      kiln_protobuf_unpack(import->base->scratch, &kiln__onnx__model__descriptor,
+                           import->base->data, import->base->bytes, &import->file);
   if (kiln_status_code(status) == KILN_INVALID_ARGUMENT)
     return kiln_status_wrap(status, "not a whole ONNX model");
   KILN_TRY(status);
@@ -158,35 +151,27 @@ static kiln_status *import_file(void *argument) {
         "not a whole ONNX model: expected %s, so the file is truncated or of another format",
         model->graph ? "a list of operator sets" : "a graph");
   kiln_onnx_scope scope = {.import = import,
-                           .names.arena = import->scratch,
-                           .arguments.arena = import->scratch,
+                           .names.arena = import->base->scratch,
+                           .arguments.arena = import->base->scratch,
                            .prefix = ""};
   KILN_TRY(kiln_onnx_find_opset(model->opset_import, model->n_opset_import, &scope.opset));
   KILN_TRY(kiln_onnx_survey(import, model));
   return import_graph(&scope, model->graph);
 }
 
-static kiln_status *guard_scratch(void *argument) {
-  const kiln_onnx_import *import = argument;
-  return kiln_arena_guard(import->scratch, import_file, argument);
-}
-
-static kiln_status *import_model(const kiln_source *source, kiln_graph *graph) {
-  kiln_onnx_import import = {
-      .source = source, .graph = graph, .budget = EXPANSION_ALLOWANCE + source->bytes};
-  KILN_TRY(kiln_arena_create(kiln_arena_allocator(graph->arena), &import.scratch));
-  import.functions.arena = import.constants.arena = import.sorted.arena = import.scratch;
-  /* The graph's guard is the outer one, so the scratch arena is freed whichever runs dry. */
-  kiln_status *status = kiln_arena_guard(graph->arena, guard_scratch, &import);
-  kiln_arena_destroy(import.scratch);
-  return status;
+static kiln_status *import_model(kiln_import *base) {
+  kiln_onnx_import import = {.base = base};
+  import.functions.arena = import.constants.arena = import.sorted.arena = base->scratch;
+  return kiln_import_graph(base, KILN_DEFAULT_SIGNATURE, import_file, &import);
 }
 
 /* The format has no magic number, but writers put the fields in order: ir_version comes first. */
-static bool recognises(const kiln_source *source) {
+static bool recognises(const kiln_import *import) {
   enum { IR_VERSION_TAG = 0x08 };
-  return source->bytes > 0 && *(const uint8_t *)source->data == IR_VERSION_TAG;
+  return import->bytes > 0 && *(const uint8_t *)import->data == IR_VERSION_TAG;
 }
 
-const kiln_importer kiln_onnx_importer = {
-    .format = "onnx", .recognises = recognises, .import = import_model};
+const kiln_importer kiln_onnx_importer = {.format = "onnx",
+                                          .recognises = recognises,
+                                          .import = import_model,
+                                          .list_operators = kiln_onnx_list_operators};

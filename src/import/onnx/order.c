@@ -10,7 +10,7 @@ typedef struct vertex {
 } vertex;
 
 static void add_need(const kiln_map *producers, vertex *reader, const char *name) {
-  vertex *producer = kiln_onnx_get(producers, name);
+  vertex *producer = kiln_name_get(producers, name);
   if (producer && producer != reader)
     KILN_APPEND(producers->arena, reader->needs, reader->need_count, producer);
 }
@@ -33,7 +33,7 @@ kiln_status *kiln_onnx_sort(kiln_arena *scratch, onnx_node **nodes, size_t count
   for (size_t n = 0; n < count; n++) {
     vertices[n].node = nodes[n];
     for (size_t i = 0; i < nodes[n]->n_output; i++)
-      if (*nodes[n]->output[i]) kiln_onnx_put(&producers, nodes[n]->output[i], &vertices[n]);
+      if (*nodes[n]->output[i]) kiln_name_put(&producers, nodes[n]->output[i], &vertices[n]);
   }
   for (size_t n = 0; n < count; n++) add_needs(&producers, &vertices[n], nodes[n]);
 

@@ -9,9 +9,9 @@ typedef struct binding {
 
 static kiln_status *bind(kiln_onnx_scope *scope, const char *name, binding meaning) {
   if (!*name) return NULL;
-  if (kiln_onnx_get(&scope->names, name)) return kiln_invalid("'%s' is defined twice", name);
-  kiln_onnx_put(&scope->names, name,
-                kiln_arena_copy(scope->import->scratch, &meaning, sizeof meaning));
+  if (kiln_name_get(&scope->names, name)) return kiln_invalid("'%s' is defined twice", name);
+  kiln_name_put(&scope->names, name,
+                kiln_arena_copy(scope->import->base->scratch, &meaning, sizeof meaning));
   return NULL;
 }
 
@@ -30,14 +30,14 @@ kiln_status *kiln_onnx_define(kiln_onnx_scope *scope, const char *name, kiln_val
 }
 
 void kiln_onnx_redefine(kiln_onnx_scope *scope, const char *name, kiln_value *value) {
-  *(binding *)kiln_onnx_get(&scope->names, name) = (binding){value};
+  *(binding *)kiln_name_get(&scope->names, name) = (binding){value};
 }
 
 kiln_status *kiln_onnx_look_up(const kiln_onnx_scope *scope, const char *name, kiln_value **out) {
   kiln_onnx_import *import = scope->import;
   *out = NULL;
   binding *found = NULL;
-  for (; scope && !found; scope = scope->outer) found = kiln_onnx_get(&scope->names, name);
+  for (; scope && !found; scope = scope->outer) found = kiln_name_get(&scope->names, name);
   if (!found)
     return kiln_invalid("'%s' is not an input, an initializer or the output of a node", name);
   if (!found->value && (found->dense || found->sparse)) {

@@ -93,8 +93,6 @@ static kiln_status *read_typed(kiln_onnx_import *import, kiln_type type, const k
   return NULL;
 }
 
-static void release_buffer(void *buffer) { kiln_buffer_release(buffer); }
-
 static kiln_status *read_dense(kiln_onnx_import *import, const onnx_tensor *tensor,
                                kiln_value **out) {
   kiln_type type;
@@ -115,7 +113,6 @@ static kiln_status *read_dense(kiln_onnx_import *import, const onnx_tensor *tens
   if (external) {
     kiln_buffer *buffer;
     KILN_TRY(kiln_onnx_read_external(import, tensor, bytes, &buffer));
-    kiln_arena_defer(import->scratch, release_buffer, buffer);
     *out = kiln_graph_add_constant(import->graph, type, &shape, buffer, 0);
   } else if (tensor->raw_data.len == bytes) {
     KILN_TRY(adopt(import, type, &shape, tensor->raw_data.data, bytes, out));
@@ -132,10 +129,10 @@ static kiln_status *read_dense(kiln_onnx_import *import, const onnx_tensor *tens
 
 kiln_status *kiln_onnx_read_tensor(kiln_onnx_import *import, const onnx_tensor *tensor,
                                    kiln_value **out) {
-  *out = kiln_onnx_recall(&import->constants, tensor);
+  *out = kiln_recall(&import->constants, tensor);
   if (*out) return NULL;
   KILN_TRY(read_dense(import, tensor, out));
-  kiln_onnx_remember(&import->constants, tensor, *out);
+  kiln_remember(&import->constants, tensor, *out);
   return NULL;
 }
 
@@ -163,7 +160,7 @@ static kiln_status *scatter(const kiln_view *values, const kiln_view *indices,
 
 kiln_status *kiln_onnx_read_sparse(kiln_onnx_import *import, const onnx_sparse_tensor *sparse,
                                    kiln_value **out) {
-  *out = kiln_onnx_recall(&import->constants, sparse);
+  *out = kiln_recall(&import->constants, sparse);
   if (*out) return NULL;
   if (!sparse->values || !sparse->indices)
     return kiln_invalid("expected sparse values and indices");
@@ -181,7 +178,7 @@ kiln_status *kiln_onnx_read_sparse(kiln_onnx_import *import, const onnx_sparse_t
   void *data;
   KILN_TRY(kiln_graph_new_constant(import->graph, values->fact.type, &shape, out, &data));
   memset(data, 0, bytes);
-  kiln_onnx_remember(&import->constants, sparse, *out);
+  kiln_remember(&import->constants, sparse, *out);
   const kiln_view from = kiln_view_of(&values->fact), at = kiln_view_of(&indices->fact),
                   to = kiln_view_of(&(*out)->fact);
   return scatter(&from, &at, &to);

@@ -2,11 +2,11 @@
  * needs nothing here. */
 #include <limits.h>
 
-#include "import/onnx/lower.h"
+#include "import/onnx/node.h"
 
 const char *kiln_onnx_current_name(const char *type) {
-  if (kiln_onnx_is(type, "Upsample")) return "Resize";
-  return kiln_onnx_is(type, "Scatter") ? "ScatterElements" : type;
+  if (kiln_is(type, "Upsample")) return "Resize";
+  return kiln_is(type, "Scatter") ? "ScatterElements" : type;
 }
 
 static void set_input(kiln_node *node, int index, kiln_value *value) {
@@ -15,7 +15,7 @@ static void set_input(kiln_node *node, int index, kiln_value *value) {
 }
 
 /* An attribute of the wrong kind stays, for the operator's own check to refuse. */
-static void move_to_input(kiln_onnx_op *op, const char *name, kiln_attr_kind kind, int index) {
+static void move_to_input(kiln_lowering *op, const char *name, kiln_attr_kind kind, int index) {
   const kiln_attr *attr = kiln_attr_find(&op->node, name);
   if (!attr || attr->kind != kind) return;
   kiln_value *value;
@@ -27,41 +27,44 @@ static void move_to_input(kiln_onnx_op *op, const char *name, kiln_attr_kind kin
       value = kiln_graph_add_ints(op->graph, attr->ints, attr->count);
       break;
     case KILN_ATTR_FLOATS:
-      value = kiln_onnx_floats(op, attr->floats, attr->count);
+      value = kiln_build_floats(op, attr->floats, attr->count);
       break;
     default:
-      value = kiln_onnx_scalar_like(op, op->node.inputs[0], attr->real);
+      value = kiln_build_scalar_like(op, op->node.inputs[0], attr->real);
   }
   set_input(&op->node, index, value);
   kiln_attr_remove(&op->node, name);
 }
 
-static void move_axes(kiln_onnx_op *op) { move_to_input(op, "axes", KILN_ATTR_INTS, 1); }
-static void move_k(kiln_onnx_op *op) { move_to_input(op, "k", KILN_ATTR_INT, 1); }
+static void move_axes(kiln_lowering *op) { move_to_input(op, "axes", KILN_ATTR_INTS, 1); }
+static void broadcast_mask(kiln_lowering *op) {
+  kiln_attr_set_int(&op->node, "mask_broadcasts", 1);
+}
+static void move_k(kiln_lowering *op) { move_to_input(op, "k", KILN_ATTR_INT, 1); }
 
-static void upgrade_clip(kiln_onnx_op *op) {
+static void upgrade_clip(kiln_lowering *op) {
   move_to_input(op, "min", KILN_ATTR_FLOAT, 1);
   move_to_input(op, "max", KILN_ATTR_FLOAT, 2);
 }
 
-static void upgrade_pad(kiln_onnx_op *op) {
+static void upgrade_pad(kiln_lowering *op) {
   move_to_input(op, "pads", KILN_ATTR_INTS, 1);
   move_to_input(op, "value", KILN_ATTR_FLOAT, 2);
 }
 
-static void upgrade_slice(kiln_onnx_op *op) {
+static void upgrade_slice(kiln_lowering *op) {
   move_to_input(op, "starts", KILN_ATTR_INTS, 1);
   move_to_input(op, "ends", KILN_ATTR_INTS, 2);
   move_to_input(op, "axes", KILN_ATTR_INTS, 3);
 }
 
-static void upgrade_split(kiln_onnx_op *op) {
+static void upgrade_split(kiln_lowering *op) {
   move_to_input(op, "split", KILN_ATTR_INTS, 1);
   if (!op->node.inputs[1]) kiln_attr_set_int(&op->node, "num_outputs", op->node.output_count);
 }
 
 /* These once worked on all the axes from `axis` on, taken as one. */
-static void upgrade_softmax(kiln_onnx_op *op) {
+static void upgrade_softmax(kiln_lowering *op) {
   kiln_node *node = &op->node;
   kiln_value *x = node->inputs[0];
   const kiln_shape *shape = &x->fact.shape;
@@ -70,24 +73,24 @@ static void upgrade_softmax(kiln_onnx_op *op) {
   bool one_axis = axis == -1;
   if (shape->rank != KILN_UNKNOWN_RANK) {
     int first;
-    if (kiln_onnx_failed(op, kiln_resolve_axis(axis, shape->rank, &first))) return;
+    if (kiln_failed(op, kiln_resolve_axis(axis, shape->rank, &first))) return;
     one_axis =
         kiln_dim_is(kiln_shape_product(op->graph->symbols, shape, first + 1, shape->rank), 1);
   }
   if (one_axis) return;
   node->inputs[0] = BUILD_WITH(op, "Flatten", INT_ATTR("axis", axis), x);
   kiln_attr_set_int(node, "axis", -1);
-  kiln_onnx_build_as_is(op, op->message->op_type);
+  kiln_build_as_is(op, op->type);
   node->outputs[0] = RESHAPE(op, node->outputs[0], BUILD(op, "Shape", x));
 }
 
-static void rename_mode(kiln_onnx_op *op) {
+static void rename_mode(kiln_lowering *op) {
   const char *mode = kiln_attr_string(&op->node, "mode", "");
-  if (kiln_onnx_is(mode, "bilinear")) kiln_attr_set_string(&op->node, "mode", "linear");
-  if (kiln_onnx_is(mode, "bicubic")) kiln_attr_set_string(&op->node, "mode", "cubic");
+  if (kiln_is(mode, "bilinear")) kiln_attr_set_string(&op->node, "mode", "linear");
+  if (kiln_is(mode, "bicubic")) kiln_attr_set_string(&op->node, "mode", "cubic");
 }
 
-static void upgrade_upsample(kiln_onnx_op *op) {
+static void upgrade_upsample(kiln_lowering *op) {
   kiln_node *node = &op->node;
   move_to_input(op, "scales", KILN_ATTR_FLOATS, 1);
   set_input(node, 2, node->inputs[1]);
@@ -106,25 +109,25 @@ static bool may_shrink(const kiln_value *scales) {
 }
 
 /* Opset 10 leaves the rounding open. ONNX Runtime rounds up on the axes that shrink. */
-static void upgrade_resize(kiln_onnx_op *op) {
+static void upgrade_resize(kiln_lowering *op) {
   kiln_node *node = &op->node;
   upgrade_upsample(op);
   kiln_value *scales = node->inputs[2];
-  if (!scales || !kiln_onnx_is(kiln_attr_string(node, "mode", "nearest"), "nearest") ||
+  if (!scales || !kiln_is(kiln_attr_string(node, "mode", "nearest"), "nearest") ||
       !may_shrink(scales))
     return;
-  kiln_value *one = kiln_onnx_scalar_like(op, scales, 1);
+  kiln_value *one = kiln_build_scalar_like(op, scales, 1);
   node->inputs[2] = BUILD(op, "Min", scales, one);
   kiln_attr_set_string(node, "nearest_mode", "ceil");
-  kiln_onnx_build_as_is(op, "Resize");
+  kiln_build_as_is(op, "Resize");
   node->inputs[0] = node->outputs[0];
   node->inputs[2] = BUILD(op, "Max", scales, one);
   kiln_attr_set_string(node, "nearest_mode", "floor");
-  kiln_onnx_build_as_is(op, "Resize");
+  kiln_build_as_is(op, "Resize");
 }
 
 /* `roi` and `scales` were required, so exporters pass empty ones, and some still do. */
-static void drop_empty_inputs(kiln_onnx_op *op) {
+static void drop_empty_inputs(kiln_lowering *op) {
   for (int i = 1; i < op->node.input_count; i++) {
     const kiln_value *input = op->node.inputs[i];
     if (input && input->fact.shape.rank == 1 && kiln_dim_is(input->fact.shape.dims[0], 0))
@@ -133,10 +136,10 @@ static void drop_empty_inputs(kiln_onnx_op *op) {
 }
 
 /* Training mode, which timm's NFNet and BiT use even after eval() to standardize their weights. */
-static void normalize_by_own_statistics(kiln_onnx_op *op, float momentum) {
+static void normalize_by_own_statistics(kiln_lowering *op, float momentum) {
   kiln_node *node = &op->node;
   kiln_value *x = node->inputs[0], *running[] = {node->inputs[3], node->inputs[4]};
-  if (!kiln_onnx_has_rank(op, x, "X", 2, KILN_MAX_RANK)) return;
+  if (!kiln_has_rank(op, x, "X", 2, KILN_MAX_RANK)) return;
   int64_t others[KILN_MAX_RANK];
   for (int i = 0; i < KILN_MAX_RANK; i++) others[i] = i + (i > 0);
   kiln_value *axes = kiln_graph_add_ints(op->graph, others, (size_t)x->fact.shape.rank - 1);
@@ -146,19 +149,19 @@ static void normalize_by_own_statistics(kiln_onnx_op *op, float momentum) {
 
   const int outputs = node->output_count;
   node->output_count = 1;
-  kiln_onnx_build_as_is(op, "BatchNormalization");
+  kiln_build_as_is(op, "BatchNormalization");
   node->output_count = outputs;
   for (int i = 0; i < 2; i++) {
     if (3 + i < outputs) node->outputs[3 + i] = own[i];
     if (1 + i >= outputs) continue;
-    kiln_value *now = kiln_onnx_cast(op, own[i], running[i]->fact.type);
+    kiln_value *now = kiln_build_cast(op, own[i], running[i]->fact.type);
     node->outputs[1 + i] =
-        BUILD(op, "Add", BUILD(op, "Mul", running[i], kiln_onnx_scalar_like(op, now, momentum)),
-              BUILD(op, "Mul", now, kiln_onnx_scalar_like(op, now, 1 - momentum)));
+        BUILD(op, "Add", BUILD(op, "Mul", running[i], kiln_build_scalar_like(op, now, momentum)),
+              BUILD(op, "Mul", now, kiln_build_scalar_like(op, now, 1 - momentum)));
   }
 }
 
-static void upgrade_batch_normalization(kiln_onnx_op *op) {
+static void upgrade_batch_normalization(kiln_lowering *op) {
   kiln_node *node = &op->node;
   const bool training = node->output_count > 1 || kiln_attr_int(node, "training_mode", 0);
   const bool per_channel = kiln_attr_int(node, "spatial", 1) != 0;
@@ -167,7 +170,7 @@ static void upgrade_batch_normalization(kiln_onnx_op *op) {
   kiln_attr_remove(node, "momentum");
   kiln_attr_remove(node, "training_mode");
   if (training && (!per_channel || node->output_count > 5))
-    kiln_onnx_failed(op, kiln_unsupported("training mode needs 'spatial' and at most 5 outputs"));
+    kiln_failed(op, kiln_unsupported("training mode needs 'spatial' and at most 5 outputs"));
   else if (training && node->inputs[3] && node->inputs[4])
     normalize_by_own_statistics(op, momentum);
   if (per_channel) return;
@@ -176,36 +179,37 @@ static void upgrade_batch_normalization(kiln_onnx_op *op) {
   node->inputs[0] = BUILD(op, "Flatten", x);
   for (int i = 1; i < node->input_count; i++)
     node->inputs[i] = RESHAPE(op, node->inputs[i], INTS(op, -1));
-  kiln_onnx_build_as_is(op, "BatchNormalization");
+  kiln_build_as_is(op, "BatchNormalization");
   node->outputs[0] = RESHAPE(op, node->outputs[0], BUILD(op, "Shape", x));
 }
 
 /* The scale and bias were per group, and are now per channel. */
-static void upgrade_group_normalization(kiln_onnx_op *op) {
+static void upgrade_group_normalization(kiln_lowering *op) {
   kiln_node *node = &op->node;
   kiln_value *groups = INTS(op, kiln_attr_int(node, "num_groups", 1));
-  kiln_value *repeats = BUILD(op, "Div", kiln_onnx_size(op, node->inputs[0], 1), groups);
+  kiln_value *repeats = BUILD(op, "Div", kiln_build_size(op, node->inputs[0], 1), groups);
   for (int i = 1; i < node->input_count; i++) {
     kiln_value *column = RESHAPE(op, node->inputs[i], groups, INTS(op, 1));
     node->inputs[i] = RESHAPE(op, BUILD(op, "Expand", column, repeats), INTS(op, -1));
   }
 }
 
-static void upgrade_roi_align(kiln_onnx_op *op) {
+static void upgrade_roi_align(kiln_lowering *op) {
   if (!kiln_attr_find(&op->node, "coordinate_transformation_mode"))
     kiln_attr_set_string(&op->node, "coordinate_transformation_mode", "output_half_pixel");
 }
 
-static void check_cast(kiln_onnx_op *op) {
+static void check_cast(kiln_lowering *op) {
   kiln_type type;
-  kiln_onnx_failed(op, kiln_onnx_type(kiln_attr_int(&op->node, "to", 0), &type));
+  kiln_failed(op, kiln_onnx_type(kiln_attr_int(&op->node, "to", 0), &type));
 }
 
 static const struct {
   const char *type;
   int before; /* the opset that made the change */
-  void (*apply)(kiln_onnx_op *op);
+  void (*apply)(kiln_lowering *op);
 } UPGRADES[] = {
+    {"Attention", 24, broadcast_mask},
     {"BatchNormalization", INT_MAX, upgrade_batch_normalization},
     {"Cast", INT_MAX, check_cast},
     {"Clip", 11, upgrade_clip},
@@ -236,11 +240,10 @@ static const struct {
     {"Upsample", INT_MAX, upgrade_upsample},
 };
 
-void kiln_onnx_upgrade(kiln_onnx_op *op) {
+void kiln_onnx_upgrade(kiln_lowering *op) {
   if (!op->node.inputs[0]) return; /* the operator's own check refuses it */
   for (size_t i = 0; i < KILN_COUNT(UPGRADES); i++) {
-    if (op->scope->opset < UPGRADES[i].before &&
-        kiln_onnx_is(UPGRADES[i].type, op->message->op_type)) {
+    if (kiln_onnx_scope_of(op)->opset < UPGRADES[i].before && kiln_is(UPGRADES[i].type, op->type)) {
       UPGRADES[i].apply(op);
       return;
     }

@@ -1,5 +1,5 @@
 /* Einsum as transposes, sums and matrix products, taking the operands from left to right. */
-#include "import/onnx/lower.h"
+#include "import/lower/composite.h"
 
 /* Labels 0 to 51 are the letters in ASCII order. The axes of an ellipsis follow, aligned to its
  * right end, so that they broadcast. */
@@ -93,13 +93,13 @@ static bool parse(const char *text, term *inputs, int count, term *output) {
 /* ---- The steps ---- */
 
 /* `order` has each of the labels of `t` once. */
-static kiln_value *arrange(kiln_onnx_op *op, const term *t, const term *order) {
+static kiln_value *arrange(kiln_lowering *op, const term *t, const term *order) {
   int64_t axes[LABELS];
   for (int i = 0; i < order->rank; i++) axes[i] = axis_of(t, order->labels[i]);
-  return kiln_onnx_transpose(op, t->value, axes, order->rank);
+  return kiln_build_transpose(op, t->value, axes, order->rank);
 }
 
-static void sum_out(kiln_onnx_op *op, term *t, label_set unwanted) {
+static void sum_out(kiln_lowering *op, term *t, label_set unwanted) {
   int64_t axes[LABELS];
   size_t count = 0;
   for (int i = 0; i < t->rank; i++)
@@ -112,29 +112,29 @@ static void sum_out(kiln_onnx_op *op, term *t, label_set unwanted) {
 }
 
 /* With two axes of size n moved last and joined, their diagonal is every (n+1)th element. */
-static void take_diagonal(kiln_onnx_op *op, term *t, int first, int second) {
+static void take_diagonal(kiln_lowering *op, term *t, int first, int second) {
   int64_t order[LABELS];
   kiln_value *sizes[LABELS];
   term out = {0};
   for (int i = 0; i < t->rank; i++) {
     if (i == first || i == second) continue;
     order[out.rank] = i;
-    sizes[out.rank] = kiln_onnx_size(op, t->value, i);
+    sizes[out.rank] = kiln_build_size(op, t->value, i);
     out.labels[out.rank++] = t->labels[i];
   }
-  kiln_value *n = kiln_onnx_size(op, t->value, first);
+  kiln_value *n = kiln_build_size(op, t->value, first);
   order[out.rank] = first;
   order[out.rank + 1] = second;
   sizes[out.rank] = BUILD(op, "Mul", n, n);
   out.labels[out.rank++] = t->labels[first];
   kiln_value *joined =
-      kiln_onnx_reshape(op, kiln_onnx_transpose(op, t->value, order, t->rank), sizes, out.rank);
+      kiln_build_reshape(op, kiln_build_transpose(op, t->value, order, t->rank), sizes, out.rank);
   out.value = BUILD(op, "Slice", joined, INTS(op, 0), INTS(op, INT64_MAX), INTS(op, -1),
                     BUILD(op, "Add", n, INTS(op, 1)));
   *t = out;
 }
 
-static void take_diagonals(kiln_onnx_op *op, term *t) {
+static void take_diagonals(kiln_lowering *op, term *t) {
   for (int i = 0; i < t->rank; i++) {
     const int first = axis_of(t, t->labels[i]);
     if (first == i) continue;
@@ -144,24 +144,24 @@ static void take_diagonals(kiln_onnx_op *op, term *t) {
 }
 
 /* `t` as [batch..., rows, columns]. */
-static kiln_value *as_matrices(kiln_onnx_op *op, const term *t, const term *batch, const term *rows,
-                               const term *columns) {
+static kiln_value *as_matrices(kiln_lowering *op, const term *t, const term *batch,
+                               const term *rows, const term *columns) {
   term order = *batch;
   kiln_value *sizes[LABELS];
   for (int i = 0; i < batch->rank; i++)
-    sizes[i] = kiln_onnx_size(op, t->value, axis_of(t, batch->labels[i]));
+    sizes[i] = kiln_build_size(op, t->value, axis_of(t, batch->labels[i]));
   for (int side = 0; side < 2; side++) {
     const term *group = side ? columns : rows;
     kiln_value **size = &sizes[batch->rank + side];
     *size = INTS(op, 1);
     for (int i = 0; i < group->rank; i++)
-      *size = BUILD(op, "Mul", *size, kiln_onnx_size(op, t->value, axis_of(t, group->labels[i])));
+      *size = BUILD(op, "Mul", *size, kiln_build_size(op, t->value, axis_of(t, group->labels[i])));
     append(&order, group, ~(label_set)0);
   }
   kiln_value *arranged = arrange(op, t, &order);
   return rows->rank == 1 && columns->rank == 1
              ? arranged
-             : kiln_onnx_reshape(op, arranged, sizes, batch->rank + 2);
+             : kiln_build_reshape(op, arranged, sizes, batch->rank + 2);
 }
 
 static label_set unit_axes(const term *t) {
@@ -171,7 +171,7 @@ static label_set unit_axes(const term *t) {
   return set;
 }
 
-static term multiply(kiln_onnx_op *op, term a, term b, label_set kept) {
+static term multiply(kiln_lowering *op, term a, term b, label_set kept) {
   /* An axis that one side lacks, or broadcasts along, factors out of the sum. */
   const label_set alone = ((labels_of(&a) ^ labels_of(&b)) | unit_axes(&a) | unit_axes(&b)) & ~kept;
   sum_out(op, &a, alone);
@@ -191,28 +191,28 @@ static term multiply(kiln_onnx_op *op, term a, term b, label_set kept) {
   kiln_value *sizes[LABELS];
   for (int i = 0; i < out.rank; i++) {
     const term *from = i < batch.rank + rows.rank ? &a : &b;
-    sizes[i] = i < batch.rank ? kiln_onnx_size(op, product, i)
-                              : kiln_onnx_size(op, from->value, axis_of(from, out.labels[i]));
+    sizes[i] = i < batch.rank ? kiln_build_size(op, product, i)
+                              : kiln_build_size(op, from->value, axis_of(from, out.labels[i]));
   }
-  out.value = rows.rank == 1 && columns.rank == 1 ? product
-                                                  : kiln_onnx_reshape(op, product, sizes, out.rank);
+  out.value = rows.rank == 1 && columns.rank == 1
+                  ? product
+                  : kiln_build_reshape(op, product, sizes, out.rank);
   return out;
 }
 
 enum { MAX_OPERANDS = 32 };
 
-static void lower_einsum(kiln_onnx_op *op) {
+static void lower_einsum(kiln_lowering *op) {
   const int count = op->node.input_count;
-  term *inputs = KILN_NEW(op->scope->import->scratch, term, (size_t)count), output = {0};
+  term *inputs = KILN_NEW(op->import->scratch, term, (size_t)count), output = {0};
   for (int i = 0; i < count; i++) {
     inputs[i].value = op->node.inputs[i] ? op->node.inputs[i] : &op->placeholder;
-    if (!kiln_onnx_has_rank(op, inputs[i].value, "each operand", 0, KILN_MAX_RANK)) return;
+    if (!kiln_has_rank(op, inputs[i].value, "each operand", 0, KILN_MAX_RANK)) return;
   }
   const char *equation = kiln_attr_string(&op->node, "equation", "");
   if (!parse(equation, inputs, count, &output)) {
-    kiln_onnx_failed(
-        op,
-        kiln_invalid("equation '%s' is malformed, or does not fit the operands' ranks", equation));
+    kiln_failed(op, kiln_invalid("equation '%s' is malformed, or does not fit the operands' ranks",
+                                 equation));
     return;
   }
   for (int i = 0; i < count; i++) take_diagonals(op, &inputs[i]);
@@ -227,8 +227,9 @@ static void lower_einsum(kiln_onnx_op *op) {
   op->node.outputs[0] = arrange(op, &result, &output);
 }
 
-const kiln_onnx_lowering kiln_onnx_einsum_lowerings[] = {
+const kiln_composite kiln_einsum_composites[] = {
     {{"Einsum", 1, MAX_OPERANDS, .attrs = KILN_ATTRS({"equation", KILN_ATTR_STRING})},
-     lower_einsum},
+     lower_einsum,
+     "MatMul ReduceSum"},
     {{0}},
 };

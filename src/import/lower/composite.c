@@ -1,0 +1,30 @@
+#include "import/lower/composite.h"
+
+const kiln_composite *const kiln_composites[] = {
+    kiln_attention_composites,
+    kiln_basic_composites,
+    kiln_einsum_composites,
+    kiln_sequence_composites,
+    NULL,
+};
+
+const kiln_composite *kiln_composite_find(const kiln_composite *const *tables, const char *type) {
+  for (; *tables; tables++)
+    for (const kiln_composite *entry = *tables; entry->lower; entry++)
+      if (kiln_is(entry->signature.name, type)) return entry;
+  return NULL;
+}
+
+void kiln_expect_tensors(kiln_lowering *op, kiln_value *const *values, int count) {
+  for (int i = 0; i < count; i++)
+    if (kiln_sequence_of(values[i]))
+      kiln_failed(op, kiln_invalid("input %d is a sequence; expected a tensor", i));
+}
+
+void kiln_composite_lower(kiln_lowering *op, const kiln_composite *composite) {
+  kiln_node *node = &op->node;
+  node->op = &composite->signature;
+  if (!composite->takes_sequences) kiln_expect_tensors(op, node->inputs, node->input_count);
+  if (!op->status) op->status = kiln_node_check(node);
+  if (!op->status) composite->lower(op);
+}

@@ -1,0 +1,48 @@
+/* Small groups of nodes that many lowerings need. */
+#include "import/lower/lowering.h"
+
+kiln_value *kiln_build_scalar_like(kiln_lowering *op, const kiln_value *like, double number) {
+  const kiln_type type = like->fact.type;
+  return kiln_graph_add_scalar(
+      op->graph, type == KILN_UNDEFINED || type == KILN_STRING ? KILN_FLOAT32 : type, number);
+}
+
+kiln_value *kiln_build_floats(kiln_lowering *op, const float *numbers, size_t count) {
+  const kiln_shape shape = {1, {kiln_dim_of((int64_t)count)}};
+  kiln_value *value;
+  void *data;
+  if (kiln_failed(op, kiln_graph_new_constant(op->graph, KILN_FLOAT32, &shape, &value, &data)))
+    return &op->placeholder;
+  if (count) memcpy(data, numbers, count * sizeof *numbers);
+  return value;
+}
+
+kiln_value *kiln_build_cast(kiln_lowering *op, kiln_value *value, kiln_type type) {
+  return value->fact.type == type ? value : BUILD_WITH(op, "Cast", INT_ATTR("to", type), value);
+}
+
+kiln_value *kiln_build_transpose(kiln_lowering *op, kiln_value *value, const int64_t *order,
+                                 int rank) {
+  const kiln_attr attrs[] = {{"perm", KILN_ATTR_INTS, (size_t)rank, .ints = order}, {0}};
+  for (int i = 0; i < rank; i++)
+    if (order[i] != i) return BUILD_WITH(op, "Transpose", attrs, value);
+  return value;
+}
+
+kiln_value *kiln_build_size(kiln_lowering *op, kiln_value *value, int axis) {
+  return BUILD(op, "Gather", BUILD(op, "Shape", value), INTS(op, axis));
+}
+
+kiln_value *kiln_build_reshape(kiln_lowering *op, kiln_value *value, kiln_value *const *sizes,
+                               int count) {
+  kiln_value *shape = count ? kiln_build(op, "Concat", INT_ATTR("axis", 0), sizes, count)
+                            : kiln_graph_add_ints(op->graph, NULL, 0);
+  return BUILD_WITH(op, "Reshape", INT_ATTR("allowzero", 1), value, shape);
+}
+
+kiln_value *kiln_build_swap_last_axes(kiln_lowering *op, kiln_value *value) {
+  const int rank = KILN_MAX(value->fact.shape.rank, 2);
+  int64_t order[KILN_MAX_RANK];
+  for (int i = 0; i < rank; i++) order[i] = i < rank - 2 ? i : 2 * rank - 3 - i;
+  return kiln_build_transpose(op, value, order, rank);
+}
