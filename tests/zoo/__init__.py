@@ -17,6 +17,15 @@ Arrays = dict[str, NDArray[Any]]
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kiln-dev" / "models"
 
+# The file of each origin, in its model's folder. One that has companions has a folder of its own.
+FILES = {
+    "published": "published.onnx",
+    "torchscript": "torchscript.onnx",
+    "dynamo": "dynamo.onnx",
+    "openvino": "openvino/model.xml",
+    "openvino-f32": "openvino-f32/model.xml",
+}
+
 # The peers report usage to their makers unless these are set before they are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
@@ -39,8 +48,16 @@ def _cached(path: Path, write: Callable[[Path], None]) -> Path:
 
 
 def model_file(name: str, origin: str = "torchscript") -> Path:
-    """`origin` is one of PyTorch's exporters, "torchscript" or "dynamo", or else "published"."""
-    return _cached(CACHE / name / f"{origin}.onnx", lambda path: _entry(name).write(origin, path))
+    """`origin` is a key of FILES. All of a model's files hold the same network and weights."""
+    file = Path(FILES[origin])
+
+    def write(top: Path) -> None:
+        path = top.parent / file
+        path.parent.mkdir(exist_ok=True)
+        _entry(name).write(origin, path)
+
+    _cached(CACHE / name / file.parts[0], write)
+    return CACHE / name / file
 
 
 def samples(name: str) -> list[Arrays]:

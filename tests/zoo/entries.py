@@ -1,9 +1,10 @@
-"""The kinds of entry in the catalog, and how each becomes an ONNX file."""
+"""The kinds of entry in the catalog, and how each becomes a model file."""
 
 import shutil
 import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,10 @@ class Published:
 
 @dataclass(frozen=True)
 class Exported:
-    """A PyTorch network. Unless it is `trained`, it gets seeded random weights."""
+    """A PyTorch network. Unless it is `trained`, it gets seeded random weights.
+
+    `origins` are its ONNX files; any key of WRITERS can be asked for.
+    """
 
     network: Callable[[], torch.nn.Module]
     inputs: Photos | Sentences
@@ -46,26 +50,58 @@ class Exported:
         if not self.trained:
             _randomize(module)
             _calibrate(module, self.inputs.calibration())
-        axes = self.inputs.free_axes
-        options: dict[str, dict[str, Any]] = {
-            "torchscript": {
-                "dynamo": False,
-                "opset_version": 17,
-                "dynamic_axes": dict.fromkeys(example, axes)
-                | {name: {0: "batch"} for name in self.outputs},
-            },
-            "dynamo": {"external_data": False, "dynamic_shapes": ((axes,) * len(example),)},
-        }
         with warnings.catch_warnings(action="ignore"):
-            torch.onnx.export(
-                module,
-                _tensors(example),
-                path,
-                input_names=list(example),
-                output_names=list(self.outputs),
-                verbose=False,
-                **options[origin],
-            )
+            WRITERS[origin](self, module, example, path)
+
+
+def _write_onnx(
+    entry: Exported, module: torch.nn.Module, example: Arrays, path: Path, *, dynamo: bool
+) -> None:
+    axes = entry.inputs.free_axes
+    options: dict[str, Any]
+    if dynamo:
+        options = {"external_data": False, "dynamic_shapes": ((axes,) * len(example),)}
+    else:
+        batches = {name: {0: "batch"} for name in entry.outputs}
+        options = {"opset_version": 17, "dynamic_axes": dict.fromkeys(example, axes) | batches}
+    torch.onnx.export(
+        module,
+        _tensors(example),
+        path,
+        input_names=list(example),
+        output_names=list(entry.outputs),
+        verbose=False,
+        dynamo=dynamo,
+        **options,
+    )
+
+
+def _write_openvino(
+    entry: Exported, module: torch.nn.Module, example: Arrays, path: Path, *, compress: bool
+) -> None:
+    import openvino  # only these files need it
+
+    free = entry.inputs.free_axes
+    shapes = [
+        [-1 if axis in free else size for axis, size in enumerate(array.shape)]
+        for array in example.values()
+    ]
+    axes = dict.fromkeys(free, torch.export.Dim.DYNAMIC)
+    program = torch.export.export(
+        module, _tensors(example), dynamic_shapes=((axes,) * len(example),)
+    )
+    model = openvino.convert_model(program, input=shapes)
+    for port, name in zip(model.inputs + model.outputs, [*example, *entry.outputs], strict=True):
+        port.get_tensor().set_names({name})
+    openvino.save_model(model, path, compress_to_fp16=compress)
+
+
+WRITERS: dict[str, Callable[[Exported, torch.nn.Module, Arrays, Path], None]] = {
+    "torchscript": partial(_write_onnx, dynamo=False),
+    "dynamo": partial(_write_onnx, dynamo=True),
+    "openvino": partial(_write_openvino, compress=True),
+    "openvino-f32": partial(_write_openvino, compress=False),
+}
 
 
 class _Positional(torch.nn.Module):
