@@ -55,7 +55,7 @@ ENGINE_OBJECTS := \
     $(call objects,$(addprefix src/,base graph kernels ops passes runtime))) \
   $(call isa_objects,src/kernels/isa)
 # The parts of formats/ that importers use.
-IMPORT_FORMATS := protobuf.c
+IMPORT_FORMATS := protobuf.c tensor_proto.c tensorflow.proto
 IMPORT_OBJECTS := $(call objects,src/steps src/import $(addprefix src/formats/,$(IMPORT_FORMATS)))
 PROGRAM_OBJECTS := $(filter-out $(IMPORT_OBJECTS), \
   $(call objects,$(addprefix src/,formats serve net protocol tools cli)))
