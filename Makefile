@@ -62,6 +62,7 @@ PROGRAM_OBJECTS := $(filter-out $(IMPORT_OBJECTS), \
 PROTO_HEADERS := $(patsubst src/%.proto,$(BUILD)/gen/%.pb-c.h,$(filter %.proto,$(call sources,src)))
 
 IMPORT_LIBS := -lprotobuf-c
+IMPORT_LIBS += -lpcre2-8 -lutf8proc
 IMPORT_LIBS += -lm
 PROGRAM_LIBS := -lmicrohttpd -lnghttp2 -luv -lsimdjson -lz -lstdc++ $(IMPORT_LIBS)
 

@@ -27,6 +27,9 @@ typedef struct kiln_call {
   const kiln_view *in;
   const kiln_view *out;
   const kiln_allocator *allocator; /* for a reference's temporaries */
+  /* For the bytes of new strings: see base/characters.h. A string output may also point into those
+   * of an input. Only runs have this, so nodes that give strings are never computed earlier. */
+  struct kiln_characters *characters;
 } kiln_call;
 
 typedef struct kiln_planning kiln_planning;

@@ -63,6 +63,8 @@ typedef struct kiln_pack_request {
   size_t bytes, parts;
   kiln_pack_fill *fill;
   const void *argument;
+  /* Optional. Frees what `fill` left in a form of one part, such as a library's handle. */
+  void (*release)(void *packed);
 } kiln_pack_request;
 
 struct kiln_planning {

@@ -14,10 +14,11 @@ static kiln_status *temporary(kiln_graph *graph, size_t bytes, void **out) {
 
 static kiln_status *pack(const kiln_planning *planning, const kiln_pack_request *request,
                          const void **out) {
-  void *packed;
-  KILN_TRY(temporary(planning->owner, request->bytes, &packed));
+  void *packed = request->release ? kiln_arena_alloc(planning->arena, request->bytes, 1) : NULL;
+  if (!packed) KILN_TRY(temporary(planning->owner, request->bytes, &packed));
   for (size_t part = 0; part < request->parts; part++)
     request->fill(request->argument, part, packed);
+  if (request->release) kiln_arena_defer(planning->arena, request->release, packed);
   *out = packed;
   return NULL;
 }

@@ -57,6 +57,13 @@ static inline kiln_status *kiln_draft_check_budget(const kiln_draft *draft, size
   return kiln_check_run_bytes(draft->request->used_bytes, bytes, draft->request->max_run_bytes);
 }
 
+/* The bytes of new strings belong to a run, so a plan can neither compute nor keep them. */
+static inline bool kiln_draft_gives_strings(const kiln_draft_step *s) {
+  for (int i = 0; i < s->node->output_count; i++)
+    if (s->out[i]->fact.type == KILN_STRING) return true;
+  return false;
+}
+
 /* The slot of graph output `port`, if it is wanted and this stretch delivers it. */
 static inline kiln_slot *kiln_draft_result(const kiln_draft *draft, size_t port) {
   if (!draft->request->wanted[port]) return NULL;

@@ -6,7 +6,7 @@
 enum { MOST_KEPT_BYTES = 16 * 1024 * 1024 };
 
 static void mark_steady(kiln_draft_step *s, size_t largest) {
-  s->is_steady = true;
+  s->is_steady = !kiln_draft_gives_strings(s);
   for (int i = 0; i < s->node->input_count; i++)
     s->is_steady &= !s->in[i] || s->in[i]->fixed || s->in[i]->steady;
   for (int i = 0; i < s->node->output_count; i++) s->is_steady &= s->out[i]->bytes <= largest;

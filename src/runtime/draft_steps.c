@@ -210,8 +210,8 @@ static kiln_status *plan_node(walk *w, kiln_draft_step *s) {
     bytes = kiln_size_add_saturated(bytes, s->out[i]->bytes);
   KILN_TRY(kiln_draft_check_budget(w->draft, bytes));
 
-  const bool may_compute =
-      all_fixed(s->in, node->input_count) && w->fixed_bytes + bytes <= FIXED_BYTES_BUDGET;
+  const bool may_compute = all_fixed(s->in, node->input_count) && !kiln_draft_gives_strings(s) &&
+                           w->fixed_bytes + bytes <= FIXED_BYTES_BUDGET;
   if (may_compute && is_small(s)) return compute_now(w, s);
   for (int i = 0; i < node->output_count; i++) {
     /* The step writes every output, even one whose contents the rule knew. */

@@ -24,7 +24,7 @@ static kiln_status *start_draft(kiln_run *run, const kiln_given *given, size_t g
                                      .given_count = given_count,
                                      .wanted = run->wanted,
                                      .max_run_bytes = model->max_run_bytes,
-                                     .used_bytes = run->used_bytes,
+                                     .used_bytes = run->used_bytes + run->characters.used,
                                      .is_reusable = !run->plan_count,
                                      .yielding = {should_yield, run}};
   return kiln_draft_create(&request, &run->draft);
@@ -66,6 +66,8 @@ static kiln_status *begin_stretch(kiln_run *run) {
       kept ? kiln_buffer_data(kept)
            : run->bases[KILN_BASE_BLOCK] + (plan->block_bytes - plan->kept_bytes);
   run->used_bytes += plan->run_bytes;
+  run->characters.limit =
+      run->model->max_run_bytes - KILN_MIN(run->used_bytes, run->model->max_run_bytes);
   run->next_step = 0;
   return kiln_pool_prepare(run->model->context->pool, &run->job, plan->width, plan->scratch_bytes);
 }
@@ -167,7 +169,8 @@ void kiln_run_prepare_job(kiln_run *run) {
   kiln_context *context = run->model->context;
   run->used_bytes = 0;
   run->step = NULL;
-  run->call = (kiln_call){.in = run->views, .allocator = &context->allocator};
+  run->call = (kiln_call){
+      .in = run->views, .allocator = &context->allocator, .characters = &run->characters};
   run->tile = (kiln_tile){.call = &run->call, .kernels = context->kernels};
   run->job = (kiln_job){.advance = advance,
                         .run_tile = run_tile,

@@ -32,7 +32,8 @@ static kiln_status *copy_characters(kiln_run *run, kiln_delivery *delivery) {
   const size_t count = delivery->tensor->bytes / sizeof *strings;
   size_t bytes = 0;
   for (size_t i = 0; i < count; i++) bytes = kiln_size_add_saturated(bytes, strings[i].size);
-  KILN_TRY(kiln_check_run_bytes(run->used_bytes, bytes, run->model->max_run_bytes));
+  KILN_TRY(kiln_check_run_bytes(run->used_bytes + run->characters.used, bytes,
+                                run->model->max_run_bytes));
   KILN_TRY(kiln_block_fit(&run->model->blocks, &delivery->characters, bytes));
   run->used_bytes += bytes;
   char *cursor = delivery->characters.data;

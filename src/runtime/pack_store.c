@@ -73,6 +73,7 @@ typedef struct lookup {
   kiln_pack_store *store;
   form_key key;
   form *form;
+  const kiln_pack_request *request;
 } lookup;
 
 static kiln_status *find_or_reserve(void *argument) {
@@ -88,6 +89,10 @@ static kiln_status *find_or_reserve(void *argument) {
                        bytes);
   KILN_UNPOISON(l->form->data, bytes);
   store->bytes += bytes;
+  if (l->request->release) {
+    l->request->fill(l->request->argument, l->form->parts_done++, l->form->data);
+    kiln_arena_defer(store->arena, l->request->release, l->form->data);
+  }
   kiln_map_put(&store->forms, &l->form->key, sizeof l->key, l->form);
   return NULL;
 }
@@ -110,7 +115,7 @@ kiln_status *kiln_pack_store_get(const kiln_planning *planning, const kiln_pack_
     return kiln_errorf(KILN_INTERNAL, "input %d cannot be packed as '%s'", request->input,
                        request->format);
   kiln_packer *packer = planning->owner;
-  lookup l = {packer->store, {.constant = constant->id, .bytes = request->bytes}};
+  lookup l = {packer->store, {.constant = constant->id, .bytes = request->bytes}, NULL, request};
   memcpy(l.key.variant, request->variant, sizeof l.key.variant);
   memcpy(l.key.format, request->format, format_bytes);
 

@@ -3,6 +3,7 @@
 #ifndef KILN_RUNTIME_RUN_H
 #define KILN_RUNTIME_RUN_H
 
+#include "base/characters.h"
 #include "runtime/model.h"
 
 /* The activation block of a stretch that a run has reached. */
@@ -45,6 +46,7 @@ struct kiln_run {
   bool skips_steady; /* the stretch reads its plan's `kept` */
   kiln_stretch *stretch;
   size_t used_bytes;
+  kiln_characters characters; /* of the strings that its steps make */
   size_t next_step;
   int next_phase;
   const kiln_plan_step *step; /* NULL between steps */

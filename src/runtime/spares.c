@@ -33,6 +33,7 @@ static kiln_status *allocate_run(void *argument) {
       .views = KILN_NEW(arena, kiln_view, n->model->most_operands),
       .outputs = KILN_NEW(arena, kiln_tensor, outputs),
   };
+  kiln_characters_init(&n->run->characters, kiln_arena_allocator(arena));
   kiln_mutex_init(&n->run->lock);
   kiln_condition_init(&n->run->settled);
   return NULL;
@@ -54,6 +55,7 @@ static void destroy_run(kiln_run *run) {
     kiln_block_free(&run->model->blocks, &run->deliveries[port].storage);
     kiln_block_free(&run->model->blocks, &run->deliveries[port].characters);
   }
+  kiln_characters_destroy(&run->characters);
   kiln_condition_destroy(&run->settled);
   kiln_mutex_destroy(&run->lock);
   kiln_arena_destroy(run->arena);
@@ -122,6 +124,7 @@ void kiln_run_return_stretches(kiln_run *run) {
   kiln_model *model = run->model;
   kiln_draft_destroy(run->draft);
   run->draft = NULL;
+  kiln_characters_clear(&run->characters);
   kiln_mutex_lock(&model->lock);
   while (run->stretch && model->spare_stretch_count < most_spare_stretches(model)) {
     kiln_stretch *stretch = run->stretch;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/characters.h"
 #include "base/cpu.h"
 #include "ops/step.h"
 #include "support/guarded.h"
@@ -121,7 +122,13 @@ static void compare(const trial *run, const char *kind, int index, const kiln_vi
   for (size_t row = 0, rows = filled_rows(want); row < rows; row++) {
     const char *got_row = row_of(got, row), *want_row = row_of(want, row);
     if (memcmp(got_row, want_row, row_bytes(want)) == 0) continue;
-    for (size_t i = 0; i < columns; i++) {
+    for (size_t i = 0; type == KILN_STRING && i < columns; i++) {
+      const kiln_string a = ((const kiln_string *)got_row)[i];
+      const kiln_string b = ((const kiln_string *)want_row)[i];
+      if (a.size != b.size || (a.size && memcmp(a.data, b.data, a.size) != 0))
+        FAIL(run, "%s %d, row %zu, column %zu: the strings differ", kind, index, row, i);
+    }
+    for (size_t i = 0; type != KILN_STRING && i < columns; i++) {
       const double a = kiln_load_real(type, got_row, i), b = kiln_load_real(type, want_row, i);
       const double allowed = tolerance.absolute + tolerance.relative * fabs(b);
       if (kiln_type_is_float(type)
@@ -240,6 +247,13 @@ static kiln_status *run_tiles(const trial *run, kiln_arena *arena, const kiln_ca
   return NULL;
 }
 
+/* The strings that tests make last as long as the process. */
+static kiln_characters *characters(void) {
+  static kiln_characters store;
+  if (!store.allocator) kiln_characters_init(&store, &kiln_system_allocator);
+  return &store;
+}
+
 static void run_layout(trial *run, layout how) {
   const test_node *t = run->t;
   kiln_arena *arena;
@@ -248,8 +262,9 @@ static void run_layout(trial *run, layout how) {
   kiln_view *out = KILN_NEW(arena, kiln_view, (size_t)t->node->output_count);
   run->layout = how;
   place_tensors(run, arena, in, out);
-  expect_outcome(run,
-                 run_tiles(run, arena, &(kiln_call){t->node, in, out, &kiln_system_allocator}));
+  expect_outcome(
+      run,
+      run_tiles(run, arena, &(kiln_call){t->node, in, out, &kiln_system_allocator, characters()}));
 
   for (int i = 0; !run->error && i < t->node->output_count; i++) {
     compare(run, "output", i, &out[i], &t->out[i], run->tolerance);
@@ -292,6 +307,7 @@ static kiln_status *pack(const kiln_planning *planning, const kiln_pack_request 
   void *packed = test_guarded(planning->arena, request->bytes, KILN_CACHE_LINE, TEST_GUARD_END);
   for (size_t part = 0; part < request->parts; part++)
     request->fill(request->argument, part, packed);
+  if (request->release) kiln_arena_defer(planning->arena, request->release, packed);
   *out = packed;
   return NULL;
 }
@@ -331,7 +347,7 @@ static void check(trial run, const char *kernel) {
     expect_outcome(&run, status);
     return;
   }
-  const kiln_call call = {t->node, t->in, t->out, &kiln_system_allocator};
+  const kiln_call call = {t->node, t->in, t->out, &kiln_system_allocator, characters()};
   expect_outcome(&run, t->node->op->reference(&call));
 
   for (const kiln_kernels *const *set = kiln_kernel_sets; *set; set++) {

@@ -1,5 +1,6 @@
 /* Adding nodes to the graph on behalf of one node of the file. */
 #include "import/lower/composite.h"
+#include "steps/list.h"
 
 kiln_lowering kiln_lowering_of(kiln_import *import, kiln_graph *graph, const char *name,
                                const char *type) {
@@ -79,8 +80,10 @@ static kiln_status *evaluate(const kiln_node *node, kiln_value **out) {
 /* ---- Nodes ---- */
 
 static const kiln_op *find_operator(const char *type) {
-  for (const kiln_op *const *candidate = kiln_ops; *candidate; candidate++)
-    if (kiln_is((*candidate)->name, type)) return *candidate;
+  const kiln_op *const *const tables[] = {kiln_ops, kiln_step_ops};
+  for (size_t i = 0; i < KILN_COUNT(tables); i++)
+    for (const kiln_op *const *candidate = tables[i]; *candidate; candidate++)
+      if (kiln_is((*candidate)->name, type)) return *candidate;
   return NULL;
 }
 
