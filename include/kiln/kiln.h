@@ -73,7 +73,22 @@ typedef enum kiln_type {
   KILN_FLOAT64 = 11,
   KILN_UINT32 = 12,
   KILN_UINT64 = 13,
+  KILN_COMPLEX64 = 14,
+  KILN_COMPLEX128 = 15,
   KILN_BFLOAT16 = 16,
+  /* These take one byte per element, whose low bits hold the value, as in NumPy's ml_dtypes. */
+  KILN_FLOAT8_E4M3FN = 17,
+  KILN_FLOAT8_E4M3FNUZ = 18,
+  KILN_FLOAT8_E5M2 = 19,
+  KILN_FLOAT8_E5M2FNUZ = 20,
+  KILN_UINT4 = 21,
+  KILN_INT4 = 22,
+  KILN_FLOAT4_E2M1 = 23,
+  KILN_FLOAT8_E8M0 = 24,
+  KILN_UINT2 = 25,
+  KILN_INT2 = 26,
+  KILN_FLOAT6_E2M3 = 27,
+  KILN_FLOAT6_E3M2 = 28,
 } kiln_type;
 
 /* NumPy's name for the type, such as "float32". */

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from . import _native
 
 _STRING = 8
-_LAST_TYPE = 16
+_LAST_TYPE = 28
 _LEAST_SHARED_BYTES = 1 << 16
 
 

@@ -4,14 +4,24 @@
 
 #include "base/status.h"
 
+enum { KILN_TYPE_COUNT = KILN_FLOAT6_E3M2 + 1 };
+
 bool kiln_type_is_float(kiln_type type);
 /* Signed or unsigned; not bool. */
 bool kiln_type_is_integer(kiln_type type);
 bool kiln_type_is_signed_integer(kiln_type type);
+/* A float, an integer or bool: neither a string nor complex. */
+bool kiln_type_is_real(kiln_type type);
+/* How many of an element's bits hold its value. */
+int kiln_type_bits(kiln_type type);
+/* The ends of a real type's finite range. */
+double kiln_type_lowest(kiln_type type);
+double kiln_type_largest(kiln_type type);
 
-/* Element `index` of an array of any numeric or bool type. Stores round to nearest even into
+/* Element `index` of an array of any real type. Stores round to nearest even into
  * float types. Into integer types a real is truncated and saturated, with NaN as 0, and an integer
- * wraps. uint64 passes through int64 bit for bit. */
+ * wraps. A float type without infinity overflows to NaN, or without that to its largest value.
+ * uint64 passes through int64 bit for bit. */
 double kiln_load_real(kiln_type type, const void *array, size_t index);
 int64_t kiln_load_integer(kiln_type type, const void *array, size_t index);
 void kiln_store_real(kiln_type type, void *array, size_t index, double value);

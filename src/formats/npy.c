@@ -8,6 +8,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "base/type.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "only '>' data is swapped");
 
@@ -18,10 +19,10 @@ static const struct {
   char kind;
   kiln_type type;
 } kinds[] = {
-    {'f', KILN_FLOAT16},  {'f', KILN_FLOAT32}, {'f', KILN_FLOAT64}, {'i', KILN_INT8},
-    {'i', KILN_INT16},    {'i', KILN_INT32},   {'i', KILN_INT64},   {'u', KILN_UINT8},
-    {'u', KILN_UINT16},   {'u', KILN_UINT32},  {'u', KILN_UINT64},  {'b', KILN_BOOL},
-    {'V', KILN_BFLOAT16},
+    {'f', KILN_FLOAT16},  {'f', KILN_FLOAT32},   {'f', KILN_FLOAT64},    {'i', KILN_INT8},
+    {'i', KILN_INT16},    {'i', KILN_INT32},     {'i', KILN_INT64},      {'u', KILN_UINT8},
+    {'u', KILN_UINT16},   {'u', KILN_UINT32},    {'u', KILN_UINT64},     {'b', KILN_BOOL},
+    {'V', KILN_BFLOAT16}, {'c', KILN_COMPLEX64}, {'c', KILN_COMPLEX128},
 };
 
 typedef struct layout {
@@ -56,6 +57,10 @@ static kiln_status *parse_type(const char *text, layout *items, kiln_type *type)
     *type = kinds[i].type;
     if (kinds[i].kind == items->kind && kiln_type_size(*type) == items->item_bytes) return NULL;
   }
+  if (items->item_bytes == 1 && strchr("Vf", items->kind))
+    return kiln_unsupported(
+        "it holds bytes of a type such as float8 or int4, and .npy cannot say which; pass such "
+        "tensors through the Python or C API");
   return kiln_unsupported("its type is '%.*s'; expected floats, integers, booleans or strings",
                           (int)KILN_MIN(strcspn(text, "'\""), 16), text);
 }
@@ -147,7 +152,8 @@ static kiln_status *read_data(kiln_arena *arena, const layout *items, kiln_strin
   else
     memcpy(copy, data.data, data.size);
   if (items->big_endian && items->kind != 'S')
-    swap_bytes(copy, tensor->bytes, items->kind == 'U' ? 4 : items->item_bytes);
+    swap_bytes(copy, tensor->bytes,
+               items->kind == 'U' ? 4 : items->item_bytes / (items->kind == 'c' ? 2 : 1));
   if (tensor->type == KILN_BOOL)
     for (size_t i = 0; i < items->count; i++) copy[i] = copy[i] ? 1 : 0;
   return tensor->type == KILN_STRING ? split_strings(arena, items, tensor) : NULL;
@@ -189,9 +195,18 @@ kiln_status *kiln_npy_read(kiln_arena *arena, const char *path, kiln_tensor *out
   return status ? kiln_status_wrap(status, "cannot read '%s'", path) : NULL;
 }
 
+/* A type that NumPy itself lacks is written as one that holds all of its values. */
+static kiln_type type_to_write(kiln_type type) {
+  if (kiln_type_is_float(type))
+    return type == KILN_BFLOAT16 || kiln_type_size(type) == 1 ? KILN_FLOAT32 : type;
+  return kiln_type_bits(type) >= 8           ? type
+         : kiln_type_is_signed_integer(type) ? KILN_INT8
+                                             : KILN_UINT8;
+}
+
 static layout layout_to_write(const kiln_tensor *tensor) {
   layout items = {'S', 1, tensor->bytes / kiln_type_size(tensor->type)};
-  const kiln_type type = tensor->type == KILN_BFLOAT16 ? KILN_FLOAT32 : tensor->type;
+  const kiln_type type = type_to_write(tensor->type);
   for (size_t i = 0; i < KILN_COUNT(kinds); i++)
     if (kinds[i].type == type) return (layout){kinds[i].kind, kiln_type_size(type), items.count};
   const kiln_string *strings = tensor->data;
@@ -206,9 +221,10 @@ static void write_data(const kiln_tensor *tensor, const layout *items, char *out
     const kiln_string *strings = tensor->data;
     for (size_t i = 0; i < items->count; i++)
       if (strings[i].size) memcpy(out + i * items->item_bytes, strings[i].data, strings[i].size);
-  } else if (tensor->type == KILN_BFLOAT16) {
+  } else if (type_to_write(tensor->type) != tensor->type) {
     for (size_t i = 0; i < items->count; i++)
-      memcpy(out + 4 * i + 2, (const uint16_t *)tensor->data + i, 2);
+      kiln_store_real(type_to_write(tensor->type), out, i,
+                      kiln_load_real(tensor->type, tensor->data, i));
   } else if (tensor->bytes) {
     memcpy(out, tensor->data, tensor->bytes);
   }

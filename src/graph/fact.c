@@ -90,7 +90,7 @@ int kiln_fact_ints(const kiln_fact *fact, int64_t *out, int capacity) {
 }
 
 bool kiln_fact_scalar(const kiln_fact *fact, double *out) {
-  if (fact->type == KILN_STRING || count_elements(&fact->shape, 1) != 1) return false;
+  if (!kiln_type_is_real(fact->type) || count_elements(&fact->shape, 1) != 1) return false;
   if (fact->data)
     *out = kiln_load_real(fact->type, fact->data, 0);
   else if (fact->symbolic && kiln_dim_known(fact->symbolic[0]))

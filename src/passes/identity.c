@@ -17,10 +17,11 @@ static bool cast_to_same_type(kiln_rewriter *rw, kiln_node *node) {
   return node->inputs[0]->fact.type == node->outputs[0]->fact.type && bypass(rw, node);
 }
 
-/* Every type holds 0 and 1 exactly. */
+/* Every type but E8M0 holds 0 and 1 exactly. */
 static bool cast_bool_twice(kiln_rewriter *rw, kiln_node *node) {
   const kiln_node *first = kiln_made_by(node->inputs[0], &kiln_op_cast);
   return first && first->inputs[0]->fact.type == KILN_BOOL &&
+         node->inputs[0]->fact.type != KILN_FLOAT8_E8M0 &&
          kiln_rewire(rw, node, 0, first->inputs[0]);
 }
 

@@ -2,10 +2,12 @@
 
 #include <string.h>
 
+#include "base/type.h"
+
 static const struct {
   const char *name;
   Kiln__DataType in_config;
-} datatypes[] = {
+} datatypes[KILN_TYPE_COUNT] = {
     [KILN_BOOL] = {"BOOL", KILN__DATA_TYPE__TYPE_BOOL},
     [KILN_UINT8] = {"UINT8", KILN__DATA_TYPE__TYPE_UINT8},
     [KILN_UINT16] = {"UINT16", KILN__DATA_TYPE__TYPE_UINT16},

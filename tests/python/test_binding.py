@@ -55,7 +55,7 @@ def test_errors_become_exceptions(tmp_path):
     model = oracle.load(identity("float32", [1]))
     with pytest.raises(kiln.KilnError, match="float64"):
         model.run({"x": [1.0]})
-    with pytest.raises(TypeError, match="complex"):
+    with pytest.raises(TypeError, match="timedelta"):
         model.run({"x": [1j]})
 
 

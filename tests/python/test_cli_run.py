@@ -65,7 +65,7 @@ BAD_FILES = {
     "version is 9": GOOD[:6] + b"\x09" + GOOD[7:],
     "pickled Python objects": npy(np.array([[None]])),
     "structured array": npy(np.zeros((2, 3), [("a", "f4")])),
-    "its type is '<c8'": npy(np.zeros((2, 3), np.complex64)),
+    "its type is '<m8[s]'": npy(np.zeros((2, 3), "m8[s]")),
     "more than 8 dimensions": npy(np.zeros((1,) * 9, np.float32)),
     "no valid 'shape'": GOOD.replace(b"(2, 3)", b"(2,-3)"),
     "shape is too large": GOOD.replace(b"(2, 3), }" + b" " * 20, b"(99999999999, 99999999999), }"),

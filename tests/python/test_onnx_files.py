@@ -96,7 +96,7 @@ def test_sparse_tensors(indices):
         ({"value": TensorProto(data_type=1, dims=[2**40, 2**40])}, "too large"),
         ({"value": TensorProto(data_type=1, dims=[-1])}, "negative size"),
         ({"value": TensorProto(data_type=1, dims=[1] * 9)}, "rank 9 is above the limit of 8"),
-        ({"value": TensorProto(data_type=22)}, "int4 is not supported"),
+        ({"value": TensorProto(data_type=99)}, "99 is not an element type"),
     ],
 )
 def test_bad_tensors(attribute, message):

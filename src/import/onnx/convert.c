@@ -1,34 +1,6 @@
 /* The walk over a list of nodes: resolve names, choose how to translate, and name the results. */
 #include "import/onnx/node.h"
 
-static const kiln_composite *const OWN_LOWERINGS[] = {
-    kiln_onnx_basic_lowerings,
-    kiln_onnx_control_lowerings,
-    NULL,
-};
-
-bool kiln_onnx_knows(const char *type) {
-  type = kiln_onnx_current_name(type);
-  const kiln_composite *composite = kiln_composite_find(kiln_composites, type);
-  if (composite) return !(composite->signature.flags & KILN_OP_INTERNAL);
-  return kiln_composite_find(OWN_LOWERINGS, type) || kiln_op_find(type);
-}
-
-static void list_composites(const kiln_composite *const *tables, kiln_operator_visitor *visit,
-                            void *context) {
-  for (; *tables; tables++)
-    for (const kiln_composite *entry = *tables; entry->lower; entry++)
-      if (!(entry->signature.flags & KILN_OP_INTERNAL))
-        visit(context, entry->signature.name, entry->runs_as);
-}
-
-void kiln_onnx_list_operators(kiln_operator_visitor *visit, void *context) {
-  list_composites(OWN_LOWERINGS, visit, context);
-  list_composites(kiln_composites, visit, context);
-  for (const kiln_op *const *op = kiln_ops; *op; op++)
-    if (!((*op)->flags & KILN_OP_INTERNAL)) visit(context, (*op)->name, (*op)->name);
-}
-
 /* Passes add inputs and attributes to standard operators, and rely on a file having none. */
 static kiln_status *refuse_extensions(const kiln_node *node, const char *type) {
   static const char *const reserved[] = {"activation", "channels_last", "input_relu",
@@ -46,10 +18,11 @@ static kiln_status *refuse_extensions(const kiln_node *node, const char *type) {
 
 static void translate(kiln_lowering *op) {
   const char *type = kiln_onnx_current_name(op->type);
-  if (kiln_onnx_scope_of(op)->opset == 0)
+  const char *domain = kiln_onnx_message_of(op)->domain;
+  if (kiln_onnx_scope_of(op)->opset == 0 && kiln_onnx_standard(domain))
     kiln_failed(op, kiln_invalid("the model does not say which opset it uses"));
   if (kiln_failed(op, kiln_onnx_read_attributes(op))) return;
-  const kiln_composite *own = kiln_composite_find(OWN_LOWERINGS, type);
+  const kiln_composite *own = kiln_onnx_find_lowering(domain, op->type);
   if (own) {
     kiln_composite_lower(op, own);
   } else if (!kiln_failed(op, refuse_extensions(&op->node, type))) {

@@ -29,10 +29,11 @@ static inline bool kiln_onnx_wants(const kiln_lowering *op, int index) {
 extern const kiln_composite kiln_onnx_basic_lowerings[];
 extern const kiln_composite kiln_onnx_control_lowerings[];
 
-/* convert.c */
+/* domain.c */
 
-/* Whether an operator of the standard domain has this name. */
-bool kiln_onnx_knows(const char *type);
+/* The composite that only ONNX files have under this name, or NULL. */
+const kiln_composite *kiln_onnx_find_lowering(const char *domain, const char *type);
+bool kiln_onnx_knows(const char *domain, const char *type);
 void kiln_onnx_list_operators(kiln_operator_visitor *visit, void *context);
 
 /* upgrade.c */

@@ -31,7 +31,7 @@ static const char *key_of(kiln_onnx_import *import, const char *domain, const ch
 }
 
 static bool is_built_in(const onnx_node *node) {
-  return kiln_onnx_standard(node->domain) && kiln_onnx_knows(node->op_type);
+  return kiln_onnx_knows(node->domain, node->op_type);
 }
 
 const onnx_function *kiln_onnx_callee(kiln_onnx_import *import, const onnx_node *node) {

@@ -10,15 +10,9 @@ enum {
 };
 
 kiln_status *kiln_onnx_type(int64_t code, kiln_type *out) {
-  static const char *const lacking[] = {
-      [14] = "complex64",  [15] = "complex128",     [17] = "float8e4m3fn", [18] = "float8e4m3fnuz",
-      [19] = "float8e5m2", [20] = "float8e5m2fnuz", [21] = "uint4",        [22] = "int4",
-      [23] = "float4e2m1", [24] = "float8e8m0",     [25] = "uint2",        [26] = "int2",
-      [27] = "float6e2m3", [28] = "float6e3m2"};
   *out = KILN_UNDEFINED;
-  if (code <= 0 || code >= (int64_t)KILN_COUNT(lacking))
+  if (code <= 0 || code >= KILN_TYPE_COUNT)
     return kiln_invalid("%" PRId64 " is not an element type that Kiln knows", code);
-  if (lacking[code]) return kiln_unsupported("element type %s is not supported", lacking[code]);
   *out = (kiln_type)code;
   return NULL;
 }
@@ -43,8 +37,10 @@ typedef struct field {
 static field typed_field(const onnx_tensor *tensor, kiln_type type) {
   switch (type) {
     case KILN_FLOAT32:
+    case KILN_COMPLEX64:
       return FIELD(tensor, float_data);
     case KILN_FLOAT64:
+    case KILN_COMPLEX128:
       return FIELD(tensor, double_data);
     case KILN_INT64:
       return FIELD(tensor, int64_data);
@@ -72,14 +68,49 @@ static kiln_status *adopt(kiln_onnx_import *import, kiln_type type, const kiln_s
   return NULL;
 }
 
+/* What `count` elements take in a file, which packs those of less than a byte. */
+static size_t stored_bytes(kiln_type type, size_t count) {
+  const size_t bits = (size_t)kiln_type_bits(type);
+  return count / 8 * bits + kiln_div_up(count % 8 * bits, 8);
+}
+
+/* Gives each element a byte. The packed bytes are `stride` apart, and fill from their low bits. */
+static kiln_status *unpack(kiln_onnx_import *import, kiln_type type, const kiln_shape *shape,
+                           const uint8_t *packed, size_t stride, kiln_value **out) {
+  void *data;
+  KILN_TRY(kiln_graph_new_constant(import->graph, type, shape, out, &data));
+  const kiln_view view = kiln_view_of(&(*out)->fact);
+  const unsigned bits = (unsigned)kiln_type_bits(type);
+  unsigned window = 0, held = 0;
+  for (size_t i = 0, count = kiln_view_count(&view); i < count; i++) {
+    if (held < bits) {
+      window |= (unsigned)*packed << held;
+      packed += stride;
+      held += 8;
+    }
+    ((uint8_t *)data)[i] = (uint8_t)(window & ((1u << bits) - 1));
+    window >>= bits;
+    held -= bits;
+  }
+  return NULL;
+}
+
 static kiln_status *read_typed(kiln_onnx_import *import, kiln_type type, const kiln_shape *shape,
-                               field from, kiln_value **out) {
-  if (type != KILN_STRING && from.item_bytes == kiln_type_size(type))
+                               size_t count, field from, kiln_value **out) {
+  const int width = kiln_type_bits(type);
+  const bool complex = type == KILN_COMPLEX64 || type == KILN_COMPLEX128;
+  const bool packed = width == 2 || width == 4;
+  const size_t expected = complex ? 2 * count : packed ? stored_bytes(type, count) : count;
+  if (from.count != expected)
+    return kiln_invalid("has %zu elements; expected %zu for shape %s", from.count, expected,
+                        kiln_shape_label(shape).text);
+  if (packed) return unpack(import, type, shape, from.data, from.item_bytes, out);
+  if (complex || (type != KILN_STRING && from.item_bytes == kiln_type_size(type)))
     return adopt(import, type, shape, from.data, from.count * from.item_bytes, out);
   void *data;
   KILN_TRY(kiln_graph_new_constant(import->graph, type, shape, out, &data));
-  /* The 16-bit floats are stored as their bits. */
-  const kiln_type bits = kiln_type_is_float(type) ? KILN_UINT16 : type;
+  /* Small floats are stored as their bits. */
+  const kiln_type bits = !kiln_type_is_float(type) ? type : width > 8 ? KILN_UINT16 : KILN_UINT8;
   const kiln_type wide = from.item_bytes == sizeof(int32_t) ? KILN_INT32 : KILN_INT64;
   for (size_t i = 0; i < from.count; i++) {
     if (type == KILN_STRING) {
@@ -101,20 +132,20 @@ static kiln_status *read_dense(kiln_onnx_import *import, const onnx_tensor *tens
   KILN_TRY(kiln_onnx_type(tensor->data_type, &type));
   KILN_TRY(read_shape(type, tensor->dims, tensor->n_dims, &shape, &bytes));
   const bool external = tensor->data_location == EXTERNAL;
-  if (!external && tensor->raw_data.len == 0) {
-    const field from = typed_field(tensor, type);
-    if (from.count != bytes / kiln_type_size(type))
-      return kiln_invalid("has %zu elements; expected %zu for shape %s", from.count,
-                          bytes / kiln_type_size(type), kiln_shape_label(&shape).text);
-    return read_typed(import, type, &shape, from, out);
-  }
+  const size_t count = bytes / kiln_type_size(type);
+  if (!external && tensor->raw_data.len == 0)
+    return read_typed(import, type, &shape, count, typed_field(tensor, type), out);
 
   if (type == KILN_STRING) return kiln_invalid("has raw bytes; expected a list of strings");
+  const bool packed = kiln_type_bits(type) < 8;
+  bytes = stored_bytes(type, count);
   if (external) {
     kiln_buffer *buffer;
     KILN_TRY(kiln_onnx_read_external(import, tensor, bytes, &buffer));
+    if (packed) return unpack(import, type, &shape, kiln_buffer_data(buffer), 1, out);
     *out = kiln_graph_add_constant(import->graph, type, &shape, buffer, 0);
   } else if (tensor->raw_data.len == bytes) {
+    if (packed) return unpack(import, type, &shape, tensor->raw_data.data, 1, out);
     KILN_TRY(adopt(import, type, &shape, tensor->raw_data.data, bytes, out));
   } else {
     return kiln_invalid("has %zu bytes; expected %zu for %s of shape %s", tensor->raw_data.len,

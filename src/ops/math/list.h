@@ -20,8 +20,9 @@
   X(reduce_l1) X(reduce_l2) X(reduce_log_sum) X(reduce_log_sum_exp) X(reduce_max) X(reduce_mean) \
   X(reduce_min) X(reduce_prod) X(reduce_sum) X(reduce_sum_square) \
   /* the rest */ \
-  X(arg_max) X(arg_min) X(cast) X(clip) X(cum_prod) X(cum_sum) X(hardmax) X(layer_normalization) \
-  X(log_softmax) X(lp_normalization) X(rms_normalization) X(softmax) X(where)
+  X(arg_max) X(arg_min) X(cast) X(bit_cast) X(clip) X(cum_prod) X(cum_sum) X(hardmax) \
+  X(layer_normalization) X(log_softmax) X(lp_normalization) X(rms_normalization) X(softmax) \
+  X(where)
 /* clang-format on */
 
 #endif

@@ -3,7 +3,7 @@
 static unsigned family_of(kiln_type type) {
   if (kiln_type_is_float(type)) return KILN_FLOATS;
   if (kiln_type_is_integer(type)) return KILN_INTEGERS;
-  return type == KILN_BOOL ? KILN_BOOLS : KILN_STRINGS;
+  return type == KILN_BOOL ? KILN_BOOLS : type == KILN_STRING ? KILN_STRINGS : KILN_COMPLEXES;
 }
 
 kiln_status *kiln_expect_types(const kiln_infer *infer, int input, kiln_types types) {
@@ -13,10 +13,12 @@ kiln_status *kiln_expect_types(const kiln_infer *infer, int input, kiln_types ty
       [KILN_BOOLS] = "bool",
       [KILN_NUMBERS] = "a float or integer type",
       [KILN_ORDERED] = "a float or integer type, or bool",
+      [KILN_ANY_TYPE] = "a type that is not complex",
   };
   const kiln_type type = infer->in[input]->type;
   if (family_of(type) & types) return NULL;
-  return kiln_invalid("input %d is %s; expected %s", input, kiln_type_name(type), names[types]);
+  return kiln_invalid("input %d is %s; expected %s", input, kiln_type_name(type),
+                      names[types & KILN_ANY_TYPE]);
 }
 
 kiln_status *kiln_expect_common_type(const kiln_infer *infer, int input, kiln_types types) {
@@ -48,4 +50,9 @@ kiln_status *kiln_infer_along_axis(const kiln_infer *infer, int64_t axis) {
 bool kiln_element_less(kiln_type type, const void *a, const void *b) {
   if (kiln_type_is_float(type)) return kiln_load_real(type, a, 0) < kiln_load_real(type, b, 0);
   return kiln_integer_less(type, kiln_load_integer(type, a, 0), kiln_load_integer(type, b, 0));
+}
+
+double kiln_saturate(kiln_type type, double value) {
+  const double lowest = kiln_type_lowest(type), largest = kiln_type_largest(type);
+  return value < lowest ? lowest : value > largest ? largest : value;
 }

@@ -9,6 +9,7 @@ typedef enum kiln_types {
   KILN_INTEGERS = 1 << 1,
   KILN_BOOLS = 1 << 2,
   KILN_STRINGS = 1 << 3,
+  KILN_COMPLEXES = 1 << 4, /* only moved about, so not in KILN_ANY_TYPE */
   KILN_NUMBERS = KILN_FLOATS | KILN_INTEGERS,
   KILN_ORDERED = KILN_NUMBERS | KILN_BOOLS,
   KILN_ANY_TYPE = KILN_ORDERED | KILN_STRINGS,
@@ -25,6 +26,9 @@ kiln_status *kiln_infer_along_axis(const kiln_infer *infer, int64_t axis);
 
 /* Compares two elements of any numeric type; false if either is NaN. */
 bool kiln_element_less(kiln_type type, const void *a, const void *b);
+
+/* Clamps to the finite range of a real type. NaN stays. */
+double kiln_saturate(kiln_type type, double value);
 
 /* Compares integers as kiln_load_integer gives them. */
 static inline bool kiln_integer_less(kiln_type type, int64_t a, int64_t b) {

@@ -12,7 +12,7 @@ static bool where_contents(const kiln_infer *infer, const kiln_dim *in, kiln_dim
 
 static kiln_status *where_infer(const kiln_infer *infer) {
   KILN_TRY(kiln_expect_types(infer, 0, KILN_BOOLS));
-  KILN_TRY(kiln_expect_common_type(infer, 1, KILN_ANY_TYPE));
+  KILN_TRY(kiln_expect_common_type(infer, 1, KILN_ANY_TYPE | KILN_COMPLEXES));
   KILN_TRY(kiln_infer_broadcast(infer, infer->in[1]->type));
   kiln_carry_contents(infer, where_contents);
   return NULL;

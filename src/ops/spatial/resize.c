@@ -103,7 +103,7 @@ static kiln_status *resize_infer(const kiln_infer *infer) {
   resize_attrs attrs;
   KILN_TRY(attrs_of(infer->node, x->shape.rank, &attrs));
   const kiln_dim count = kiln_dim_of(attrs.count);
-  if (x->type == KILN_STRING || x->shape.rank == 0)
+  if (!kiln_type_is_real(x->type) || x->shape.rank == 0)
     return kiln_invalid("the input is %s %s, expected numbers with at least one axis",
                         kiln_type_name(x->type), kiln_shape_label(&x->shape).text);
   if (is_given(scales) == is_given(sizes))

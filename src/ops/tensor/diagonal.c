@@ -98,7 +98,7 @@ static kiln_status *infer_eye_like(const kiln_infer *infer) {
   if (in->shape.rank != 2)
     return kiln_invalid("the input has shape %s; expected a matrix",
                         kiln_shape_label(&in->shape).text);
-  if (type != (kiln_type)type || type == KILN_STRING || kiln_type_size((kiln_type)type) == 0)
+  if (type != (kiln_type)type || !kiln_type_is_real((kiln_type)type))
     return kiln_unsupported("'dtype' is %" PRId64 "; expected a numeric type or bool", type);
   infer->out[0] = (kiln_fact){(kiln_type)type, in->shape};
   return NULL;

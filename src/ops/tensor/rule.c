@@ -75,8 +75,9 @@ kiln_status *kiln_check_index_type(const kiln_fact *fact, const char *name) {
 }
 
 kiln_status *kiln_check_comparable(const kiln_fact *fact, const char *name) {
-  if (fact->type != KILN_STRING) return NULL;
-  return kiln_invalid("'%s' holds strings; expected numbers", name);
+  if (kiln_type_is_real(fact->type)) return NULL;
+  return kiln_invalid("'%s' holds %s; expected numbers", name,
+                      fact->type == KILN_STRING ? "strings" : "complex pairs");
 }
 
 kiln_status *kiln_check_same_type(const kiln_fact *fact, const char *name, kiln_type type) {

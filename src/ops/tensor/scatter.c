@@ -29,7 +29,7 @@ static kiln_status *infer_scatter(const kiln_infer *infer) {
   KILN_TRY(kiln_read_choice(infer->node, "reduction", reductions, &reduction));
   KILN_TRY(kiln_picker_of(infer->node)->infer(infer, &picked));
   KILN_TRY(kiln_check_same_type(updates, "updates", data->type));
-  if ((reduction != REPLACE && data->type == KILN_STRING) ||
+  if ((reduction != REPLACE && !kiln_type_is_real(data->type)) ||
       (reduction == MEAN && data->type == KILN_BOOL))
     return kiln_invalid("the reduction '%s' needs numbers, but 'data' is %s", reductions[reduction],
                         kiln_type_name(data->type));

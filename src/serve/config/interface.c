@@ -273,9 +273,22 @@ static bool may_add_batching(const kiln_config *config) {
   return !config->written->n_input || !config->written->n_output;
 }
 
+static kiln_status *check_types(const side *s) {
+  for (size_t i = 0; i < s->declared.count; i++) {
+    const kiln_port *port = &s->declared.items[i];
+    if (!kiln_datatype_in_config(port->type))
+      return kiln_unsupported(
+          "%s '%s' is %s, for which the protocol has no datatype; add a Cast to the model", s->word,
+          port->name, kiln_type_name(port->type));
+  }
+  return NULL;
+}
+
 kiln_status *kiln_interface_build(const kiln_config *config, const kiln_signature *signature,
                                   kiln_interface *out) {
   const side inputs = side_of(config, signature, true), outputs = side_of(config, signature, false);
+  KILN_TRY(check_types(&inputs));
+  KILN_TRY(check_types(&outputs));
   out->batch_limit = config->written->max_batch_size;
   out->batched = out->batch_limit ||
                  (may_add_batching(config) && looks_batched(&inputs) && looks_batched(&outputs));
