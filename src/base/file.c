@@ -113,37 +113,40 @@ kiln_status *kiln_folder_create(const char *path) {
 
 typedef struct listing {
   kiln_arena *arena;
-  const char *path;
-  DIR *folder;
-  char **names;
+  struct dirent **entries;
   size_t count;
+  char **names;
 } listing;
 
-static kiln_status *collect_names(void *argument) {
+static kiln_status *copy_names(void *argument) {
   listing *list = argument;
-  for (;;) {
-    errno = 0;
-    const struct dirent *entry = readdir(list->folder);
-    if (!entry) return errno ? os_error("list", list->path) : NULL;
-    if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0) continue;
-    char *name = kiln_arena_copy(list->arena, entry->d_name, strlen(entry->d_name) + 1);
-    KILN_APPEND(list->arena, list->names, list->count, name);
-  }
+  list->names = KILN_NEW(list->arena, char *, list->count);
+  for (size_t i = 0; i < list->count; i++)
+    list->names[i] = kiln_arena_printf(list->arena, "%s", list->entries[i]->d_name);
+  return NULL;
 }
 
-static int compare_names(const void *a, const void *b) {
-  return strcmp(*(char *const *)a, *(char *const *)b);
+static int is_listed(const struct dirent *entry) {
+  return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
 }
 
+static int compare_names(const struct dirent **a, const struct dirent **b) {
+  return strcmp((*a)->d_name, (*b)->d_name);
+}
+
+/* Not opendir: ThreadSanitizer sees its descriptor close but not open, and then reports a race with
+ * the socket that last had that number. */
 kiln_status *kiln_folder_list(kiln_arena *arena, const char *path, char ***names, size_t *count) {
   *names = NULL;
   *count = 0;
-  listing list = {.arena = arena, .path = path, .folder = opendir(path)};
-  if (!list.folder) return os_error("list", path);
-  kiln_status *status = kiln_arena_guard(arena, collect_names, &list);
-  closedir(list.folder);
-  if (status) return status;
-  if (list.count) qsort(list.names, list.count, sizeof *list.names, compare_names);
+  listing list = {arena};
+  const int found = scandir(path, &list.entries, is_listed, compare_names);
+  if (found < 0) return os_error("list", path);
+  list.count = (size_t)found;
+  kiln_status *status = kiln_arena_guard(arena, copy_names, &list);
+  for (int i = 0; i < found; i++) free(list.entries[i]);
+  free(list.entries);
+  KILN_TRY(status);
   *names = list.names;
   *count = list.count;
   return NULL;

@@ -23,12 +23,15 @@ static uint64_t stamp_at(const char *parent, const char *name, const char *suffi
                               (uint64_t)info.st_ctim.tv_nsec};
     return kiln_hash(facts, sizeof facts, seed);
   }
-  DIR *folder = depth < DEEPEST_FOLDER ? opendir(path) : NULL;
-  if (!folder) return ~seed;
+  struct dirent **entries;
+  const int count = depth < DEEPEST_FOLDER ? scandir(path, &entries, NULL, NULL) : -1;
+  if (count < 0) return ~seed;
   uint64_t sum = 0; /* whatever order the entries come in */
-  for (const struct dirent *entry; (entry = readdir(folder));)
-    if (*entry->d_name != '.') sum += stamp_at(path, entry->d_name, "", depth + 1);
-  closedir(folder);
+  for (int i = 0; i < count; i++) {
+    if (*entries[i]->d_name != '.') sum += stamp_at(path, entries[i]->d_name, "", depth + 1);
+    free(entries[i]);
+  }
+  free(entries);
   return kiln_hash(&sum, sizeof sum, seed);
 }
 
@@ -38,8 +41,14 @@ static uint64_t stamp_in(const char *folder, const char *name) {
 
 uint64_t kiln_stamp_model(const char *folder, const char *file) {
   if (!file) return stamp_in(folder, ".");
+  /* With the files that the formats keep beside it. */
+  char stem[NAME_MAX + 1];
+  const char *dot = strrchr(file, '.');
+  snprintf(stem, sizeof stem, "%.*s", dot ? (int)(dot - file) : NAME_MAX, file);
   return stamp_in(folder, file) + stamp_at(folder, file, ".data", 0) +
-         stamp_at(folder, file, "_data", 0) + stamp_in(folder, "labels.txt");
+         stamp_at(folder, file, "_data", 0) + stamp_at(folder, stem, ".bin", 0) +
+         stamp_in(folder, "variables") + stamp_in(folder, "assets") +
+         stamp_in(folder, "labels.txt");
 }
 
 uint64_t kiln_stamp_version(const kiln_config *config, const char *folder, const char *file) {
