@@ -181,7 +181,8 @@ typedef struct kiln_model_options {
   size_t optional_input_count;
   /* What the caller knows of the inputs, for files that say too little: TorchScript has no types or
    * shapes, and a GraphDef may be fed at any node. Only `name` is required: `type` may be
-   * KILN_UNDEFINED and `rank` -1. What the file does say wins. */
+   * KILN_UNDEFINED and `rank` -1, and "" names a model's only input. What the file does say wins.
+   */
   const kiln_tensor_info *inputs;
   size_t input_count;
   /* The outputs, for a format that does not name its own: GraphDef and TorchScript. */

@@ -21,6 +21,9 @@ static kiln_status *explain(kiln_invocation *invocation) {
 static const kiln_option options[] = {
     {KILN_INPUT_OPTION},
     {KILN_SHAPE_OPTION},
+    {KILN_OUTPUT_OPTION},
+    {KILN_SIGNATURE_OPTION},
+    {KILN_TAGS_OPTION},
     {KILN_TRIAL_OPTION("seconds", "S", "the longest to measure, after a warm-up (default: 1)",
                        KILN_OPTION_NUMBER, seconds),
      0, 86400},

@@ -22,10 +22,25 @@ static void print_tensors(kiln_arena *arena, const char *heading, const kiln_ten
     kiln_table_cell(&table, "%s", info->name);
     kiln_table_cell(&table, "%s", kiln_type_name(info->type));
     kiln_table_cell(&table, info->rank < 0 ? "any shape%s" : "[%s]", kiln_text_string(sizes));
-    kiln_table_cell(&table, "%s", info->optional ? "optional" : "");
+    kiln_text *remarks = kiln_arena_text(arena);
+    if (info->optional) kiln_text_puts(remarks, "optional");
+    for (size_t i = 0; i < info->alias_count; i++)
+      kiln_text_printf(remarks, "%s%s%s", remarks->size ? ", " : "", i ? "" : "also named ",
+                       info->aliases[i]);
+    kiln_table_cell(&table, "%s", kiln_text_string(remarks));
   }
   printf("\n%s\n", heading);
   kiln_table_print(&table, stdout);
+}
+
+static void print_signatures(const kiln_trial *trial) {
+  if (!kiln_model_signature(trial->model, 1)) return;
+  fputs("\nSignatures (--signature NAME shows another)\n ", stdout);
+  const kiln_signature *signature;
+  for (size_t i = 0; (signature = kiln_model_signature(trial->model, i)); i++)
+    printf("%s %s%s", i ? "," : "", kiln_printable(trial->arena, signature->name),
+           i ? "" : " (shown)");
+  putchar('\n');
 }
 
 static kiln_status *print_request(kiln_trial *trial) {
@@ -57,6 +72,7 @@ static kiln_status *info(kiln_invocation *invocation) {
   kiln_model_memory(trial.model, &memory);
   printf("%s: %s, %s of weights\n", kiln_printable(arena, trial.path),
          kiln_model_format(trial.model), kiln_bytes_label((double)memory.weight_bytes).text);
+  print_signatures(&trial);
   print_tensors(arena, "Inputs", signature->inputs, signature->input_count);
   print_tensors(arena, "Outputs", signature->outputs, signature->output_count);
 
@@ -67,7 +83,9 @@ static kiln_status *info(kiln_invocation *invocation) {
   return print_request(&trial);
 }
 
-static const kiln_option options[] = {{KILN_SHAPE_OPTION}, {0}};
+static const kiln_option options[] = {
+    {KILN_SHAPE_OPTION}, {KILN_OUTPUT_OPTION}, {KILN_SIGNATURE_OPTION}, {KILN_TAGS_OPTION}, {0},
+};
 
 const kiln_command kiln_command_info = {
     .name = "info",

@@ -49,11 +49,7 @@ static kiln_status *run_model(kiln_invocation *invocation) {
   kiln_arena *arena = invocation->arena;
   kiln_trial trial;
   KILN_TRY(kiln_cli_open_trial(invocation, &trial));
-  kiln_request request = kiln_trial_request(&trial);
-  kiln_tensor *wanted = KILN_NEW(arena, kiln_tensor, settings->outputs.count);
-  for (size_t i = 0; i < settings->outputs.count; i++) wanted[i].name = settings->outputs.items[i];
-  request.outputs = wanted;
-  request.output_count = settings->outputs.count;
+  const kiln_request request = kiln_trial_request(&trial);
   kiln_run *run;
   KILN_TRY(kiln_trial_run(&trial, &request, &run));
 
@@ -85,8 +81,9 @@ static const kiln_option options[] = {
                        "write each output to DIR/NAME.npy, where '/' in a name becomes '_' "
                        "(default: only print the first values)",
                        KILN_OPTION_TEXT, output_dir)},
-    {KILN_TRIAL_OPTION("output", "NAME", "an output to return; repeat for more (default: all)",
-                       KILN_OPTION_LIST, outputs)},
+    {KILN_OUTPUT_OPTION},
+    {KILN_SIGNATURE_OPTION},
+    {KILN_TAGS_OPTION},
     {0},
 };
 

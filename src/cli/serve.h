@@ -29,6 +29,7 @@ typedef struct kiln_serve_flags {
   bool exit_on_error, strict_readiness;
   int exit_timeout_secs;
 
+  kiln_arguments inputs, outputs; /* of MODEL */
   kiln_arguments repositories, startup_models, backend_config, cache_config;
   const char *control_mode, *config_name;
   double poll_secs;

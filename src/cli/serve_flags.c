@@ -11,9 +11,13 @@
 static const kiln_option options[] = {
     /* Models */
     {"model-repository", "DIR",
-     "Serve every DIR/NAME/VERSION/model.onnx, with DIR/NAME/config.pbtxt if there is one. May be "
-     "repeated.",
+     "Serve every DIR/NAME/VERSION/, with DIR/NAME/config.pbtxt if there is one. May be repeated.",
      KILN_OPTION_LIST, FIELD(repositories)},
+    {"input", "NAME",
+     "For a frozen TensorFlow graph as MODEL, a tensor to feed; likewise --output. May be "
+     "repeated.",
+     KILN_OPTION_LIST, FIELD(inputs)},
+    {"output", "NAME", NULL, KILN_OPTION_LIST, FIELD(outputs)},
     {"model-control-mode", "MODE",
      "none (default) loads every model once; poll follows changes to the folders; explicit lets "
      "clients load and unload.",

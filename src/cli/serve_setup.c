@@ -226,6 +226,21 @@ static kiln_status *read_backend_config(const kiln_serving *s, kiln_completion *
   return NULL;
 }
 
+static kiln_status *name_tensors(const kiln_serving *s, kiln_model_options *options) {
+  const kiln_arguments inputs = s->flags->inputs, outputs = s->flags->outputs;
+  if ((inputs.count || outputs.count) && s->flags->repositories.count)
+    return kiln_invalid(
+        "--input and --output are for one MODEL; in a repository, config.pbtxt names the tensors");
+  kiln_tensor_info *hints = KILN_NEW(s->invocation->arena, kiln_tensor_info, inputs.count);
+  for (size_t i = 0; i < inputs.count; i++)
+    hints[i] = (kiln_tensor_info){inputs.items[i], .rank = -1};
+  options->inputs = hints;
+  options->input_count = inputs.count;
+  options->outputs = outputs.items;
+  options->output_count = outputs.count;
+  return NULL;
+}
+
 static kiln_status *set_up_repository(kiln_serving *s) {
   const kiln_serve_flags *flags = s->flags;
   const kiln_invocation *invocation = s->invocation;
@@ -243,6 +258,7 @@ static kiln_status *set_up_repository(kiln_serving *s) {
       .startup_models = flags->startup_models.items,
       .startup_model_count = flags->startup_models.count,
       .config_name = flags->config_name};
+  KILN_TRY(name_tensors(s, &options.model));
   KILN_TRY(read_backend_config(s, &options.completion));
   KILN_TRY(read_cache_config(s, &cache_bytes));
 

@@ -8,7 +8,7 @@
 /* Each command's table names the fields that it uses. */
 typedef struct kiln_trial_settings {
   kiln_arguments inputs, shapes, outputs;
-  const char *output_dir;
+  const char *output_dir, *signature, *tags;
   double seconds;
   bool json;
 } kiln_trial_settings;
@@ -27,6 +27,17 @@ typedef struct kiln_trial_settings {
                     "same name, or else are 1 on the first axis, 3x224x224 for an image and " \
                     "128 elsewhere",                                                          \
                     KILN_OPTION_LIST, shapes)
+#define KILN_OUTPUT_OPTION                                                               \
+  KILN_TRIAL_OPTION("output", "NAME",                                                    \
+                    "an output to compute; repeat for more (default: all). In a frozen " \
+                    "TensorFlow graph it may be any tensor",                             \
+                    KILN_OPTION_LIST, outputs)
+#define KILN_SIGNATURE_OPTION                                                          \
+  KILN_TRIAL_OPTION("signature", "NAME", "of a SavedModel (default: serving_default)", \
+                    KILN_OPTION_TEXT, signature)
+#define KILN_TAGS_OPTION                                                                         \
+  KILN_TRIAL_OPTION("tags", "A,B", "of a SavedModel's graph (default: serve)", KILN_OPTION_TEXT, \
+                    tags)
 #define KILN_JSON_OPTION \
   KILN_TRIAL_OPTION("json", NULL, "print one JSON object", KILN_OPTION_SWITCH, json)
 

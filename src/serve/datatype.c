@@ -39,3 +39,9 @@ kiln_status *kiln_datatype_parse(const char *name, kiln_type *out) {
       "FP64 or BYTES",
       name);
 }
+
+kiln_type kiln_datatype_from_config(Kiln__DataType written) {
+  for (kiln_type type = KILN_UNDEFINED; type < KILN_COUNT(datatypes); type++)
+    if (datatypes[type].in_config == written) return type;
+  return KILN_UNDEFINED;
+}

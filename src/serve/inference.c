@@ -103,7 +103,9 @@ kiln_status *kiln_inference_add_output(kiln_inference *inference, const char *na
   if (class_count && (type == KILN_BOOL || type == KILN_STRING))
     return kiln_invalid("output '%s' has datatype %s, but classification needs numbers", name,
                         kiln_datatype_name(type));
-  inference->wanted[inference->wanted_count++] = (kiln_wanted){port, class_count};
+  inference->wanted[inference->wanted_count++] = (kiln_wanted){
+      port, strcmp(name, port->name) != 0 ? kiln_arena_printf(inference->arena, "%s", name) : NULL,
+      class_count};
   return NULL;
 }
 
@@ -171,7 +173,7 @@ size_t kiln_inference_output_bytes(const kiln_inference *inference, size_t index
 
 static kiln_status *present(kiln_inference *inference, kiln_wanted wanted, kiln_tensor *result) {
   const kiln_port *port = wanted.port;
-  result->name = port->name;
+  result->name = wanted.alias ? wanted.alias : port->name;
   if (port->reshape == KILN_RESHAPE_WRITTEN || (port->reshape && !inference->own_shapes)) {
     if (!kiln_pattern_admits(&port->inner, result->shape, result->rank))
       return kiln_errorf(KILN_INTERNAL, "the model gave shape %s, but its config reshapes %s",

@@ -11,6 +11,7 @@
 
 typedef struct kiln_wanted {
   const kiln_port *port;
+  const char *alias;  /* the name that the client asked for, unless that is the port's */
   size_t class_count; /* not 0: the result is that many best classes, as strings */
 } kiln_wanted;
 

@@ -4,69 +4,96 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "formats/npy.h"
+#include "serve/config/interface.h"
 #include "tools/table.h"
 
-static kiln_status *unknown_input(const kiln_inputs *inputs, const char *argument) {
+/* Returns the name, and leaves `*text` at what follows `equals`, which may be NULL. */
+static const char *take_name(kiln_arena *arena, const char **text, const char *equals) {
+  if (!equals) return "";
+  const char *name = kiln_arena_printf(arena, "%.*s", (int)(equals - *text), *text);
+  *text = equals + 1;
+  return name;
+}
+
+/* Both a name and a path may hold '=', so the longest ending that is a file decides. */
+static const char *find_separator(const char *text) {
+  if (kiln_file_kind_of(text)) return NULL;
+  for (const char *equals = strchr(text, '='); equals; equals = strchr(equals + 1, '='))
+    if (kiln_file_kind_of(equals + 1)) return equals;
+  return strchr(text, '=');
+}
+
+kiln_status *kiln_input_read_file(kiln_arena *arena, const char *text, kiln_input_argument *out) {
+  const char *name = take_name(arena, &text, find_separator(text));
+  out->path = text;
+  kiln_status *status = kiln_npy_read(arena, text, &out->tensor);
+  out->tensor.name = name;
+  return status && *name ? kiln_status_wrap(status, "input '%s'", name) : status;
+}
+
+kiln_status *kiln_input_read_shape(kiln_arena *arena, const char *text, kiln_input_argument *out) {
+  const char *sizes = text;
+  *out = (kiln_input_argument){.tensor.name = take_name(arena, &sizes, strrchr(text, '='))};
+  kiln_tensor *tensor = &out->tensor;
+  for (const char *next = sizes + strspn(sizes, "[( "); next[strspn(next, "]) ")];) {
+    if (!isdigit((unsigned char)*next) || tensor->rank == KILN_MAX_RANK)
+      return kiln_invalid("'%s' is no shape; expected up to %d sizes, as in 1,128", text,
+                          KILN_MAX_RANK);
+    char *end;
+    tensor->shape[tensor->rank++] = strtoll(next, &end, 10);
+    next = end + (*end == ',' || *end == 'x');
+    next += strspn(next, " ");
+  }
+  return NULL;
+}
+
+kiln_tensor_info kiln_input_as_hint(const kiln_input_argument *argument) {
+  const kiln_tensor *tensor = &argument->tensor;
+  kiln_tensor_info hint = {tensor->name, tensor->type, tensor->rank};
+  memcpy(hint.shape, tensor->shape, sizeof hint.shape);
+  return hint;
+}
+
+static kiln_status *unknown_input(const kiln_inputs *inputs, const kiln_input_argument *argument) {
   kiln_text *names = kiln_arena_text(inputs->arena);
   for (size_t i = 0; i < inputs->signature->input_count; i++)
     kiln_text_printf(names, "%s'%s'", i ? ", " : "", inputs->signature->inputs[i].name);
   const char *known = names->size ? kiln_text_string(names) : "none";
-  if (!strchr(argument, '='))
-    return kiln_invalid("'%s' must start with NAME=; the model's inputs are %s", argument, known);
-  return kiln_invalid("the model has no input '%.*s'; its inputs are %s",
-                      (int)strcspn(argument, "="), argument, known);
+  const kiln_tensor *given = &argument->tensor;
+  if (*given->name)
+    return kiln_invalid("the model has no input '%s'; its inputs are %s", given->name, known);
+  return kiln_invalid(
+      "'%s' must start with NAME=; the model's inputs are %s",
+      argument->path ? argument->path : kiln_dims_label(given->shape, given->rank).text, known);
 }
 
-/* Both a name and a path may hold '=', so the longest of the model's names that fits decides. */
-static kiln_status *split_argument(const kiln_inputs *inputs, const char *argument,
-                                   const kiln_tensor_info **info, const char **value) {
-  const kiln_signature *signature = inputs->signature;
-  *info = signature->input_count == 1 && !strchr(argument, '=') ? signature->inputs : NULL;
-  *value = argument;
+static const kiln_tensor_info *find_input(const kiln_signature *signature, const char *name) {
+  if (!*name) return signature->input_count == 1 ? signature->inputs : NULL;
+  const kiln_tensor_info *aliased = NULL;
   for (size_t i = 0; i < signature->input_count; i++) {
-    const size_t size = strlen(signature->inputs[i].name);
-    if (strncmp(argument, signature->inputs[i].name, size) != 0 || argument[size] != '=') continue;
-    if (argument + size < *value) continue;
-    *info = &signature->inputs[i];
-    *value = argument + size + 1;
+    if (!strcmp(signature->inputs[i].name, name)) return &signature->inputs[i];
+    if (!aliased && kiln_tensor_answers_to(&signature->inputs[i], name))
+      aliased = &signature->inputs[i];
   }
-  if (!*info) return unknown_input(inputs, argument);
-  if (kiln_inputs_find(inputs, (*info)->name))
-    return kiln_invalid("input '%s' is given more than once", (*info)->name);
-  return NULL;
+  return aliased;
 }
 
-kiln_status *kiln_inputs_add_file(kiln_inputs *inputs, const char *argument) {
-  const kiln_tensor_info *info;
-  const char *path;
-  KILN_TRY(split_argument(inputs, argument, &info, &path));
-  kiln_tensor tensor;
-  KILN_TRY_IN(kiln_npy_read(inputs->arena, path, &tensor), "input '%s'", info->name);
-  if (tensor.type != info->type)
+kiln_status *kiln_inputs_add(kiln_inputs *inputs, const kiln_input_argument *argument) {
+  kiln_tensor tensor = argument->tensor;
+  const kiln_tensor_info *info = find_input(inputs->signature, tensor.name);
+  if (!info) return unknown_input(inputs, argument);
+  if (kiln_inputs_find(inputs, info->name))
+    return kiln_invalid("input '%s' is given more than once", info->name);
+  if (argument->path && tensor.type != info->type)
     return kiln_invalid("input '%s' takes %s, but '%s' holds %s; save it with astype('%s')",
-                        info->name, kiln_type_name(info->type), path, kiln_type_name(tensor.type),
+                        info->name, kiln_type_name(info->type), argument->path,
+                        kiln_type_name(tensor.type),
                         info->type == KILN_STRING ? "str" : kiln_type_name(info->type));
   tensor.name = info->name;
+  tensor.type = info->type;
   KILN_APPEND(inputs->arena, inputs->tensors, inputs->count, tensor);
-  inputs->file_count++;
-  return NULL;
-}
-
-kiln_status *kiln_inputs_add_shape(kiln_inputs *inputs, const char *argument) {
-  const kiln_tensor_info *info;
-  const char *sizes;
-  KILN_TRY(split_argument(inputs, argument, &info, &sizes));
-  kiln_tensor tensor = {.name = info->name, .type = info->type};
-  for (const char *next = sizes + strspn(sizes, "[( "); next[strspn(next, "]) ")];) {
-    if (!isdigit((unsigned char)*next) || tensor.rank == KILN_MAX_RANK)
-      return kiln_invalid("the shape of input '%s' is '%s'; expected up to %d sizes, as in 1,128",
-                          info->name, sizes, KILN_MAX_RANK);
-    char *end;
-    tensor.shape[tensor.rank++] = strtoll(next, &end, 10);
-    next = end + (*end == ',' || *end == 'x');
-    next += strspn(next, " ");
-  }
-  KILN_APPEND(inputs->arena, inputs->tensors, inputs->count, tensor);
+  inputs->file_count += argument->path != NULL;
   return NULL;
 }

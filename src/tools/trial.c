@@ -22,13 +22,18 @@ kiln_status *kiln_trial_open(kiln_arena *arena, const char *path,
   out->load_ns = kiln_now_ns() - start;
   kiln_arena_defer(arena, release_model, out->model);
   out->inputs = (kiln_inputs){arena, kiln_model_signature(out->model, 0)};
+  out->output_count = model_options->output_count;
+  out->outputs = KILN_NEW(arena, kiln_tensor, out->output_count);
+  for (size_t i = 0; i < out->output_count; i++) out->outputs[i].name = model_options->outputs[i];
   return NULL;
 }
 
 kiln_request kiln_trial_request(const kiln_trial *trial) {
   return (kiln_request){.struct_size = sizeof(kiln_request),
                         .inputs = trial->inputs.tensors,
-                        .input_count = trial->inputs.count};
+                        .input_count = trial->inputs.count,
+                        .outputs = trial->outputs,
+                        .output_count = trial->output_count};
 }
 
 kiln_status *kiln_trial_run(const kiln_trial *trial, const kiln_request *request, kiln_run **out) {

@@ -14,7 +14,9 @@ typedef struct kiln_trial {
   kiln_context *context;
   kiln_model *model;
   uint64_t load_ns;
-  kiln_inputs inputs; /* empty at first */
+  kiln_inputs inputs;   /* empty at first */
+  kiln_tensor *outputs; /* those that the options name */
+  size_t output_count;
 } kiln_trial;
 
 /* Without a `path` there is only a context. */

@@ -41,8 +41,8 @@ CASES = {
     "ping": (ensemble("ping", "pong"), "has an error", "form a cycle"),
     "pong": (ensemble("pong", "ping"), "has an error", "form a cycle"),
     "custom": (folder("custom", CUSTOM), "needs a plugin", "none exists yet"),
-    "script": ({"script/1/model.pt": b"PK"}, "needs a plugin", "torch.onnx.export"),
-    "saved": ({"saved/1/model.savedmodel/saved_model.pb": b""}, "needs a plugin", "tf2onnx"),
+    "script": ({"script/1/model.pt": b"text"}, "has an error", "format is not recognised"),
+    "saved": ({"saved/1/model.graphdef": b""}, "has an error", "it is empty"),
     "python": ({"python/config.pbtxt": 'backend: "python"'}, "unsupported", "code to the client"),
     "plan": ({"plan/1/model.plan": b""}, "unsupported", "the plan was built from"),
     "dali": ({"dali/config.pbtxt": 'backend: "dali"'}, "unsupported", "resize in the client"),
@@ -59,7 +59,7 @@ def root(tmp_path_factory):
 @pytest.fixture(scope="module")
 def report(cli, root):
     done = cli("check", root, status=1)
-    assert "4 of 17 models run; 6 with an error, 3 needing a plugin, 4 unsupported" in done.stderr
+    assert "4 of 17 models run; 8 with an error, 1 needing a plugin, 4 unsupported" in done.stderr
     found = re.findall(rf"^{re.escape(str(root))}/(.*): (.*)\n((?:  .*\n)*)", done.stdout, re.M)
     return {name: (verdict, details) for name, verdict, details in found}
 

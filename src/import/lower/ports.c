@@ -6,7 +6,7 @@ const kiln_tensor_info *kiln_input_hint(const kiln_import *import, const char *n
   const kiln_model_options *options = import->options;
   for (size_t i = 0; i < options->input_count; i++)
     if (kiln_is(options->inputs[i].name, name)) return &options->inputs[i];
-  return NULL;
+  return options->input_count == 1 && !*options->inputs->name ? options->inputs : NULL;
 }
 
 static kiln_shape hinted_shape(kiln_symbols *symbols, const kiln_tensor_info *hint) {

@@ -107,8 +107,9 @@ kiln_status *kiln_kserve_add_output(const kiln_kserve_call *call, const char *na
   const size_t index = call->inference->wanted_count;
   for (size_t i = 0; i < index; i++) {
     const kiln_wanted *wanted = &call->inference->wanted[i];
-    if (!strcmp(wanted->port->name, name) && wanted->class_count == class_count &&
-        call->outputs[i].as_text == as_text && call->outputs[i].shared.data == shared.data)
+    if (!strcmp(wanted->alias ? wanted->alias : wanted->port->name, name) &&
+        wanted->class_count == class_count && call->outputs[i].as_text == as_text &&
+        call->outputs[i].shared.data == shared.data)
       return NULL;
   }
   KILN_TRY(kiln_inference_add_output(call->inference, name, class_count));

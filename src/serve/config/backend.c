@@ -7,8 +7,10 @@ static const kiln_backend backends[] = {
     {"openvino", "", "model.xml", 1, KILN_BATCH_NEVER},
     {"pytorch", "pytorch_libtorch", "model.pt", 1, KILN_BATCH_NEVER},
     {"pytorch", "libtorch", "model.pt", 1, KILN_BATCH_NEVER},
+    {"pytorch", "pytorch_libtorch", "model.pt2", 1, KILN_BATCH_NEVER},
     {"tensorflow", "tensorflow_savedmodel", "model.savedmodel", 2, KILN_BATCH_IF_FREE},
     {"tensorflow", "tensorflow_graphdef", "model.graphdef", 2, KILN_BATCH_IF_FREE},
+    {"tensorflow", "tensorflow_savedmodel", "saved_model.pb", 2, KILN_BATCH_IF_FREE},
 };
 
 static const kiln_backend ensemble = {"", "ensemble", "", 0, KILN_BATCH_NEVER};
@@ -22,18 +24,7 @@ static const struct {
      "serve the ONNX file that the plan was built from"},
     {"dali", "", "model.dali", "DALI",
      "decode and resize in the client, or export those steps to ONNX"},
-};
-
-static const struct {
-  const char *suffix, *title, *way_forward;
-} unread_formats[] = {
-    {".xml", "OpenVINO IR", "export the model that it was converted from to ONNX"},
-    {".pt", "TorchScript", "export it with torch.onnx.export"},
-    {".pt2", "a PyTorch program", "export it with torch.onnx.export"},
-    {".savedmodel", "a TensorFlow SavedModel", "convert it with tf2onnx"},
-    {".saved_model", "a TensorFlow SavedModel", "convert it with tf2onnx"},
-    {".graphdef", "a TensorFlow GraphDef", "convert it with tf2onnx"},
-    {".pdmodel", "a PaddlePaddle model", "convert it with paddle2onnx"},
+    {"paddle", "", "model.pdmodel", "PaddlePaddle", "convert it with paddle2onnx"},
 };
 
 /* As in Triton, a backend that is named decides, whatever the platform says. */
@@ -48,6 +39,10 @@ const kiln_backend *kiln_backend_next(const kiln_config *config, size_t *cursor)
     if (is_named(config->written, backend->name, backend->platform)) return backend;
   }
   return NULL;
+}
+
+const char *kiln_backend_file(size_t index) {
+  return index < KILN_COUNT(backends) ? backends[index].file : NULL;
 }
 
 static kiln_status *choose_ensemble(kiln_config *config) {
@@ -90,6 +85,14 @@ static bool has_suffix(const char *file, const char *suffix) {
   return dot && !strcmp(dot, suffix);
 }
 
+bool kiln_looks_like_model(const char *file) {
+  static const char *const suffixes[] = {".onnx", ".xml",      ".pt",         ".pt2",
+                                         ".pb",   ".graphdef", ".savedmodel", ".saved_model"};
+  for (size_t i = 0; i < KILN_COUNT(suffixes); i++)
+    if (has_suffix(file, suffixes[i])) return *file != '.';
+  return false;
+}
+
 kiln_status *kiln_backend_check_file(const char *file) {
   for (size_t i = 0; i < KILN_COUNT(unsupported); i++)
     if (has_suffix(file, strchr(unsupported[i].file, '.')))
@@ -98,19 +101,11 @@ kiln_status *kiln_backend_check_file(const char *file) {
   return NULL;
 }
 
-kiln_status *kiln_backend_explain(kiln_status *refusal, const char *file, kiln_verdict *verdict) {
-  kiln_status *status = NULL;
-  if (kiln_status_code(refusal) == KILN_UNIMPLEMENTED)
-    status = kiln_unsupported(
-        "%s; that needs a plugin, and none exists yet, so export the model without it",
-        kiln_status_message(refusal));
-  for (size_t i = 0; !status && i < KILN_COUNT(unread_formats); i++)
-    if (has_suffix(file, unread_formats[i].suffix))
-      status = kiln_unsupported(
-          "'%s' is %s, which needs a plugin, and none exists yet; %s, and write: "
-          "default_model_filename: \"model.onnx\"",
-          file, unread_formats[i].title, unread_formats[i].way_forward);
-  if (!status) return refusal;
+kiln_status *kiln_backend_explain(kiln_status *refusal, kiln_verdict *verdict) {
+  if (kiln_status_code(refusal) != KILN_UNIMPLEMENTED) return refusal;
+  kiln_status *status = kiln_unsupported(
+      "%s; that needs a plugin, and none exists yet, so export the model without it",
+      kiln_status_message(refusal));
   kiln_status_free(refusal);
   *verdict = KILN_VERDICT_NEEDS_PLUGIN;
   return status;

@@ -9,7 +9,7 @@
 typedef enum kiln_batch_rule {
   KILN_BATCH_UNLESS_LISTED, /* unless the config lists both inputs and outputs */
   KILN_BATCH_IF_FREE,
-  KILN_BATCH_NEVER, /* OpenVINO asks for a layout that marks the axis, which ONNX cannot hold */
+  KILN_BATCH_NEVER, /* OpenVINO asks for a layout that marks the axis */
 } kiln_batch_rule;
 
 typedef struct kiln_backend {
@@ -24,9 +24,13 @@ const kiln_backend *kiln_backend_next(const kiln_config *config, size_t *cursor)
 /* Sets `config->backend` to the first of them, or says that the one named is unsupported. */
 kiln_status *kiln_backend_choose(kiln_config *config);
 
+/* The usual file of each backend; NULL past the last. */
+const char *kiln_backend_file(size_t index);
+/* By its suffix, which serves only to find a file: its contents tell the format. */
+bool kiln_looks_like_model(const char *file);
 /* An error if the file's name shows it to be for an unsupported backend. */
 kiln_status *kiln_backend_check_file(const char *file);
-/* Takes over the engine's refusal of `file`, and adds the way forward if a plugin would run it. */
-kiln_status *kiln_backend_explain(kiln_status *refusal, const char *file, kiln_verdict *verdict);
+/* Takes over the engine's refusal of a model, and adds the way forward if a plugin would run it. */
+kiln_status *kiln_backend_explain(kiln_status *refusal, kiln_verdict *verdict);
 
 #endif

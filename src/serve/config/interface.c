@@ -208,7 +208,7 @@ static kiln_status *add_block(const side *s, const block *b, bool batched, kiln_
   if (presents(*ports, meant->tensor))
     return kiln_config_error(s->config, b->message, "%s '%s' is listed twice", s->word,
                              meant->name);
-  if (strcmp(b->name, meant->name) != 0)
+  if (!kiln_tensor_answers_to(meant->tensor, b->name))
     kiln_log(s->config->log, KILN_LOG_WARNING, "model '%s': its %s '%s' is served as '%s'",
              s->config->name, s->word, meant->name, b->name);
 

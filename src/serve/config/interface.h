@@ -52,6 +52,8 @@ int kiln_default_batch_size(const kiln_config *config);
 
 /* A port that presents the tensor just as the model declares it. */
 kiln_port kiln_port_of(const kiln_tensor_info *tensor);
+/* Whether `name` is its own or one of its aliases. */
+bool kiln_tensor_answers_to(const kiln_tensor_info *tensor, const char *name);
 /* NULL if there is none. */
 const kiln_port *kiln_ports_find(kiln_ports ports, const char *name);
 /* Such as "'x', 'y'"; cut short if it is long. */

@@ -24,6 +24,14 @@ static char *pop_name(char *path) {
   return slash + 1;
 }
 
+/* Whether a name is the one that its format always has, which says nothing of the model. */
+static bool is_generic(const char *name) {
+  const char *dot = strrchr(name, '.');
+  const size_t stem = dot ? (size_t)(dot - name) : strlen(name);
+  return (stem == strlen("model") && !strncmp(name, "model", stem)) ||
+         !strcmp(name, "saved_model.pb");
+}
+
 void kiln_served_name(const char *path, kiln_text *out) {
   /* Only folders are resolved: a link to a file, as in a download cache, has the better name. */
   const bool is_folder = kiln_file_kind_of(path) == KILN_FILE_FOLDER;
@@ -31,12 +39,13 @@ void kiln_served_name(const char *path, kiln_text *out) {
   const char *dot = strrchr(file, '.');
   const size_t stem = dot && dot != file ? (size_t)(dot - file) : strlen(file);
   char *folder = NULL;
-  if (is_folder || (stem == strlen("model") && !strncmp(file, "model", stem))) {
+  if (is_folder || is_generic(file)) {
     char *given = strndup(path, is_folder ? strlen(path) : (size_t)(file - path));
     folder = given ? realpath(*given ? given : ".", NULL) : NULL;
     free(given);
   }
   const char *name = folder ? pop_name(folder) : "";
+  if (is_generic(name) && kiln_looks_like_model(name)) name = pop_name(folder);
   if (folder && kiln_version_parse(name, &(int64_t){0})) name = pop_name(folder);
   kiln_text_append(out, *name ? name : file, *name ? strlen(name) : stem);
   free(folder);
@@ -129,18 +138,16 @@ kiln_status *kiln_layout_versions(const kiln_config *config, kiln_version_folder
 static kiln_status *no_model_file(const kiln_config *config, const char *folder, const char *wanted,
                                   const char **file) {
   char **names;
-  size_t count, onnx_files = 0;
+  size_t count, model_files = 0;
   KILN_TRY(kiln_folder_list(config->arena, folder, &names, &count));
-  for (size_t i = 0; i < count; i++) {
-    const char *dot = strrchr(names[i], '.');
-    if (dot && !strcmp(dot, ".onnx") && *names[i] != '.' && !onnx_files++) *file = names[i];
-  }
-  if (config->standalone && onnx_files == 1 && !*config->written->default_model_filename)
+  for (size_t i = 0; i < count; i++)
+    if (kiln_looks_like_model(names[i]) && !model_files++) *file = names[i];
+  if (config->standalone && model_files == 1 && !*config->written->default_model_filename)
     return NULL;
-  for (size_t i = 0; !onnx_files && i < count; i++)
+  for (size_t i = 0; !model_files && i < count; i++)
     if (!strncmp(names[i], "model.", strlen("model."))) KILN_TRY(kiln_backend_check_file(names[i]));
   const char *advice = "";
-  if (onnx_files)
+  if (model_files)
     advice = kiln_arena_printf(config->arena,
                                "; rename '%s', or write in config.pbtxt: "
                                "default_model_filename: \"%s\"",
@@ -160,7 +167,8 @@ kiln_status *kiln_layout_file(kiln_config *config, const char *folder, const cha
     config->backend = backend;
     return NULL;
   }
-  /* Kiln's engine runs an ONNX file whichever backend the config names. */
-  *file = *named ? named : "model.onnx";
-  return kind_in(config, folder, *file) ? NULL : no_model_file(config, folder, *file, file);
+  /* Kiln's engine runs any format, whichever backend the config names. */
+  for (size_t i = 0; !*named && (*file = kiln_backend_file(i)); i++)
+    if (kind_in(config, folder, *file)) return NULL;
+  return no_model_file(config, folder, *named ? named : config->backend->file, file);
 }

@@ -52,6 +52,16 @@ static kiln_status *set_device(const parameter *p) {
   return set_option(p, &p->config->options.device);
 }
 
+static kiln_status *set_signature(const parameter *p) {
+  p->config->options.signature = *p->value ? p->value : NULL;
+  return NULL;
+}
+
+static kiln_status *set_tags(const parameter *p) {
+  p->config->options.tags = *p->value ? p->value : NULL;
+  return NULL;
+}
+
 static kiln_status *set_priority(const parameter *p) {
   if (read_int(p, INT_MIN, INT_MAX, &p->config->priority)) return NULL;
   return kiln_config_error(p->config, p->entry, "kiln.priority is a whole number, not \"%s\"",
@@ -102,6 +112,8 @@ static const struct {
     {"kiln.precision", set_precision},
     {"kiln.device", set_device},
     {"kiln.priority", set_priority},
+    {"TF_SIGNATURE_DEF", set_signature},
+    {"TF_GRAPH_TAG", set_tags},
     {"intra_op_thread_count", set_threads},
     {"INTRA_OP_THREAD_COUNT", set_threads},
     {"TF_NUM_INTRA_THREADS", set_threads},

@@ -12,9 +12,19 @@ kiln_port kiln_port_of(const kiln_tensor_info *tensor) {
   return port;
 }
 
+bool kiln_tensor_answers_to(const kiln_tensor_info *tensor, const char *name) {
+  for (size_t i = 0; i < tensor->alias_count; i++)
+    if (!strcmp(tensor->aliases[i], name)) return true;
+  return !strcmp(tensor->name, name);
+}
+
 const kiln_port *kiln_ports_find(kiln_ports ports, const char *name) {
   for (size_t i = 0; i < ports.count; i++)
     if (!strcmp(ports.items[i].name, name)) return &ports.items[i];
+  /* A config may have given the port one of its aliases for a name. */
+  for (const kiln_port *port = ports.items; port < ports.items + ports.count; port++)
+    if (port->tensor && port->tensor->alias_count && kiln_tensor_answers_to(port->tensor, name))
+      return port;
   return NULL;
 }
 

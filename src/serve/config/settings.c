@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "serve/config/backend.h"
+#include "serve/config/hints.h"
 
 enum { MOST_INSTANCES = 1024 };
 
@@ -139,16 +140,6 @@ static int priority_of(const Kiln__Optimization *optimization) {
   return optimization->priority == KILN__OPTIMIZATION__PRIORITY__PRIORITY_MAX ? 1 : -1;
 }
 
-static void name_optional_inputs(kiln_config *config) {
-  const char **names = NULL;
-  size_t count = 0;
-  for (size_t i = 0; i < config->written->n_input; i++)
-    if (config->written->input[i]->optional)
-      KILN_APPEND(config->arena, names, count, config->written->input[i]->name);
-  config->options.optional_inputs = names;
-  config->options.optional_input_count = count;
-}
-
 static kiln_status *check_complete(const kiln_config *config) {
   const Kiln__ModelConfig *written = config->written;
   if (!config->completion.disabled || config->standalone) return NULL;
@@ -175,7 +166,7 @@ kiln_status *kiln_settings_apply(kiln_config *config, const kiln_log_sink *warni
   KILN_TRY(check_file_name(config, &written->default_model_filename));
   for (size_t i = 0; i < written->n_output; i++)
     KILN_TRY(check_file_name(config, &written->output[i]->label_filename));
-  name_optional_inputs(config);
+  kiln_config_give_hints(config);
   config->priority = priority_of(written->optimization);
   KILN_TRY(count_instances(config, warnings));
   KILN_TRY(kiln_parameters_apply(config, warnings));

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "serve/config/backend.h"
 #include "serve/config/config_text.h"
 #include "serve/config/layout.h"
 #include "serve/control/catalog.h"
@@ -44,10 +45,14 @@ bool kiln_roots_hold(kiln_repository *r, const char *name) {
   return held;
 }
 
-static bool is_onnx_folder(const char *folder) {
-  char path[sizeof(kiln_place) + sizeof "/model.onnx"];
-  snprintf(path, sizeof path, "%s/model.onnx", folder);
-  return kiln_file_kind_of(path) == KILN_FILE_REGULAR;
+static bool holds_model_file(const char *folder) {
+  const char *file;
+  for (size_t i = 0; (file = kiln_backend_file(i)); i++) {
+    char path[sizeof(kiln_place) + LONGEST_NAME];
+    snprintf(path, sizeof path, "%s/%s", folder, file);
+    if (kiln_file_kind_of(path)) return true;
+  }
+  return false;
 }
 
 static kiln_status *scan_root(kiln_repository *r, const char *root, bool at_start) {
@@ -64,7 +69,7 @@ static kiln_status *scan_root(kiln_repository *r, const char *root, bool at_star
     status = kiln_catalog_add(r, names[i], &entry);
     if (status || !at_start) continue;
     entry->awaited = r->options.mode != KILN_CONTROL_EXPLICIT;
-    has_versions |= kiln_version_parse(names[i], &(int64_t){0}) && is_onnx_folder(place.folder);
+    has_versions |= kiln_version_parse(names[i], &(int64_t){0}) && holds_model_file(place.folder);
     models++;
   }
   kiln_arena_destroy(arena);
