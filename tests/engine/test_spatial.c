@@ -90,6 +90,29 @@ static void window_wholly_in_the_padding(void **state) {
   test_node_destroy(t);
 }
 
+static void adaptive_pools(void **state) {
+  (void)state;
+  test_rng rng = {11};
+  for (int round = 0; round < 40; round++) {
+    const bool max = round % 2;
+    const int axes = (int)TEST_PICK(&rng, 1, 2, 2, 3);
+    int64_t sizes[3];
+    for (int i = 0; i < axes; i++) sizes[i] = test_random_int(&rng, 1, 7);
+    test_node *t =
+        image_node(max ? &kiln_op_adaptive_max_pool : &kiln_op_adaptive_average_pool, &rng, true);
+    kiln_attr_set_ints(t->node, "output_size", sizes, (size_t)axes);
+    add_image(t, random_image(&rng, axes, 1, random_channels(&rng), true));
+    check_and_destroy(t, max ? "max_pool" : "average_pool", close);
+  }
+  /* PyTorch's windows are [0, 2), [1, 4) and [3, 5). */
+  test_node *t = image_node(&kiln_op_adaptive_average_pool, &rng, true);
+  kiln_attr_set_ints(t->node, "output_size", TEST_INTS(3));
+  test_add_values(t, TEST_VARIABLE, KILN_FLOAT32, TEST_SHAPE(1, 5, 1), TEST_REALS(1, 3, 4, 8, 16));
+  test_check(t, "average_pool", close);
+  test_expect_output(t, 0, TEST_SHAPE(1, 3, 1), close, TEST_REALS(2, 5, 12));
+  test_node_destroy(t);
+}
+
 static void global_pools(void **state) {
   (void)state;
   test_rng rng = {3};
@@ -260,6 +283,7 @@ int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(pools),
       cmocka_unit_test(window_wholly_in_the_padding),
+      cmocka_unit_test(adaptive_pools),
       cmocka_unit_test(global_pools),
       cmocka_unit_test(affines),
       cmocka_unit_test(normalizations),

@@ -5,7 +5,8 @@
 static kiln_status *refuse_extensions(const kiln_node *node, const char *type) {
   static const char *const reserved[] = {"activation", "channels_last", "input_relu",
                                          "mask_broadcasts", "transB"};
-  if (kiln_is(type, "Gemm")) return NULL;
+  /* A composite's signature refuses what it does not know. */
+  if (kiln_composite_find(kiln_composites, type) && !kiln_is(type, "Attention")) return NULL;
   for (size_t a = 0; a < node->attr_count; a++)
     for (size_t i = 0; i < KILN_COUNT(reserved); i++)
       if (strncmp(node->attrs[a].name, reserved[i], strlen(reserved[i])) == 0)

@@ -199,6 +199,20 @@ static void upgrade_roi_align(kiln_lowering *op) {
     kiln_attr_set_string(&op->node, "coordinate_transformation_mode", "output_half_pixel");
 }
 
+/* The graph's attributes hold no lists of strings. */
+static void join_activations(kiln_lowering *op) {
+  const kiln_attr *attr = kiln_attr_find(&op->node, "activations");
+  if (!attr || attr->kind != KILN_ATTR_TENSOR || attr->tensor->type != KILN_STRING) return;
+  enum { MOST_NAMES = 6, LONGEST_NAME = 32 };
+  const kiln_view list = kiln_view_of(attr->tensor);
+  const kiln_string *names = list.data;
+  const char *joined = "";
+  for (size_t i = 0; i < KILN_MIN(kiln_view_count(&list), MOST_NAMES); i++)
+    joined = kiln_arena_printf(op->import->scratch, "%s%.*s,", joined,
+                               (int)KILN_MIN(names[i].size, LONGEST_NAME), names[i].data);
+  kiln_attr_set_string(&op->node, "activations", joined);
+}
+
 static void check_cast(kiln_lowering *op) {
   kiln_type type;
   kiln_failed(op, kiln_onnx_type(kiln_attr_int(&op->node, "to", 0), &type));
@@ -213,11 +227,14 @@ static const struct {
     {"BatchNormalization", INT_MAX, upgrade_batch_normalization},
     {"Cast", INT_MAX, check_cast},
     {"Clip", 11, upgrade_clip},
+    {"GRU", INT_MAX, join_activations},
     {"GridSample", 20, rename_mode},
     {"GroupNormalization", 21, upgrade_group_normalization},
     {"Hardmax", 13, upgrade_softmax},
+    {"LSTM", INT_MAX, join_activations},
     {"LogSoftmax", 13, upgrade_softmax},
     {"Pad", 11, upgrade_pad},
+    {"RNN", INT_MAX, join_activations},
     {"ReduceL1", 18, move_axes},
     {"ReduceL2", 18, move_axes},
     {"ReduceLogSum", 18, move_axes},

@@ -73,6 +73,19 @@ KILN_INLINE kiln_vf mish_gate(kiln_vf x) {
   return kiln_vf_div(n, kiln_vf_add(n, two));
 }
 
+/* Above 0, e^x - 1 is e^x (1 - e^-x). */
+KILN_INLINE kiln_vf exp_less_one(kiln_vf x) {
+  const kiln_vf below = kiln_vf_expm1_negative(kiln_vf_neg(kiln_vf_abs(x)));
+  return kiln_vf_copysign(if_negative(x, below, kiln_vf_mul(below, kiln_vf_exp(x))), x);
+}
+
+/* Near 0, where adding 1 would round, 1 + x is (1 + s) / (1 - s) with s = x / (2 + x). */
+KILN_INLINE kiln_vf log_of_one_more(kiln_vf x) {
+  const kiln_vf near = kiln_vf_log_ratio(kiln_vf_div(x, kiln_vf_add(x, kiln_vf_splat(2))));
+  return kiln_vf_select(kiln_vf_lt(kiln_vf_abs(x), kiln_vf_splat(0.29f)), near,
+                        kiln_vf_log(kiln_vf_add(x, ONE)));
+}
+
 MAP(map_copy, x)
 MAP(map_clamp, kiln_vf_clamp(x, alpha, beta))
 MAP(map_leaky_relu, if_negative(x, kiln_vf_mul(x, alpha), x))
@@ -101,7 +114,9 @@ MAP(map_half_power, half_power(x))
 MAP(map_minus_half_power, kiln_vf_div(ONE, half_power(x)))
 MAP(map_reciprocal, kiln_vf_div(ONE, x))
 MAP(map_exp, kiln_vf_exp(x))
+MAP(map_expm1, exp_less_one(x))
 MAP(map_log, kiln_vf_log(x))
+MAP(map_log1p, log_of_one_more(x))
 MAP(map_sin, kiln_vf_sin(x))
 MAP(map_cos, kiln_vf_cos(x))
 MAP(map_erf, kiln_vf_erf(x))
@@ -158,7 +173,9 @@ void KILN_ISA(kiln_math_unary)(const kiln_unary *unary, size_t rows, size_t colu
       [KILN_UNARY_MINUS_HALF_POWER] = map_minus_half_power,
       [KILN_UNARY_RECIPROCAL] = map_reciprocal,
       [KILN_UNARY_EXP] = map_exp,
+      [KILN_UNARY_EXPM1] = map_expm1,
       [KILN_UNARY_LOG] = map_log,
+      [KILN_UNARY_LOG1P] = map_log1p,
       [KILN_UNARY_SIN] = map_sin,
       [KILN_UNARY_COS] = map_cos,
       [KILN_UNARY_ERF] = map_erf,

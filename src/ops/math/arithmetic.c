@@ -43,6 +43,8 @@ double kiln_operate_real(kiln_operation operation, double a, double b) {
       return fmod(a, b);
     case KILN_POW:
       return pow(a, b);
+    case KILN_ATAN2:
+      return atan2(a, b);
     case KILN_MINIMUM:
       return a < b || isnan(a) ? a : b;
     case KILN_MAXIMUM:

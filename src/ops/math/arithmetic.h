@@ -12,6 +12,7 @@ typedef enum kiln_operation {
   KILN_MOD,  /* with the sign of the divisor */
   KILN_FMOD, /* with the sign of the dividend */
   KILN_POW,
+  KILN_ATAN2,
   KILN_MINIMUM,
   KILN_MAXIMUM,
   KILN_PRELU,

@@ -170,15 +170,15 @@ static bool binary_batch(const kiln_batching *b) {
   return true;
 }
 
-#define COMBINING(onnx_name, least, most, attributes, ...)                                        \
-  {                                                                                               \
-    .name = (onnx_name), .min_inputs = (least), .max_inputs = (most),                             \
-    .flags = KILN_OP_ELEMENTWISE, .attrs = (attributes), .variant = &(const binary){__VA_ARGS__}, \
-    .infer = binary_infer, .reference = binary_reference, .plan = binary_plan,                    \
-    .batch = binary_batch                                                                         \
+#define COMBINING(onnx_name, least, most, own, attributes, ...)                                    \
+  {                                                                                                \
+    .name = (onnx_name), .min_inputs = (least), .max_inputs = (most),                              \
+    .flags = KILN_OP_ELEMENTWISE | (own), .attrs = (attributes),                                   \
+    .variant = &(const binary){__VA_ARGS__}, .infer = binary_infer, .reference = binary_reference, \
+    .plan = binary_plan, .batch = binary_batch                                                     \
   }
-#define BINARY(onnx_name, attributes, ...) COMBINING(onnx_name, 2, 2, attributes, __VA_ARGS__)
-#define VARIADIC(onnx_name, ...) COMBINING(onnx_name, 1, KILN_VARIADIC, NULL, __VA_ARGS__)
+#define BINARY(onnx_name, attributes, ...) COMBINING(onnx_name, 2, 2, 0, attributes, __VA_ARGS__)
+#define VARIADIC(onnx_name, ...) COMBINING(onnx_name, 1, KILN_VARIADIC, 0, NULL, __VA_ARGS__)
 
 static const kiln_attr_spec fusing[] = {KILN_ACTIVATION_ATTRS, {0}};
 
@@ -193,6 +193,8 @@ const kiln_op kiln_op_div =
 const kiln_op kiln_op_mod =
     BINARY("Mod", KILN_ATTRS({"fmod", KILN_ATTR_INT}), KILN_MOD, KILN_NUMBERS);
 const kiln_op kiln_op_pow = BINARY("Pow", NULL, KILN_POW, KILN_NUMBERS);
+const kiln_op kiln_op_atan2 =
+    COMBINING("Atan2", 2, 2, KILN_OP_INTERNAL, NULL, KILN_ATAN2, KILN_FLOATS);
 const kiln_op kiln_op_prelu =
     BINARY("PRelu", NULL, KILN_PRELU, KILN_NUMBERS, .kernel = KILN_BINARY_PRELU);
 const kiln_op kiln_op_min =

@@ -158,6 +158,8 @@ const kiln_op kiln_op_reciprocal =
     UNARY("Reciprocal", NULL, KILN_FLOATS, reciprocal, .kernel = KILN_UNARY_RECIPROCAL);
 const kiln_op kiln_op_exp = UNARY("Exp", NULL, KILN_FLOATS, exp, .kernel = KILN_UNARY_EXP);
 const kiln_op kiln_op_log = UNARY("Log", NULL, KILN_FLOATS, log, .kernel = KILN_UNARY_LOG);
+const kiln_op kiln_op_expm1 = UNARY("Expm1", NULL, KILN_FLOATS, expm1, .kernel = KILN_UNARY_EXPM1);
+const kiln_op kiln_op_log1p = UNARY("Log1p", NULL, KILN_FLOATS, log1p, .kernel = KILN_UNARY_LOG1P);
 const kiln_op kiln_op_erf = UNARY("Erf", NULL, KILN_NUMBERS, erf, .kernel = KILN_UNARY_ERF);
 
 const kiln_op kiln_op_sin = UNARY("Sin", NULL, KILN_FLOATS, sin, .kernel = KILN_UNARY_SIN);

@@ -1,6 +1,8 @@
 /* Operators on images other than convolutions. All but Resize and NonMaxSuppression take
  * `channels_last`.
  *
+ * AdaptiveAveragePool(X), AdaptiveMaxPool(X)
+ *   PyTorch's, to the spatial sizes in `output_size`. The second may give indices, as MaxPool does.
  * Affine(X, scale, shift)
  *   y = activation(X * scale + shift) in float32, where scale and shift are [C]. Passes make it
  *   from BatchNormalization and from arithmetic with a constant per channel.
@@ -9,6 +11,8 @@
 #define KILN_OPS_SPATIAL_LIST_H
 
 #define KILN_SPATIAL_OPS(X) \
+  X(adaptive_average_pool)  \
+  X(adaptive_max_pool)      \
   X(affine)                 \
   X(average_pool)           \
   X(batch_normalization)    \

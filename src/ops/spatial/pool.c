@@ -1,4 +1,4 @@
-/* MaxPool, AveragePool and LpPool. */
+/* MaxPool, AveragePool and LpPool, and the adaptive forms of the first two. */
 #include <math.h>
 
 #include "kernels/spatial.h"
@@ -6,7 +6,46 @@
 #include "ops/registry.h"
 #include "ops/spatial/image.h"
 
-static bool is_max(const kiln_node *node) { return node->op == &kiln_op_max_pool; }
+static bool is_max(const kiln_node *node) {
+  return node->op == &kiln_op_max_pool || node->op == &kiln_op_adaptive_max_pool;
+}
+static bool is_adaptive(const kiln_node *node) { return node->op->flags & KILN_OP_INTERNAL; }
+
+static kiln_status *adaptive_infer(const kiln_infer *infer, kiln_shape *shape) {
+  size_t count;
+  const int64_t *sizes = kiln_attr_ints(infer->node, "output_size", &count);
+  if (count < 1 || count > KILN_MAX_SPATIAL || (int)count != shape->rank - 2)
+    return kiln_invalid("'output_size' has %zu sizes for %s; expected one per spatial axis, 1 to 3",
+                        count, kiln_shape_label(shape).text);
+  kiln_dim *dims = shape->dims + kiln_first_spatial_axis(infer->node);
+  for (size_t i = 0; i < count; i++) {
+    if (kiln_dim_is(dims[i], 0)) return kiln_invalid("the image is empty");
+    kiln_dim_mul(infer->symbols, dims[i], kiln_dim_of(sizes[i])); /* it must not overflow */
+    dims[i] = kiln_dim_of(sizes[i]);
+  }
+  return NULL;
+}
+
+/* An adaptive axis has a stride of 0, and its `kernel` is only typical. */
+static kiln_window window_of(const kiln_call *call) {
+  if (!is_adaptive(call->node)) return kiln_window_of(call, NULL);
+  kiln_window window = {(size_t)call->in[0].shape[0]};
+  kiln_window_axis *const axes[] = {&window.width, &window.height, &window.depth};
+  const int spatial = call->in[0].rank - 2,
+            last = kiln_first_spatial_axis(call->node) + spatial - 1;
+  for (int i = 0; i < KILN_MAX_SPATIAL; i++) {
+    const size_t input = i < spatial ? (size_t)call->in[0].shape[last - i] : 1;
+    const size_t output = i < spatial ? (size_t)call->out[0].shape[last - i] : 1;
+    *axes[i] = (kiln_window_axis){input, output, kiln_div_up(input, output), .dilation = 1};
+  }
+  return window;
+}
+
+static kiln_range taps_at(const kiln_window_axis *axis, size_t at) {
+  if (axis->stride) return kiln_window_taps(axis, at);
+  return (kiln_range){at * axis->input / axis->output,
+                      kiln_div_up((at + 1) * axis->input, axis->output)};
+}
 
 static kiln_status *pool_infer(const kiln_infer *infer) {
   const kiln_node *node = infer->node;
@@ -16,7 +55,9 @@ static kiln_status *pool_infer(const kiln_infer *infer) {
   if (kiln_attr_int(node, "p", 2) < 1) return kiln_invalid("'p' is below 1");
 
   infer->out[0].type = x->type;
-  KILN_TRY(kiln_window_infer(infer, &x->shape, NULL, &infer->out[0].shape));
+  infer->out[0].shape = x->shape;
+  KILN_TRY(is_adaptive(node) ? adaptive_infer(infer, &infer->out[0].shape)
+                             : kiln_window_infer(infer, &x->shape, NULL, &infer->out[0].shape));
   if (node->output_count > 1) infer->out[1] = (kiln_fact){KILN_INT64, infer->out[0].shape};
   return NULL;
 }
@@ -36,7 +77,7 @@ static box box_at(const kiln_window *window, size_t pixel) {
   for (int i = KILN_MAX_SPATIAL - 1; i >= 0; i--) {
     const kiln_window_axis *axis = axes[i];
     const size_t at = pixel % axis->output;
-    const kiln_range taps = kiln_window_taps(axis, at);
+    const kiln_range taps = taps_at(axis, at);
     const size_t room = axis->pad_begin + axis->input + axis->pad_end - at * axis->stride;
     result.corner += kiln_window_source(axis, at, taps.begin) * stride;
     result.taps[i] = taps.end - taps.begin;
@@ -89,7 +130,7 @@ static double pool_box(const kiln_call *call, const box *b, size_t base, size_t 
 
 static kiln_status *pool_reference(const kiln_call *call) {
   const kiln_node *node = call->node;
-  const kiln_window window = kiln_window_of(call, NULL);
+  const kiln_window window = window_of(call);
   const kiln_image in = kiln_image_of(node, &call->in[0]), out = kiln_image_of(node, &call->out[0]);
   for (size_t pixel = 0; pixel < out.pixels; pixel++) {
     const box b = box_at(&window, pixel);
@@ -149,13 +190,14 @@ static kiln_status *pool_tile(const kiln_tile *tile) {
 
 static bool has_empty_window(const kiln_window_axis *axis) {
   for (size_t at = 0; at < axis->output; at++) {
-    const kiln_range taps = kiln_window_taps(axis, at);
+    const kiln_range taps = taps_at(axis, at);
     if (taps.begin == taps.end) return true;
   }
   return false;
 }
 
 static kiln_range whole_windows(const kiln_window_axis *axis) {
+  if (!axis->stride) return (kiln_range){0};
   const size_t reach = (axis->kernel - 1) * axis->dilation, limit = axis->pad_begin + axis->input;
   const size_t end = limit > reach ? kiln_div_up(limit - reach, axis->stride) : 0;
   return (kiln_range){kiln_div_up(axis->pad_begin, axis->stride), KILN_MIN(end, axis->output)};
@@ -163,7 +205,7 @@ static kiln_range whole_windows(const kiln_window_axis *axis) {
 
 static kiln_status *pool_plan(const kiln_planning *planning, kiln_step *step) {
   const kiln_call *call = &planning->call;
-  const kiln_window window = kiln_window_of(call, NULL);
+  const kiln_window window = window_of(call);
   if (call->node->output_count > 1) step->reason = "it also gives indices";
   if (has_empty_window(&window.depth) || has_empty_window(&window.height) ||
       has_empty_window(&window.width))
@@ -226,3 +268,14 @@ const kiln_op kiln_op_lp_pool = {
     .reference = pool_reference,
     .batch = kiln_batch_images,
 };
+
+#define ADAPTIVE_POOL(op_name, outputs)                                                           \
+  {                                                                                               \
+    .name = (op_name), .min_inputs = 1, .max_inputs = 1, .max_outputs = (outputs),                \
+    .flags = KILN_OP_CHANNELS_LAST | KILN_OP_INTERNAL,                                            \
+    .attrs = KILN_ATTRS({"output_size", KILN_ATTR_INTS}, {"channels_last", KILN_ATTR_INT}),       \
+    .infer = pool_infer, .reference = pool_reference, .plan = pool_plan, .batch = max_pool_batch, \
+  }
+
+const kiln_op kiln_op_adaptive_average_pool = ADAPTIVE_POOL("AdaptiveAveragePool", 1);
+const kiln_op kiln_op_adaptive_max_pool = ADAPTIVE_POOL("AdaptiveMaxPool", 2);

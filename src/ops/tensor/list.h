@@ -12,7 +12,8 @@
   X(compress) X(concat) X(constant_of_shape) X(depth_to_space) X(dims) X(expand) X(eye_like) \
   X(flatten) X(gather) X(gather_elements) X(gather_nd) X(identity) X(non_zero) X(one_hot)    \
   X(pad) X(range) X(reshape) X(scatter_elements) X(scatter_nd) X(shape) X(size) X(slice)     \
-  X(space_to_depth) X(split) X(squeeze) X(tile) X(top_k) X(transpose) X(trilu) X(unsqueeze)
+  X(space_to_depth) X(split) X(squeeze) X(tile) X(top_k) X(transpose) X(trilu) X(unsqueeze)  \
+  X(reverse_sequence) X(unique)
 // clang-format on
 
 #endif

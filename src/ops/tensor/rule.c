@@ -97,6 +97,15 @@ kiln_status *kiln_check_count(const kiln_infer *infer, const kiln_fact *fact, co
                       kiln_shape_label(&fact->shape).text, count, count == 1 ? "" : "s");
 }
 
+kiln_status *kiln_check_shape(const kiln_fact *fact, const char *name, const kiln_shape *shape) {
+  bool fits = fact->shape.rank == shape->rank;
+  for (int axis = 0; fits && axis < shape->rank; axis++)
+    fits = !kiln_dim_conflict(fact->shape.dims[axis], shape->dims[axis]);
+  if (fits) return NULL;
+  return kiln_invalid("'%s' has shape %s; expected %s", name, kiln_shape_label(&fact->shape).text,
+                      kiln_shape_label(shape).text);
+}
+
 kiln_status *kiln_check_output_rank(int64_t rank) {
   if (rank <= KILN_MAX_RANK) return NULL;
   return kiln_unsupported("the output would have rank %" PRId64 "; the most is %d", rank,

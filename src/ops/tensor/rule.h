@@ -44,6 +44,8 @@ kiln_status *kiln_check_same_type(const kiln_fact *fact, const char *name, kiln_
 /* Refuses a tensor that certainly has other than `count` elements. */
 kiln_status *kiln_check_count(const kiln_infer *infer, const kiln_fact *fact, const char *name,
                               int count);
+/* Refuses a tensor that certainly has another shape. */
+kiln_status *kiln_check_shape(const kiln_fact *fact, const char *name, const kiln_shape *shape);
 kiln_status *kiln_check_output_rank(int64_t rank);
 
 /* Every size is a new kiln_dim_unknown. `rank` may be KILN_UNKNOWN_RANK. */

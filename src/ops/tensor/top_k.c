@@ -1,11 +1,11 @@
 /* TopK. The result is always sorted. Equal values keep their order, and NaN is the largest. */
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/step.h"
+#include "ops/tensor/order.h"
 #include "ops/tensor/rule.h"
 
 static kiln_status *infer_top_k(const kiln_infer *infer) {
@@ -53,20 +53,6 @@ static size_t line_start(const layout *all, size_t line, size_t length) {
   return line / all->stride * length * all->stride + line % all->stride;
 }
 
-/* Maps the values of any type to unsigned integers in the same order. */
-KILN_INLINE uint64_t order_of(kiln_type type, const void *data, size_t index) {
-  const uint64_t sign = UINT64_C(1) << 63;
-  if (type != KILN_FLOAT32 && !kiln_type_is_float(type))
-    return (uint64_t)kiln_load_integer(type, data, index) ^ (type == KILN_UINT64 ? 0 : sign);
-
-  /* Adding 0 makes the two zeros one. */
-  const double value = 0.0 + (type == KILN_FLOAT32 ? ((const float *)data)[index]
-                                                   : kiln_load_real(type, data, index));
-  uint64_t bits;
-  memcpy(&bits, &value, sizeof bits);
-  return isnan(value) ? UINT64_MAX : bits ^ (-(bits >> 63) | sign);
-}
-
 static bool is_better(candidate a, candidate b) {
   return (a.key < b.key) | ((a.key == b.key) & (a.index < b.index));
 }
@@ -97,7 +83,8 @@ static kiln_status *top_k_reference(const kiln_call *call) {
   for (size_t line = 0; line < all.lines; line++) {
     const size_t start = line_start(&all, line, all.length);
     for (size_t i = 0; i < all.length; i++)
-      sorted[i] = (candidate){order_of(in->type, in->data, start + i * all.stride) ^ all.flip, i};
+      sorted[i] =
+          (candidate){kiln_order_of(in->type, in->data, start + i * all.stride) ^ all.flip, i};
     qsort(sorted, all.length, sizeof *sorted, compare_candidates);
     write_line(call, &all, line, sorted);
   }
@@ -126,15 +113,16 @@ static size_t skip_worse(const float *line, const layout *all, size_t i, size_t 
 static void select_best(const kiln_view *in, const layout *all, size_t start, candidate *heap) {
   const size_t k = all->k;
   for (size_t i = k; i-- > 0;)
-    sift_down(heap, k, i,
-              (candidate){order_of(in->type, in->data, start + i * all->stride) ^ all->flip, i});
+    sift_down(
+        heap, k, i,
+        (candidate){kiln_order_of(in->type, in->data, start + i * all->stride) ^ all->flip, i});
 
   for (size_t i = k; i < all->length; i++) {
     if (in->type == KILN_FLOAT32) {
       i = skip_worse((const float *)in->data + start, all, i, heap[0].index);
       if (i == all->length) break;
     }
-    const uint64_t key = order_of(in->type, in->data, start + i * all->stride) ^ all->flip;
+    const uint64_t key = kiln_order_of(in->type, in->data, start + i * all->stride) ^ all->flip;
     if (key < heap[0].key) sift_down(heap, k, 0, (candidate){key, i});
   }
 
