@@ -17,6 +17,9 @@ extern const kiln_composite kiln_attention_composites[];
 extern const kiln_composite kiln_basic_composites[];
 extern const kiln_composite kiln_einsum_composites[];
 extern const kiln_composite kiln_recurrent_composites[];
+extern const kiln_composite kiln_floor_composites[];
+extern const kiln_composite kiln_picking_composites[];
+extern const kiln_composite kiln_space_batch_composites[];
 extern const kiln_composite kiln_sequence_composites[];
 
 /* All of those tables. Ends with NULL. */

@@ -77,11 +77,12 @@ static kiln_status *plan(const kiln_planning *planning, kiln_step *step) {
 
 static bool gather_batch(const kiln_batching *b) { return kiln_picker_of(b->node)->batch(b); }
 
-#define GATHER(op_name, attribute, picker)                                                        \
-  {                                                                                               \
-    .name = (op_name), .min_inputs = 2, .max_inputs = 2,                                          \
-    .attrs = KILN_ATTRS({attribute, KILN_ATTR_INT}), .variant = &(picker), .infer = infer_gather, \
-    .reference = reference, .plan = plan, .batch = gather_batch,                                  \
+#define GATHER(op_name, attribute, picker)                                             \
+  {                                                                                    \
+    .name = (op_name), .min_inputs = 2, .max_inputs = 2,                               \
+    .attrs = KILN_ATTRS({attribute, KILN_ATTR_INT}, {"wraps", KILN_ATTR_INT}),         \
+    .variant = &(picker), .infer = infer_gather, .reference = reference, .plan = plan, \
+    .batch = gather_batch,                                                             \
   }
 
 const kiln_op kiln_op_gather = GATHER("Gather", "axis", kiln_pick_slices);

@@ -9,19 +9,22 @@ enum { DATA, INDICES };
 typedef struct index_list {
   const void *data;
   bool wide;
+  bool wraps; /* a negative index counts from the end */
 } index_list;
 
 static index_list indices_of(const kiln_call *call) {
-  return (index_list){call->in[INDICES].data, call->in[INDICES].type == KILN_INT64};
+  return (index_list){call->in[INDICES].data, call->in[INDICES].type == KILN_INT64,
+                      kiln_attr_int(call->node, "wraps", 1) != 0};
 }
 
 __attribute__((cold, returns_nonnull)) static kiln_status *out_of_range(int64_t index, int axis,
+                                                                        int64_t lowest,
                                                                         int64_t size) {
   if (size == 0)
     return kiln_invalid("index %" PRId64 " is out of range: axis %d is empty", index, axis);
   return kiln_invalid("index %" PRId64 " is out of range for axis %d; expected %" PRId64
                       " to %" PRId64,
-                      index, axis, -size, size - 1);
+                      index, axis, lowest, size - 1);
 }
 
 /* Reads an index, and counts it from the start of an axis of `size`. */
@@ -31,7 +34,8 @@ KILN_INLINE kiln_status *read_index(index_list list, size_t at, int axis, int64_
       list.wide ? ((const int64_t *)list.data)[at] : ((const int32_t *)list.data)[at];
   *out = index;
   if (__builtin_expect((uint64_t)index < (uint64_t)size, 1)) return NULL;
-  if (index >= 0 || index < -size) return out_of_range(index, axis, size);
+  const int64_t lowest = list.wraps ? -size : 0;
+  if (index >= 0 || index < lowest) return out_of_range(index, axis, lowest, size);
   *out += size;
   return NULL;
 }
@@ -57,8 +61,9 @@ KILN_INLINE kiln_status *locate_run_in(index_list list, int axis, int64_t size, 
 /* Gives each type of index a loop of its own. */
 KILN_INLINE kiln_status *locate_run(index_list list, int axis, int64_t size, index_run run,
                                     int64_t *blocks) {
-  return list.wide ? locate_run_in((index_list){list.data, true}, axis, size, run, blocks)
-                   : locate_run_in((index_list){list.data, false}, axis, size, run, blocks);
+  return list.wide
+             ? locate_run_in((index_list){list.data, true, list.wraps}, axis, size, run, blocks)
+             : locate_run_in((index_list){list.data, false, list.wraps}, axis, size, run, blocks);
 }
 
 static void append_dims(kiln_shape *to, const kiln_shape *from, int begin, int end) {
