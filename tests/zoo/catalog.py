@@ -9,7 +9,7 @@ import transformers
 from torch import nn
 
 from .entries import Exported, Published
-from .inputs import Photos, Sentences
+from .inputs import Inputs, Photos, Sentences, Sounds, Transcripts
 
 HIDDEN = ("last_hidden_state",)
 POOLED = ("last_hidden_state", "pooler_output")
@@ -26,7 +26,7 @@ ANY_PHOTOS = Photos((128, 160), other_size=(97, 75))
 
 
 def pretrained(
-    name: str, head: str, inputs: Photos | Sentences, outputs: tuple[str, ...] = ("logits",)
+    name: str, head: str, inputs: Inputs, outputs: tuple[str, ...] = ("logits",)
 ) -> Exported:
     auto_class = getattr(transformers, head)
     return Exported(lambda: auto_class.from_pretrained(name), inputs, outputs, trained=True)
@@ -44,7 +44,7 @@ def from_timm(name: str, inputs: Photos = SMALL_PHOTOS, **options: Any) -> Expor
 
 def from_transformers(
     name: str,
-    inputs: Photos | Sentences = SENTENCES,
+    inputs: Inputs = SENTENCES,
     outputs: tuple[str, ...] = HIDDEN,
     **config: Any,
 ) -> Exported:
@@ -75,6 +75,35 @@ def small_maxvit() -> Any:
     return torchvision.models.MaxVit((128, 128), 32, 4, [32, 64], [1, 1], 16, 0.0)
 
 
+class Tagger(nn.Module):
+    """Labels each token with two bidirectional recurrent layers."""
+
+    def __init__(self, cell: type[nn.LSTM | nn.GRU]) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(30522, 64)
+        self.layers = cell(64, 128, num_layers=2, batch_first=True, bidirectional=True)
+        self.head = nn.Linear(256, 9)
+
+    def forward(self, input_ids: Any) -> Any:
+        return self.head(self.layers(self.embedding(input_ids))[0])
+
+
+def whisper() -> Any:
+    return transformers.WhisperForConditionalGeneration.from_pretrained(WHISPER)
+
+
+class WhisperDecoder(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        whole = whisper()
+        self.decoder, self.head = whole.model.decoder, whole.proj_out
+
+    def forward(self, input_ids: Any, **heard: Any) -> Any:
+        return self.head(self.decoder(input_ids, use_cache=False, **heard).last_hidden_state)
+
+
+WHISPER = "openai/whisper-tiny"
+TOKENS = Sentences(names=("input_ids",))
 SST2 = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 MINILM = "Xenova/all-MiniLM-L6-v2"
 IMAGE_CLASSIFIER = "AutoModelForImageClassification"
@@ -99,6 +128,20 @@ SWEEP: dict[str, Exported | Published] = {
     "bert_base": pretrained(
         "google-bert/bert-base-uncased", "AutoModel", Sentences(names=BERT_INPUTS), POOLED
     ),
+    "detr": pretrained(
+        "facebook/detr-resnet-50",
+        "AutoModelForObjectDetection",
+        Photos((320, 416), other_size=(193, 225)),
+        ("logits", "pred_boxes"),
+    ),
+    "whisper_encoder": Exported(
+        lambda: whisper().model.encoder, Sounds(WHISPER), HIDDEN, trained=True
+    ),
+    "whisper_decoder": Exported(
+        WhisperDecoder, Transcripts(WHISPER), trained=True, fixed_length=("encoder_hidden_states",)
+    ),
+    "lstm": Exported(lambda: Tagger(nn.LSTM), TOKENS),
+    "gru": Exported(lambda: Tagger(nn.GRU), TOKENS),
     "efficientnet_b0": from_torchvision("efficientnet_b0"),
     "mobilenet_v3": from_torchvision("mobilenet_v3_small", ANY_PHOTOS),
     "shufflenet_v2": from_torchvision("shufflenet_v2_x0_5"),

@@ -12,7 +12,7 @@ import torch
 from huggingface_hub import hf_hub_download
 
 from . import Arrays
-from .inputs import Photos, Sentences
+from .inputs import Inputs
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Published:
     """An ONNX file on Hugging Face."""
 
     repository: str
-    inputs: Photos | Sentences
+    inputs: Inputs
     origins: tuple[str, ...] = ("published",)
 
     def write(self, origin: str, path: Path) -> None:
@@ -37,10 +37,11 @@ class Exported:
     """
 
     network: Callable[[], torch.nn.Module]
-    inputs: Photos | Sentences
+    inputs: Inputs
     outputs: tuple[str, ...] = ("logits",)
     trained: bool = False
     origins: tuple[str, ...] = ("torchscript", "dynamo")
+    fixed_length: tuple[str, ...] = ()  # inputs whose only free axis is the batch
 
     def write(self, origin: str, path: Path) -> None:
         # A batch of 1 would be taken for a constant.
@@ -57,13 +58,16 @@ class Exported:
 def _write_onnx(
     entry: Exported, module: torch.nn.Module, example: Arrays, path: Path, *, dynamo: bool
 ) -> None:
-    axes = entry.inputs.free_axes
+    axes = {
+        name: {0: "batch"} if name in entry.fixed_length else entry.inputs.free_axes
+        for name in example
+    }
     options: dict[str, Any]
     if dynamo:
-        options = {"external_data": False, "dynamic_shapes": ((axes,) * len(example),)}
+        options = {"external_data": False, "dynamic_shapes": (tuple(axes.values()),)}
     else:
         batches = {name: {0: "batch"} for name in entry.outputs}
-        options = {"opset_version": 17, "dynamic_axes": dict.fromkeys(example, axes) | batches}
+        options = {"opset_version": 17, "dynamic_axes": axes | batches}
     torch.onnx.export(
         module,
         _tensors(example),

@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 import skimage.data
 import sklearn.datasets
+import torch
 from numpy.typing import NDArray
 from PIL import Image, ImageOps
-from transformers import AutoTokenizer
+from transformers import AutoFeatureExtractor, AutoModel, AutoTokenizer
 
 from . import Arrays
 
@@ -81,3 +82,54 @@ class Sentences:
 
     def calibration(self) -> Arrays:
         return self.samples()[1]
+
+
+@dataclass(frozen=True)
+class Sounds:
+    """Synthetic vowels, since no package ships speech, through a model's own feature extractor."""
+
+    model: str
+    free_axes: ClassVar[dict[int, str]] = {0: "batch"}
+
+    def features(self, count: int) -> NDArray[Any]:
+        time = np.arange(4 * 16000) / 16000
+        clips = []
+        for voice in range(1, count + 1):
+            phase = 2 * np.pi * 90 * voice * (time + 0.02 * np.sin(3 * voice * time))
+            buzz = sum(np.sin(k * phase) / k for k in range(1, 12))
+            clips.append(0.2 * buzz * np.sin(2 * voice * time) ** 2)
+        extractor = AutoFeatureExtractor.from_pretrained(self.model)
+        return np.array(extractor(clips, sampling_rate=16000)["input_features"], np.float32)
+
+    def samples(self) -> list[Arrays]:
+        features = self.features(3)
+        return [{"input_features": batch} for batch in (features[:1], features[1:])]
+
+    def calibration(self) -> Arrays:
+        return self.samples()[1]
+
+
+@dataclass(frozen=True)
+class Transcripts:
+    """For a speech model's decoder: the tokens so far, and what its encoder made of Sounds."""
+
+    model: str
+    free_axes: ClassVar[dict[int, str]] = {0: "batch", 1: "sequence"}
+
+    def samples(self) -> list[Arrays]:
+        encoder = AutoModel.from_pretrained(self.model).encoder.requires_grad_(False)
+        heard = encoder(torch.from_numpy(Sounds(self.model).features(3))).last_hidden_state.numpy()
+        tokens = AutoTokenizer.from_pretrained(self.model)(SENTENCES[3:6])["input_ids"]
+        return [
+            {
+                "input_ids": np.array([row[:length] for row in tokens[rows]], np.int64),
+                "encoder_hidden_states": heard[rows],
+            }
+            for rows, length in [(slice(0, 1), 16), (slice(1, 3), 9), (slice(2, 3), 1)]
+        ]
+
+    def calibration(self) -> Arrays:
+        return self.samples()[1]
+
+
+Inputs = Photos | Sentences | Sounds | Transcripts
