@@ -7,7 +7,8 @@ endif
 MAKEFLAGS += --no-print-directory --no-builtin-rules $(if $(V),,--silent)
 SAY = $(if $(V),,@printf '  %-5s %s\n' $(1) $(2))
 
-# A variant builds into build/VARIANT: asan (with UBSan), tsan, avx512 (through SIMDe) or arm64.
+# A variant builds into build/VARIANT: asan (with UBSan), tsan, avx512 (through SIMDe), arm64
+# or fuzz.
 VARIANT ?=
 BUILD := build$(if $(VARIANT),/$(VARIANT))
 
@@ -26,6 +27,16 @@ ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
 ifeq ($(VARIANT),asan)
   VARIANT_FLAGS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
   CFLAGS := -O1 -g1
+else ifeq ($(VARIANT),fuzz)
+  CC := clang
+  CXX := clang++
+  VARIANT_FLAGS := -fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all \
+    -fno-omit-frame-pointer -Wno-pass-failed -DKILN_FUZZING
+  # Kernels branch little on a file's contents, and only one set runs: spare their long compiles.
+  ISA_FLAGS_avx2 += -fno-sanitize=fuzzer-no-link,undefined
+  ISA_FLAGS_avx512 += -fno-sanitize=all
+  ISA_FLAGS_portable := -fno-sanitize=all
+  CFLAGS := -O1 -gline-tables-only
 else ifeq ($(VARIANT),tsan)
   VARIANT_FLAGS := -fsanitize=thread
   CFLAGS := -O1 -g1
@@ -144,6 +155,6 @@ $(BUILD)/tests/program/%: $(BUILD)/obj/tests/program/%.c.o $(BUILD)/obj/support.
 clean:
 	rm -rf build
 
-include scripts/tasks.mk scripts/lint.mk
+include scripts/tasks.mk scripts/fuzz.mk scripts/lint.mk
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

@@ -12,6 +12,7 @@ declare -A debian=(
   [test]="libcmocka-dev python3-venv"
   [emulators]="libsimde-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
                libcmocka-dev:arm64 libc6:arm64"
+  [fuzz]="clang libclang-rt-dev"
   [triton]="nghttp2-client"
   [lint]="clang-format clang-tidy shellcheck python3-venv"
 )

@@ -34,10 +34,11 @@ test-clients: ## One part of test-full: KServe's client, grpcurl, perf_analyzer 
 	$(MAKE) all
 	$(PYTEST) tests/clients
 
-test-long: ## The wide sweeps, and the server's soak
+test-long: ## The wide sweeps, the server's soak, and fuzzing
 	$(SETUP) build test models
 	$(MAKE) all
 	$(PYTEST) tests/python tests/models -m long
+	$(MAKE) fuzz
 
 bench: ## Kiln beside its peers, into docs/performance.md: the next two
 	$(MAKE) bench-models

@@ -90,8 +90,11 @@ def test_inputs_go_by_name(cli, tmp_path):
 
     assert "token_type_ids" in cli(*command[:-2], status=1).stderr
     assert "given more than once" in cli(*command, *command[-2:], status=1).stderr
-    assert "must start with NAME=" in cli(*command[:2], f"--input={tmp_path}/a=input_ids.npy", status=1).stderr
-    error = cli(*command[:2], "--input=ids=a.npy", status=1).stderr
+    assert (
+        "must start with NAME="
+        in cli(*command[:2], f"--input={tmp_path}/a=input_ids.npy", status=1).stderr
+    )
+    error = cli(*command[:2], f"--input=ids={tmp_path}/a=input_ids.npy", status=1).stderr
     assert "no input 'ids'; its inputs are 'input_ids', 'token_type_ids', 'attention_mask'" in error
 
 

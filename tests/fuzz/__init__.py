@@ -1,0 +1,1 @@
+"""Fuzzing of the importers: see `make fuzz`."""

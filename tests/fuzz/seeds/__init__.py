@@ -1,0 +1,1 @@
+"""Each module has `write(folder)`, which saves small models of one framework."""
