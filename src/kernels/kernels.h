@@ -10,13 +10,14 @@
 
 typedef struct kiln_kernels {
   const char *name;
-  uint64_t needs;                             /* KILN_CPU_* features */
-  size_t lanes;                               /* floats per vector */
-  const struct kiln_gemm_kernels *gemm;       /* kernels/gemm.h */
-  const struct kiln_conv_kernels *conv;       /* kernels/conv.h */
-  const struct kiln_math_kernels *math;       /* kernels/math.h */
-  const struct kiln_move_kernels *move;       /* kernels/move.h */
-  const struct kiln_spatial_kernels *spatial; /* kernels/spatial.h */
+  uint64_t needs;                                 /* KILN_CPU_* features */
+  size_t lanes;                                   /* floats per vector */
+  const struct kiln_gemm_kernels *gemm;           /* kernels/gemm.h */
+  const struct kiln_conv_kernels *conv;           /* kernels/conv.h */
+  const struct kiln_math_kernels *math;           /* kernels/math.h */
+  const struct kiln_move_kernels *move;           /* kernels/move.h */
+  const struct kiln_quantized_kernels *quantized; /* kernels/quantized.h */
+  const struct kiln_spatial_kernels *spatial;     /* kernels/spatial.h */
 } kiln_kernels;
 
 /* The sets in this build, best first. The last needs nothing, and NULL follows it. */

@@ -18,6 +18,7 @@ bool kiln_is_rounded(const kiln_value *value) {
   for (const kiln_use *use = value->uses; use; use = use->next) {
     const kiln_op *op = use->node ? use->node->op : NULL;
     if (op == &kiln_op_floor || op == &kiln_op_ceil || op == &kiln_op_round ||
+        op == &kiln_op_quantize ||
         (op == &kiln_op_cast && kiln_type_is_integer(use->node->outputs[0]->fact.type))) {
       return true;
     }

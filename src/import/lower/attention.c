@@ -42,9 +42,7 @@ static kiln_value *share_heads(kiln_lowering *op, kiln_value *x, kiln_value *que
 
 /* 0, 1, ... for each token of `x`. */
 static kiln_value *positions(kiln_lowering *op, kiln_value *x) {
-  kiln_value *count = kiln_build_reshape(op, kiln_build_size(op, x, 2), NULL, 0);
-  return BUILD(op, "Range", kiln_graph_add_scalar(op->graph, KILN_INT64, 0), count,
-               kiln_graph_add_scalar(op->graph, KILN_INT64, 1));
+  return kiln_build_count_up(op, kiln_build_size(op, x, 2));
 }
 
 static kiln_value *combine(kiln_lowering *op, const char *type, kiln_value *a, kiln_value *b) {

@@ -9,7 +9,14 @@ static void lower_cast_like(kiln_lowering *op) {
   const kiln_type type = op->node.inputs[1]->fact.type;
   if (type == KILN_UNDEFINED)
     kiln_failed(op, kiln_unsupported("the target's type must be known when the model loads"));
-  op->node.outputs[0] = kiln_build_cast(op, op->node.inputs[0], type);
+  const kiln_attr *attrs =
+      ATTRS(AS_INT("to", type), AS_INT("saturate", kiln_attr_int(&op->node, "saturate", 1)),
+            AS_STRING("round_mode", kiln_attr_string(&op->node, "round_mode", "up")));
+  kiln_value *x = op->node.inputs[0];
+  /* The attributes concern only the 8-bit floats. */
+  op->node.outputs[0] = kiln_type_is_float(type) && kiln_type_bits(type) == 8
+                            ? BUILD_WITH(op, "Cast", attrs, x)
+                            : kiln_build_cast(op, x, type);
 }
 
 static void lower_sum(kiln_lowering *op) {

@@ -1,17 +1,19 @@
 #include "import/lower/composite.h"
 
+/* clang-format off */
 const kiln_composite *const kiln_composites[] = {
-    kiln_attention_composites, kiln_basic_composites,    kiln_einsum_composites,
-    kiln_recurrent_composites, kiln_sequence_composites, NULL,
     kiln_attention_composites,
     kiln_basic_composites,
     kiln_einsum_composites,
     kiln_floor_composites,
     kiln_picking_composites,
-    kiln_space_batch_composites,
+    kiln_quantized_composites,
+    kiln_recurrent_composites,
     kiln_sequence_composites,
+    kiln_space_batch_composites,
     NULL,
 };
+/* clang-format on */
 
 const kiln_composite *kiln_composite_find(const kiln_composite *const *tables, const char *type) {
   for (; *tables; tables++)

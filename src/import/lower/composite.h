@@ -16,6 +16,7 @@ typedef struct kiln_composite {
 extern const kiln_composite kiln_attention_composites[];
 extern const kiln_composite kiln_basic_composites[];
 extern const kiln_composite kiln_einsum_composites[];
+extern const kiln_composite kiln_quantized_composites[];
 extern const kiln_composite kiln_recurrent_composites[];
 extern const kiln_composite kiln_floor_composites[];
 extern const kiln_composite kiln_picking_composites[];

@@ -46,3 +46,18 @@ kiln_value *kiln_build_swap_last_axes(kiln_lowering *op, kiln_value *value) {
   for (int i = 0; i < rank; i++) order[i] = i < rank - 2 ? i : 2 * rank - 3 - i;
   return kiln_build_transpose(op, value, order, rank);
 }
+
+kiln_value *kiln_build_count_up(kiln_lowering *op, kiln_value *size) {
+  return BUILD(op, "Range", kiln_graph_add_scalar(op->graph, KILN_INT64, 0),
+               kiln_build_reshape(op, size, NULL, 0),
+               kiln_graph_add_scalar(op->graph, KILN_INT64, 1));
+}
+
+const kiln_attr *kiln_attrs_except(kiln_lowering *op, const char *prefix) {
+  const kiln_node *node = &op->node;
+  kiln_attr *kept = KILN_NEW(op->import->scratch, kiln_attr, node->attr_count + 1), *next = kept;
+  for (size_t i = 0; i < node->attr_count; i++)
+    if (!prefix || strncmp(node->attrs[i].name, prefix, strlen(prefix)) != 0)
+      *next++ = node->attrs[i];
+  return kept;
+}

@@ -81,9 +81,14 @@ kiln_value *kiln_build_transpose(kiln_lowering *op, kiln_value *value, const int
 kiln_value *kiln_build_swap_last_axes(kiln_lowering *op, kiln_value *value);
 /* The size of an axis, which may count from the end, as an int64 list of one. */
 kiln_value *kiln_build_size(kiln_lowering *op, kiln_value *value, int axis);
+/* The int64 list 0, 1, ... of the length that `size` holds. */
+kiln_value *kiln_build_count_up(kiln_lowering *op, kiln_value *size);
 /* To the shape that the int64 lists in `sizes` make when joined. */
 kiln_value *kiln_build_reshape(kiln_lowering *op, kiln_value *value, kiln_value *const *sizes,
                                int count);
 #define RESHAPE(op, value, ...) kiln_build_reshape(op, value, VALUES(__VA_ARGS__))
+
+/* The attributes of `op->node`, for a builder, without those that start with `prefix`, if given. */
+const kiln_attr *kiln_attrs_except(kiln_lowering *op, const char *prefix);
 
 #endif

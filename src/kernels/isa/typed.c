@@ -2,39 +2,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "kernels/isa/loops.h"
 #include "kernels/isa/math.h"
-
-/* The output may be an input, but only element for element. */
-#ifdef __clang__
-#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
-#else
-#define INDEPENDENT _Pragma("GCC ivdep")
-#endif
-
-/* Chunks of a fixed size need no code for a remainder, which -O2 would not vectorise. */
-#define CHUNKS(size, result_type, expression)                                                     \
-  for (; at + (size) <= count; at += (size)) {                                                    \
-    INDEPENDENT                                                                                   \
-    for (size_t i = 0; i < (size); i++) ((result_type *)out)[at + i] = (result_type)(expression); \
-  }
-
-/* Defines `name`, where y = expression of a, b and c. An input that it does not name is not read.
- */
-#define LOOP(name, first_type, type, result_type, expression)                              \
-  static void name(size_t count, const void *first, const void *second, const void *third, \
-                   void *out) {                                                            \
-    const first_type *as = first;                                                          \
-    const type *bs = second, *cs = third;                                                  \
-    (void)bs, (void)cs;                                                                    \
-    size_t at = 0;                                                                         \
-    CHUNKS(32, result_type, expression)                                                    \
-    CHUNKS(8, result_type, expression)                                                     \
-    for (size_t i = 0; at + i < count; i++)                                                \
-      ((result_type *)out)[at + i] = (result_type)(expression);                            \
-  }
-#define A as[at + i]
-#define B bs[at + i]
-#define C cs[at + i]
 
 KILN_INLINE uint64_t choose64(uint8_t condition, uint64_t yes, uint64_t no) {
   return condition ? yes : no;

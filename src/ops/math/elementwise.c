@@ -108,6 +108,7 @@ enum { SPAN = 256 };
 
 typedef union span {
   uint8_t bytes[SPAN];
+  uint16_t halves[SPAN];
   uint32_t words[SPAN];
   uint64_t longs[SPAN];
 } span;
@@ -117,6 +118,8 @@ static void fill(span *copies, const void *element, size_t size, size_t count) {
   uint64_t wide;
   if (size == 1) {
     memset(copies->bytes, *(const uint8_t *)element, count);
+  } else if (size == sizeof(uint16_t)) {
+    for (size_t i = 0; i < count; i++) copies->halves[i] = *(const uint16_t *)element;
   } else if (size == sizeof word) {
     memcpy(&word, element, sizeof word);
     for (size_t i = 0; i < count; i++) copies->words[i] = word;
@@ -163,14 +166,22 @@ static void visit_typed(const kiln_tile *tile, const kiln_block *block) {
   }
 }
 
-void kiln_plan_typed(const kiln_planning *planning, kiln_typed_kind kind, kiln_step *step) {
+static void plan_loop(const kiln_planning *planning, const char *kernel, kiln_typed_loop *loop,
+                      double element_ns, kiln_step *step) {
   const int inputs = planning->call.node->input_count;
-  kiln_typed_loop *loop =
-      planning->kernels->math->find_typed(kind, planning->call.in[inputs - 1].type);
-  if (loop) {
-    plan(planning, "typed_loop", (params){visit_typed, inputs, .loop = loop},
-         kind == KILN_TYPED_DIV || kind == KILN_TYPED_POW ? SCALAR_NS : 2 * MOVE_NS, step);
-  } else {
+  if (loop)
+    plan(planning, kernel, (params){visit_typed, inputs, .loop = loop}, element_ns, step);
+  else
     step->reason = "no tuned kernel has this operator for this type";
-  }
+}
+
+void kiln_plan_loop(const kiln_planning *planning, const char *kernel, kiln_typed_loop *loop,
+                    kiln_step *step) {
+  plan_loop(planning, kernel, loop, FUNCTION_NS, step);
+}
+
+void kiln_plan_typed(const kiln_planning *planning, kiln_typed_kind kind, kiln_step *step) {
+  const kiln_type type = planning->call.in[planning->call.node->input_count - 1].type;
+  plan_loop(planning, "typed_loop", planning->kernels->math->find_typed(kind, type),
+            kind == KILN_TYPED_DIV || kind == KILN_TYPED_POW ? SCALAR_NS : 2 * MOVE_NS, step);
 }

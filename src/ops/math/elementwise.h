@@ -17,5 +17,8 @@ void kiln_plan_binary(const kiln_planning *planning, kiln_binary_kind kind, kiln
 
 /* Of all the inputs, by the loop for the type of the last. Gives a reason if there is none. */
 void kiln_plan_typed(const kiln_planning *planning, kiln_typed_kind kind, kiln_step *step);
+/* The same by `loop`, which may be NULL. */
+void kiln_plan_loop(const kiln_planning *planning, const char *kernel, kiln_typed_loop *loop,
+                    kiln_step *step);
 
 #endif
