@@ -1,7 +1,10 @@
 #include "import/onnx/onnx.h"
+#include "import/tensorflow/tensorflow.h"
 
 /* ONNX has the least of a magic number, so it is asked last. */
 const kiln_importer *const kiln_importers[] = {
+    &kiln_saved_model_importer,
+    &kiln_graph_def_importer,
     &kiln_onnx_importer,
     NULL,
 };

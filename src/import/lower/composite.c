@@ -2,7 +2,6 @@
 
 /* clang-format off */
 const kiln_composite *const kiln_composites[] = {
-    // clang-format off
     kiln_attention_composites,
     kiln_basic_composites,
     kiln_einsum_composites,
@@ -13,7 +12,6 @@ const kiln_composite *const kiln_composites[] = {
     kiln_sequence_composites,
     kiln_space_batch_composites,
     NULL,
-    // clang-format on
 };
 /* clang-format on */
 

@@ -27,6 +27,8 @@ enum {
   KILN_TF_WRITES = 1 << 1,
   /* It has outputs only to order what follows, or none. */
   KILN_TF_NO_OUTPUTS = 1 << 2,
+  /* It passes its inputs on, whatever they are. */
+  KILN_TF_FORWARDS = 1 << 3,
 };
 
 typedef struct kiln_tf_operator {
@@ -53,11 +55,17 @@ const kiln_tf_operator *kiln_tf_operator_of(const kiln_lowering *op);
 
 /* NULL if absent. */
 const tf_value *kiln_tf_attr(const kiln_lowering *op, const char *name);
+const tf_value *kiln_tf_attr_of_kind(kiln_lowering *op, const char *name,
+                                     Kiln__Tf__Value__KindCase kind);
 int64_t kiln_tf_int(kiln_lowering *op, const char *name, int64_t fallback);
 float kiln_tf_float(kiln_lowering *op, const char *name, float fallback);
 bool kiln_tf_bool(kiln_lowering *op, const char *name, bool fallback);
 /* Terminated, in the scratch arena; bytes after a zero are reached through kiln_tf_attr. */
 const char *kiln_tf_string(kiln_lowering *op, const char *name, const char *fallback);
+/* The same for an item of a list. */
+const char *kiln_tf_text(kiln_lowering *op, ProtobufCBinaryData bytes);
+/* Fails unless the string is absent, empty or `usual`. */
+void kiln_tf_expect_default(kiln_lowering *op, const char *name, const char *usual);
 /* With a `fallback` of KILN_UNDEFINED it is required. */
 kiln_type kiln_tf_type(kiln_lowering *op, const char *name, kiln_type fallback);
 /* Never NULL: empty if absent. formats/tensor_proto.h reads its types and shapes. */
@@ -72,6 +80,7 @@ kiln_value *kiln_tf_constant(kiln_lowering *op, kiln_value *value, const char *r
 /* The same for up to `capacity` integers. Returns how many there are; 0 after a failure. */
 int kiln_tf_ints(kiln_lowering *op, kiln_value *value, const char *role, int64_t *out,
                  int capacity);
+int64_t kiln_tf_scalar(kiln_lowering *op, kiln_value *value, const char *role);
 /* A constant of any graph of this import, such as one that a resource keeps, as one of `op->graph`.
  * It shares its memory, and is the same value each time. */
 kiln_value *kiln_tf_adopt(kiln_lowering *op, const kiln_value *constant);

@@ -1,6 +1,6 @@
 /* Operators that move, select or make elements of any type, without arithmetic on them.
  *
- * Gather, GatherElements and GatherND refuse negative indices if `wraps` is 0.
+ * Gather, GatherElements, GatherND and ScatterND refuse negative indices if `wraps` is 0.
  * Dims()
  *   A small tensor whose contents are the expressions in the attribute `dims`; the fold pass puts
  *   it in place of a chain that computes with shapes. It is a list, or of rank 0 if `scalar` is 1.

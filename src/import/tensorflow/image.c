@@ -1,0 +1,168 @@
+/* Operators on images, other than convolutions and pools. */
+#include <math.h>
+
+#include "import/tensorflow/idioms.h"
+
+/* ---- Normalization ---- */
+
+/* In training mode the statistics are the batch's own, as instance normalization uses it. */
+static void measure_batch(kiln_lowering *op, kiln_value **statistics) {
+  kiln_value *x = kiln_build_cast(op, op->node.inputs[0], KILN_FLOAT32);
+  if (!kiln_has_rank(op, x, "the input", 4, 5)) return;
+  const int rank = x->fact.shape.rank, first = kiln_tf_is_channels_first(op) ? 2 : 1;
+  kiln_value *axes = kiln_graph_add_ints(
+      op->graph, (const int64_t[]){0, first, first + 1, first + 2}, (size_t)rank - 1);
+  kiln_value *mean = BUILD(op, "ReduceMean", x, axes), *centred = BUILD(op, "Sub", x, mean);
+  statistics[2] = BUILD(op, "Squeeze", mean, axes);
+  statistics[3] = BUILD_WITH(op, "ReduceMean", INT_ATTR("keepdims", 0),
+                             BUILD(op, "Mul", centred, centred), axes);
+}
+
+static void lower_batch_norm(kiln_lowering *op) {
+  kiln_value **in = op->node.inputs;
+  if (kiln_tf_bool(op, "is_training", true)) measure_batch(op, in + 1);
+  kiln_value *y = kiln_tf_normalize(op, in[0], in + 1, kiln_tf_float(op, "epsilon", 1e-4f));
+  if (op->node.input_count > 5) y = BUILD(op, "Add", y, in[5]);
+  if (kiln_is(kiln_tf_string(op, "activation_mode", ""), "Relu"))
+    y = BUILD(op, "Relu", y);
+  else
+    kiln_tf_expect_default(op, "activation_mode", "Identity");
+  op->node.outputs[0] = y;
+}
+
+/* Its inputs are the image, mean, variance, offset and scale. */
+static void lower_global_norm(kiln_lowering *op) {
+  kiln_value *const *in = op->node.inputs, *scale = in[4];
+  if (!kiln_tf_bool(op, "scale_after_normalization", false))
+    scale = BUILD(op, "Expand", kiln_build_scalar_like(op, scale, 1), BUILD(op, "Shape", scale));
+  op->node.outputs[0] = kiln_tf_normalize(op, in[0], (kiln_value *[]){scale, in[3], in[1], in[2]},
+                                          kiln_tf_float(op, "variance_epsilon", 0));
+}
+
+/* TensorFlow's alpha scales the sum, and the graph's the mean. */
+static void lower_lrn(kiln_lowering *op) {
+  const int64_t size =
+      2 * KILN_MIN(KILN_MAX(kiln_tf_int(op, "depth_radius", 5), -1), INT32_MAX) + 1;
+  const kiln_attr *attrs =
+      ATTRS(AS_INT("size", size), AS_FLOAT("alpha", kiln_tf_float(op, "alpha", 1) * (float)size),
+            AS_FLOAT("beta", kiln_tf_float(op, "beta", 0.5f)),
+            AS_FLOAT("bias", kiln_tf_float(op, "bias", 1)));
+  kiln_value *y = BUILD_WITH(op, "LRN", attrs, kiln_tf_enter_image(op, op->node.inputs[0], 4));
+  op->node.outputs[0] = kiln_tf_leave_image(op, y, 4);
+}
+
+/* ---- Resampling ---- */
+
+static void lower_blocks(kiln_lowering *op) {
+  kiln_value *y = BUILD_WITH(op, op->type, INT_ATTR("blocksize", kiln_tf_int(op, "block_size", 0)),
+                             kiln_tf_enter_image(op, op->node.inputs[0], 4));
+  op->node.outputs[0] = kiln_tf_leave_image(op, y, 4);
+}
+
+static const int64_t PIXEL_AXES[] = {1, 2};
+
+/* `variant` is the filter. */
+static void lower_resize(kiln_lowering *op) {
+  const char *filter = kiln_tf_operator_of(op)->variant;
+  const bool corners = kiln_tf_bool(op, "align_corners", false);
+  const bool centres = kiln_tf_bool(op, "half_pixel_centers", false);
+  const char *transform = corners ? "align_corners" : centres ? "half_pixel" : "asymmetric";
+  const kiln_attr *attrs = ATTRS(AS_STRING("mode", filter), AS_INTS("axes", PIXEL_AXES, 2),
+                                 AS_STRING("coordinate_transformation_mode", transform),
+                                 AS_FLOAT("cubic_coeff_a", centres ? -0.5f : -0.75f),
+                                 AS_INT("exclude_outside", centres && kiln_is(filter, "cubic")));
+  op->node.outputs[0] =
+      BUILD_WITH(op, "Resize", attrs, kiln_build_cast(op, op->node.inputs[0], KILN_FLOAT32), NULL,
+                 NULL, kiln_tf_index_list(op, op->node.inputs[1]));
+}
+
+/* The pixel that each of `count` reads along `axis`, in TensorFlow's own float32 steps: where a
+ * position falls between two pixels, their rounding decides. */
+static kiln_value *nearest_pixels(kiln_lowering *op, kiln_value *x, int axis, kiln_value *count) {
+  const bool corners = kiln_tf_bool(op, "align_corners", false);
+  kiln_value *size = kiln_build_size(op, x, axis), *one = INTS(op, 1),
+             *last = BUILD(op, "Sub", size, one);
+  kiln_value *span = corners ? BUILD(op, "Max", BUILD(op, "Sub", count, one), one) : count;
+  kiln_value *scale = BUILD(op, "Div", kiln_build_cast(op, corners ? last : size, KILN_FLOAT32),
+                            kiln_build_cast(op, span, KILN_FLOAT32));
+  kiln_value *at =
+      BUILD(op, "Range", kiln_graph_add_scalar(op->graph, KILN_INT64, 0),
+            BUILD(op, "Squeeze", count), kiln_graph_add_scalar(op->graph, KILN_INT64, 1));
+  kiln_value *half = kiln_build_scalar_like(op, scale, 0.5);
+  at = kiln_build_cast(op, at, KILN_FLOAT32);
+  if (kiln_tf_bool(op, "half_pixel_centers", false)) at = BUILD(op, "Add", at, half);
+  at = BUILD(op, "Mul", at, scale);
+  if (corners) at = BUILD(op, "Add", at, half);
+  return BUILD(op, "Min", kiln_build_cast(op, BUILD(op, "Floor", at), KILN_INT64), last);
+}
+
+/* Whether both sizes grow by a power of two, so that nothing is rounded. */
+static bool doubles(kiln_lowering *op, const kiln_value *x, const kiln_value *sizes) {
+  kiln_dim wanted[2];
+  bool exact = x->fact.shape.rank == 4 && kiln_fact_dims(&sizes->fact, wanted, 2) == 2;
+  for (int i = 0; exact && i < 2; i++) {
+    exact = false;
+    for (int64_t factor = 1; factor <= 64; factor *= 2)
+      exact |= kiln_dim_equal(wanted[i], kiln_dim_mul(op->graph->symbols, x->fact.shape.dims[1 + i],
+                                                      kiln_dim_of(factor)));
+  }
+  return exact && !kiln_tf_bool(op, "align_corners", false);
+}
+
+static void lower_resize_nearest(kiln_lowering *op) {
+  kiln_value *x = op->node.inputs[0], *sizes = kiln_tf_index_list(op, op->node.inputs[1]);
+  if (doubles(op, x, sizes)) {
+    x = BUILD_WITH(op, "Resize",
+                   ATTRS(AS_INTS("axes", PIXEL_AXES, 2), AS_STRING("nearest_mode", "floor"),
+                         AS_STRING("coordinate_transformation_mode", "asymmetric")),
+                   x, NULL, NULL, sizes);
+  } else {
+    for (int axis = 2; axis > 0; axis--)
+      x = BUILD_WITH(op, "Gather", INT_ATTR("axis", axis), x,
+                     nearest_pixels(op, x, axis, BUILD(op, "Gather", sizes, INTS(op, axis - 1))));
+  }
+  op->node.outputs[0] = x;
+}
+
+/* ---- Detection ---- */
+
+/* Its inputs are boxes, scores, the most to keep, and the thresholds of overlap and of score. */
+static void lower_suppression(kiln_lowering *op) {
+  kiln_value *const *in = op->node.inputs, *most = kiln_tf_index_list(op, in[2]);
+  kiln_value *least =
+      op->node.input_count > 4 ? in[4] : kiln_graph_add_scalar(op->graph, KILN_FLOAT32, -INFINITY);
+  kiln_value *triples = BUILD(op, "NonMaxSuppression", BUILD(op, "Unsqueeze", in[0], INTS(op, 0)),
+                              BUILD(op, "Unsqueeze", in[1], INTS(op, 0, 1)), most, in[3], least);
+  kiln_value *kept = kiln_build_cast(op, kiln_tf_column(op, triples, 2), KILN_INT32);
+  kiln_value *count = BUILD(op, "Shape", kept);
+  if (kiln_tf_bool(op, "pad_to_max_output_size", false))
+    kept = BUILD(op, "Pad", kept, JOIN(op, INTS(op, 0), BUILD(op, "Sub", most, count)));
+  op->node.outputs[0] = kept;
+  if (op->node.output_count > 1)
+    op->node.outputs[1] = kiln_build_cast(op, BUILD(op, "Squeeze", count, INTS(op, 0)), KILN_INT32);
+}
+
+#define NORM "data_format epsilon exponential_avg_factor is_training"
+#define NORM_OUTPUTS "y batch_mean batch_variance reserve_space_1 reserve_space_2 reserve_space_3"
+#define RESIZE "align_corners half_pixel_centers"
+
+const kiln_tf_operator kiln_tf_image_operators[] = {
+    {"BatchNormWithGlobalNormalization", 5, 5, lower_global_norm, "BatchNormalization",
+     "scale_after_normalization variance_epsilon"},
+    {"DepthToSpace", 1, 1, lower_blocks, "DepthToSpace", "block_size data_format"},
+    {"FusedBatchNorm", 5, 5, lower_batch_norm, "BatchNormalization", NORM, NORM_OUTPUTS},
+    {"FusedBatchNormV2", 5, 5, lower_batch_norm, "BatchNormalization", NORM, NORM_OUTPUTS},
+    {"FusedBatchNormV3", 5, 5, lower_batch_norm, "BatchNormalization", NORM, NORM_OUTPUTS},
+    {"LRN", 1, 1, lower_lrn, "LRN", "alpha beta bias depth_radius"},
+    {"NonMaxSuppressionV2", 4, 4, lower_suppression, "NonMaxSuppression"},
+    {"NonMaxSuppressionV3", 5, 5, lower_suppression, "NonMaxSuppression"},
+    {"NonMaxSuppressionV4", 5, 5, lower_suppression, "NonMaxSuppression", "pad_to_max_output_size",
+     "selected_indices valid_outputs"},
+    {"ResizeBicubic", 2, 2, lower_resize, "Resize", RESIZE, .variant = "cubic"},
+    {"ResizeBilinear", 2, 2, lower_resize, "Resize", RESIZE, .variant = "linear"},
+    {"ResizeNearestNeighbor", 2, 2, lower_resize_nearest, "Resize Gather", RESIZE},
+    {"SpaceToDepth", 1, 1, lower_blocks, "SpaceToDepth", "block_size data_format"},
+    {"_FusedBatchNormEx", 5, 6, lower_batch_norm, "BatchNormalization",
+     NORM " activation_mode num_side_inputs", NORM_OUTPUTS},
+    {0},
+};
