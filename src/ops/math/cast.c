@@ -7,6 +7,7 @@
 #include "ops/math/elementwise.h"
 #include "ops/math/types.h"
 #include "ops/tensor/rule.h"
+#include "ops/text/convert.h"
 
 enum { UP, DOWN, NEAREST };
 static const char *const round_modes[] = {"up", "down", "nearest", NULL};
@@ -34,10 +35,11 @@ static bool cast_contents(const kiln_infer *infer, const kiln_dim *in, kiln_dim 
   return true;
 }
 
+static bool is_castable(kiln_type type) { return type == KILN_STRING || kiln_type_is_real(type); }
+
 static kiln_status *cast_infer(const kiln_infer *infer) {
   KILN_TRY(infer_target(infer));
-  if (!kiln_type_is_real(infer->in[0]->type) || !kiln_type_is_real(infer->out[0].type))
-    return refuse(infer);
+  if (!is_castable(infer->in[0]->type) || !is_castable(infer->out[0].type)) return refuse(infer);
   kiln_carry_contents(infer, cast_contents);
   int mode;
   return kiln_read_choice(infer->node, "round_mode", round_modes, &mode);
@@ -54,6 +56,7 @@ static double power_of_two(double value, int mode, bool saturate) {
 }
 
 static kiln_status *cast_reference(const kiln_call *call) {
+  if (kiln_casts_strings(call)) return kiln_cast_strings(call, NULL, kiln_all_elements(call));
   const kiln_view *x = &call->in[0], *y = &call->out[0];
   const bool to_float = kiln_type_is_float(y->type);
   const bool saturate = kiln_attr_int(call->node, "saturate", 1) != 0;
@@ -85,7 +88,12 @@ static kiln_status *cast_plan(const kiln_planning *planning, kiln_step *step) {
       [KILN_UINT8] = KILN_TYPED_TO_UINT8,       [KILN_INT32] = KILN_TYPED_TO_INT32,
       [KILN_INT64] = KILN_TYPED_TO_INT64,       [KILN_BOOL] = KILN_TYPED_TO_BOOL,
   };
-  kiln_plan_typed(planning, loops[planning->call.out[0].type], step);
+  const kiln_call *call = &planning->call;
+  if (kiln_casts_strings(call))
+    kiln_plan_items(planning, step, "cast_strings", kiln_cast_strings, NULL,
+                    kiln_view_count(call->out), 100);
+  else
+    kiln_plan_typed(planning, loops[call->out->type], step);
   return NULL;
 }
 

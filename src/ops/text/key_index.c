@@ -78,6 +78,18 @@ const kiln_key_index *kiln_key_index_build(const kiln_view *keys, void *memory) 
   return index;
 }
 
+kiln_status *kiln_key_index_create(const kiln_allocator *allocator, const kiln_view *keys,
+                                   kiln_key_index **out) {
+  *out = kiln_alloc(allocator, kiln_key_index_bytes(keys));
+  if (!*out) return kiln_out_of_memory();
+  kiln_key_index_build(keys, *out);
+  return NULL;
+}
+
+void kiln_key_index_destroy(const kiln_allocator *allocator, kiln_key_index *index) {
+  if (index) kiln_free(allocator, index, sizeof *index + (index->mask + 1) * sizeof(slot));
+}
+
 static void fill(const void *keys, size_t part, void *packed) {
   (void)part;
   kiln_key_index_build(keys, packed);

@@ -12,6 +12,11 @@ typedef struct kiln_key_index kiln_key_index;
 size_t kiln_key_index_bytes(const kiln_view *keys);
 /* Borrows the contents of `keys`. */
 const kiln_key_index *kiln_key_index_build(const kiln_view *keys, void *memory);
+/* The same, in memory of its own. */
+kiln_status *kiln_key_index_create(const kiln_allocator *allocator, const kiln_view *keys,
+                                   kiln_key_index **out);
+/* Accepts NULL. */
+void kiln_key_index_destroy(const kiln_allocator *allocator, kiln_key_index *index);
 /* The index of a constant input, which all plans of the model share. */
 kiln_status *kiln_key_index_pack(const kiln_planning *planning, int input,
                                  const kiln_key_index **out);

@@ -2,6 +2,7 @@
 
 #include "ops/batch.h"
 #include "ops/tensor/rule.h"
+#include "ops/text/convert.h"
 #include "ops/text/key_index.h"
 
 enum { X, KEYS, VALUES, DEFAULT };
@@ -32,9 +33,10 @@ KILN_INLINE void pick(char *out, const char *values, const char *fallback, const
     memcpy(out + i * size, places[i] < 0 ? fallback : values + (size_t)places[i] * size, size);
 }
 
-static void look_up(const kiln_call *call, const kiln_key_index *index, kiln_range range) {
+static kiln_status *look_up(const kiln_call *call, const void *index, kiln_range range) {
   const kiln_view *x = &call->in[X], *values = kiln_call_input(call, VALUES);
   const kiln_view *given = kiln_call_input(call, DEFAULT);
+  const bool strict = kiln_attr_int(call->node, "strict", 0);
   const int64_t absent = -1;
   const void *fallback = given ? given->data : &absent;
   const size_t size = kiln_type_size(call->out->type);
@@ -43,6 +45,11 @@ static void look_up(const kiln_call *call, const kiln_key_index *index, kiln_ran
     int32_t places[BLOCK];
     kiln_key_index_find(index, (const char *)x->data + first * kiln_type_size(x->type), count,
                         places);
+    for (size_t i = 0; strict && i < count; i++)
+      if (places[i] < 0)
+        return kiln_invalid("%s is not one of the %zu values that the model knows",
+                            kiln_element_label(x, first + i).text,
+                            kiln_view_count(&call->in[KEYS]));
     void *out = (char *)call->out->data + first * size;
     if (!values)
       for (size_t i = 0; i < count; i++)
@@ -52,21 +59,15 @@ static void look_up(const kiln_call *call, const kiln_key_index *index, kiln_ran
     else
       pick(out, values->data, fallback, places, count, size);
   }
+  return NULL;
 }
 
 static kiln_status *lookup_reference(const kiln_call *call) {
-  const size_t bytes = kiln_key_index_bytes(&call->in[KEYS]);
-  void *memory = kiln_alloc(call->allocator, bytes);
-  if (!memory) return kiln_out_of_memory();
-  look_up(call, kiln_key_index_build(&call->in[KEYS], memory),
-          (kiln_range){0, kiln_view_count(call->out)});
-  kiln_free(call->allocator, memory, bytes);
-  return NULL;
-}
-
-static kiln_status *lookup_tile(const kiln_tile *tile) {
-  look_up(tile->call, tile->params, kiln_tile_range(tile, kiln_view_count(tile->call->out)));
-  return NULL;
+  kiln_key_index *index;
+  KILN_TRY(kiln_key_index_create(call->allocator, &call->in[KEYS], &index));
+  kiln_status *status = look_up(call, index, kiln_all_elements(call));
+  kiln_key_index_destroy(call->allocator, index);
+  return status;
 }
 
 static kiln_status *lookup_plan(const kiln_planning *planning, kiln_step *step) {
@@ -77,12 +78,8 @@ static kiln_status *lookup_plan(const kiln_planning *planning, kiln_step *step) 
   }
   const kiln_key_index *index;
   KILN_TRY(kiln_key_index_pack(planning, KEYS, &index));
-  const size_t count = kiln_view_count(call->out);
-  const double each_ns = call->in[X].type == KILN_STRING ? 25 : 8;
-  step->kernel = "lookup";
-  step->params = index;
-  step->phases[0] =
-      (kiln_phase){lookup_tile, kiln_tile_count(planning, count, (double)count * each_ns)};
+  kiln_plan_items(planning, step, "lookup", look_up, index, kiln_view_count(call->out),
+                  call->in[X].type == KILN_STRING ? 25 : 8);
   return NULL;
 }
 
@@ -93,6 +90,7 @@ const kiln_op kiln_op_lookup = {
     .min_inputs = 2,
     .max_inputs = 4,
     .flags = KILN_OP_INTERNAL,
+    .attrs = KILN_ATTRS({"strict", KILN_ATTR_INT}),
     .infer = lookup_infer,
     .reference = lookup_reference,
     .plan = lookup_plan,
