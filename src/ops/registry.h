@@ -8,6 +8,7 @@
 #include "ops/op.h"
 #include "ops/quantized/list.h"
 #include "ops/recurrent/list.h"
+#include "ops/sparse/list.h"
 #include "ops/spatial/list.h"
 #include "ops/tensor/list.h"
 #include "ops/text/list.h"
@@ -16,7 +17,7 @@
   KILN_LINEAR_OPS(X)    \
   KILN_MATH_OPS(X)      \
   KILN_QUANTIZED_OPS(X) \
-  KILN_RECURRENT_OPS(X) KILN_SPATIAL_OPS(X) KILN_TENSOR_OPS(X) KILN_TEXT_OPS(X)
+  KILN_RECURRENT_OPS(X) KILN_SPARSE_OPS(X) KILN_SPATIAL_OPS(X) KILN_TENSOR_OPS(X) KILN_TEXT_OPS(X)
 
 #define KILN_DECLARE_OP(id) extern const kiln_op kiln_op_##id;
 KILN_OPS(KILN_DECLARE_OP)
