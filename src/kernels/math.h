@@ -131,6 +131,9 @@ typedef void kiln_normalize_kernel(const kiln_normalization *normalization, size
                                    size_t columns, const float *x, size_t x_pitch, float *y,
                                    size_t y_pitch);
 
+/* Squared, from dense rows of x to the columns of `points`, whose pitch is also y's. */
+typedef void kiln_distance_kernel(size_t rows, size_t columns, size_t depth, const float *x,
+                                  const float *points, size_t pitch, float *y);
 /* On dense runs of `count` elements, with as many inputs as the operator has. */
 typedef void kiln_typed_loop(size_t count, const void *a, const void *b, const void *c, void *y);
 
@@ -142,6 +145,7 @@ typedef struct kiln_math_kernels {
   kiln_reduce_kernel *reduce_columns; /* a result per column */
   kiln_softmax_kernel *softmax;       /* of each row */
   kiln_normalize_kernel *normalize;
+  kiln_distance_kernel *distances;
   /* The loop whose last input has this type, or NULL. */
   kiln_typed_loop *(*find_typed)(kiln_typed_kind kind, kiln_type type);
 } kiln_math_kernels;

@@ -5,6 +5,7 @@
 
 #include "ops/linear/list.h"
 #include "ops/math/list.h"
+#include "ops/ml/list.h"
 #include "ops/op.h"
 #include "ops/quantized/list.h"
 #include "ops/recurrent/list.h"
@@ -13,11 +14,19 @@
 #include "ops/tensor/list.h"
 #include "ops/text/list.h"
 
-#define KILN_OPS(X)     \
-  KILN_LINEAR_OPS(X)    \
-  KILN_MATH_OPS(X)      \
+// clang-format off
+#define KILN_OPS(X) \
+  KILN_LINEAR_OPS(X) \
+  KILN_MATH_OPS(X) \
+  KILN_ML_OPS(X) \
   KILN_QUANTIZED_OPS(X) \
-  KILN_RECURRENT_OPS(X) KILN_SPARSE_OPS(X) KILN_SPATIAL_OPS(X) KILN_TENSOR_OPS(X) KILN_TEXT_OPS(X)
+  KILN_RECURRENT_OPS(X) \
+  KILN_SPARSE_OPS(X) \
+  KILN_SPATIAL_OPS(X) \
+  KILN_TENSOR_OPS(X) \
+  KILN_TEXT_OPS(X) \
+  /* end */
+// clang-format on
 
 #define KILN_DECLARE_OP(id) extern const kiln_op kiln_op_##id;
 KILN_OPS(KILN_DECLARE_OP)

@@ -1,5 +1,6 @@
 /* Which operators each of ONNX's domains has. */
 #include "graph/label.h"
+#include "import/onnx/ml/tables.h"
 #include "import/onnx/node.h"
 
 /* Beside the standard one. A domain has any number of rows. */
@@ -7,12 +8,18 @@ static const struct {
   const char *domain;
   const kiln_composite *table;
 } VENDORS[] = {
+    {"ai.onnx.ml", kiln_onnx_feature_lowerings},
+    {"ai.onnx.ml", kiln_onnx_linear_lowerings},
+    {"ai.onnx.ml", kiln_onnx_tree_lowerings},
+    {"com.microsoft", kiln_onnx_microsoft_feature_lowerings},
+    {"com.microsoft", kiln_onnx_microsoft_text_lowerings},
     {NULL},
 };
 
 static const kiln_composite *const STANDARD[] = {
     kiln_onnx_basic_lowerings,
     kiln_onnx_control_lowerings,
+    kiln_onnx_text_lowerings,
     NULL,
 };
 

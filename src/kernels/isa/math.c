@@ -8,5 +8,6 @@ const kiln_math_kernels KILN_ISA(kiln_math_kernels) = {
     .reduce_columns = KILN_ISA(kiln_math_reduce_columns),
     .softmax = KILN_ISA(kiln_math_softmax),
     .normalize = KILN_ISA(kiln_math_normalize),
+    .distances = KILN_ISA(kiln_math_distances),
     .find_typed = KILN_ISA(kiln_math_find_typed),
 };

@@ -11,6 +11,7 @@ kiln_binary_kernel KILN_ISA(kiln_math_binary);
 kiln_reduce_kernel KILN_ISA(kiln_math_reduce_rows), KILN_ISA(kiln_math_reduce_columns);
 kiln_softmax_kernel KILN_ISA(kiln_math_softmax);
 kiln_normalize_kernel KILN_ISA(kiln_math_normalize);
+kiln_distance_kernel KILN_ISA(kiln_math_distances);
 kiln_typed_loop *KILN_ISA(kiln_math_find_typed)(kiln_typed_kind kind, kiln_type type);
 
 enum {
