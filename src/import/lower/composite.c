@@ -9,6 +9,7 @@ const kiln_composite *const kiln_composites[] = {
     kiln_picking_composites,
     kiln_quantized_composites,
     kiln_recurrent_composites,
+    kiln_roll_composites,
     kiln_sequence_composites,
     kiln_space_batch_composites,
     NULL,

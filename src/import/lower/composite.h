@@ -21,6 +21,7 @@ extern const kiln_composite kiln_recurrent_composites[];
 extern const kiln_composite kiln_floor_composites[];
 extern const kiln_composite kiln_picking_composites[];
 extern const kiln_composite kiln_space_batch_composites[];
+extern const kiln_composite kiln_roll_composites[];
 extern const kiln_composite kiln_sequence_composites[];
 
 /* All of those tables. Ends with NULL. */

@@ -6,6 +6,10 @@
  * Affine(X, scale, shift)
  *   y = activation(X * scale + shift) in float32, where scale and shift are [C]. Passes make it
  *   from BatchNormalization and from arithmetic with a constant per channel.
+ * DetectionOutput(boxes, scores)
+ *   The last step of SSD, on decoded boxes [B, N, 1 or classes, 4] and scores [B, N, classes]. Each
+ *   class but `background` suppresses among its `top_k`, and each image keeps its `keep_top_k`. A
+ *   row of y is image, class, score and box; the first unused row has the image -1.
  * InstanceNormalization and GroupNormalization can fuse an activation too. */
 #ifndef KILN_OPS_SPATIAL_LIST_H
 #define KILN_OPS_SPATIAL_LIST_H
@@ -16,6 +20,7 @@
   X(affine)                 \
   X(average_pool)           \
   X(batch_normalization)    \
+  X(detection_output)       \
   X(global_average_pool)    \
   X(global_max_pool)        \
   X(grid_sample)            \

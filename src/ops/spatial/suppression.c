@@ -1,56 +1,21 @@
 /* NonMaxSuppression. Only selecting tells how many boxes are selected, so the shape rule does too.
  */
 #include <math.h>
-#include <stdlib.h>
 
 #include "ops/registry.h"
+#include "ops/spatial/boxes.h"
 #include "ops/tensor/rule.h"
 
 enum { BOXES, SCORES, LIMIT, IOU_THRESHOLD, SCORE_THRESHOLD, INPUTS };
 
-typedef struct box {
-  float low[2], high[2], area, score;
-  size_t index;
-} box;
-
-static box box_of(const float *numbers, bool centred, float score, size_t index) {
-  box b = {.area = 1, .score = score, .index = index};
+static kiln_box box_of(const float *numbers, bool centred, float score, size_t index) {
+  kiln_box b = {.score = score, .index = index};
   for (int axis = 0; axis < 2; axis++) {
     const float first = numbers[axis], second = numbers[2 + axis];
     b.low[axis] = centred ? first - second / 2 : fminf(first, second);
     b.high[axis] = centred ? first + second / 2 : fmaxf(first, second);
-    b.area *= b.high[axis] - b.low[axis];
   }
   return b;
-}
-
-static bool overlaps(const box *a, const box *b, float threshold) {
-  float shared = 1;
-  for (int axis = 0; axis < 2; axis++) {
-    const float side =
-        KILN_MIN(a->high[axis], b->high[axis]) - KILN_MAX(a->low[axis], b->low[axis]);
-    if (!(side > 0)) return false;
-    shared *= side;
-  }
-  return shared / (a->area + b->area - shared) > threshold;
-}
-
-static int best_first(const void *left, const void *right) {
-  const box *a = left, *b = right;
-  if (a->score != b->score) return a->score > b->score ? -1 : 1;
-  return (a->index > b->index) - (a->index < b->index);
-}
-
-/* Moves the boxes that are selected to the front, best first, and returns how many they are. */
-static size_t keep_best(box *boxes, size_t count, double limit, float threshold) {
-  qsort(boxes, count, sizeof *boxes, best_first);
-  size_t kept = 0;
-  for (size_t i = 0; i < count && (double)kept < limit; i++) {
-    size_t rival = 0;
-    while (rival < kept && !overlaps(&boxes[rival], &boxes[i], threshold)) rival++;
-    if (rival == kept) boxes[kept++] = boxes[i];
-  }
-  return kept;
 }
 
 static double setting(const kiln_call *call, int input, double fallback) {
@@ -66,7 +31,10 @@ static kiln_status *select_boxes(const kiln_call *call, int64_t *out, size_t *to
   const size_t classes = (size_t)scores->shape[1], count = kiln_view_columns(scores);
   const bool centred = kiln_attr_int(call->node, "center_point_box", 0) != 0;
   const double lowest = setting(call, SCORE_THRESHOLD, NAN); /* no score is at or below NaN */
-  box *boxes = kiln_alloc(call->allocator, count * sizeof *boxes);
+  const kiln_box_choice choice = {count,
+                                  (size_t)fmin(fmax(setting(call, LIMIT, 0), 0), (double)count),
+                                  (float)setting(call, IOU_THRESHOLD, 0)};
+  kiln_box *boxes = kiln_alloc(call->allocator, count * sizeof *boxes);
   if (!boxes) return kiln_out_of_memory();
 
   for (size_t row = 0; row < kiln_view_rows(scores); row++) {
@@ -77,8 +45,7 @@ static kiln_status *select_boxes(const kiln_call *call, int64_t *out, size_t *to
       if (isnan(score) || score <= lowest) continue;
       boxes[found++] = box_of(numbers + 4 * i, centred, score, i);
     }
-    const size_t kept =
-        keep_best(boxes, found, setting(call, LIMIT, 0), (float)setting(call, IOU_THRESHOLD, 0));
+    const size_t kept = kiln_keep_best_boxes(boxes, found, choice);
     for (size_t i = 0; out && i < kept; i++) {
       *out++ = (int64_t)(row / classes);
       *out++ = (int64_t)(row % classes);

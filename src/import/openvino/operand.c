@@ -1,0 +1,76 @@
+/* OpenVINO takes as inputs, of any integer type, much that the graph takes as int64 lists or as
+ * attributes. */
+#include "import/openvino/layer.h"
+
+kiln_value *kiln_ov_list(kiln_lowering *op, kiln_value *value) {
+  if (!value) return NULL;
+  value = kiln_build_cast(op, value, KILN_INT64);
+  return value->fact.shape.rank == 1 ? value : BUILD(op, "Reshape", value, INTS(op, -1));
+}
+
+kiln_value *kiln_ov_indices(kiln_lowering *op, kiln_value *value) {
+  /* The PyTorch converter narrows a model's int64 ids only to suit OpenVINO's own kernels. */
+  const kiln_node *cast = value->producer;
+  if (cast && cast->op == &kiln_op_cast && value->fact.type == KILN_INT32 &&
+      cast->inputs[0]->fact.type == KILN_INT64)
+    return cast->inputs[0];
+  return value->fact.type == KILN_INT32 ? value : kiln_build_cast(op, value, KILN_INT64);
+}
+
+static void expect_known(kiln_lowering *op, bool known, const char *role, const char *kind) {
+  if (!known)
+    kiln_failed(op,
+                kiln_unsupported("'%s' must be %s that is known when the model loads", role, kind));
+}
+
+kiln_ov_ints kiln_ov_known_ints(kiln_lowering *op, const kiln_value *value, const char *role) {
+  kiln_ov_ints list = {0};
+  list.count = kiln_fact_ints(&value->fact, list.items, KILN_OV_MAX_LIST);
+  expect_known(op, list.count >= 0, role, "a short list of integers");
+  return list.count < 0 ? (kiln_ov_ints){0} : list;
+}
+
+int64_t kiln_ov_known_int(kiln_lowering *op, const kiln_value *value, const char *role) {
+  int64_t number = 0;
+  expect_known(op, kiln_fact_ints(&value->fact, &number, 1) == 1, role, "one integer");
+  return number;
+}
+
+double kiln_ov_known_real(kiln_lowering *op, const kiln_value *value, const char *role) {
+  double number = 0;
+  expect_known(op, kiln_fact_scalar(&value->fact, &number), role, "one number");
+  return number;
+}
+
+int kiln_ov_axis(kiln_lowering *op, const kiln_value *value, int64_t axis) {
+  int resolved = 0;
+  if (kiln_has_rank(op, value, "the input", 1, KILN_MAX_RANK))
+    kiln_failed(op, kiln_resolve_axis(axis, value->fact.shape.rank, &resolved));
+  return resolved;
+}
+
+kiln_value *kiln_ov_ints_value(kiln_lowering *op, const kiln_ov_ints *list) {
+  return kiln_graph_add_ints(op->graph, list->items, (size_t)list->count);
+}
+
+kiln_value *kiln_ov_part(kiln_lowering *op, kiln_value *value, int64_t axis, int64_t begin,
+                         int64_t end) {
+  return BUILD(op, "Slice", value, INTS(op, begin), INTS(op, end), INTS(op, axis));
+}
+
+kiln_value *kiln_ov_count_to(kiln_lowering *op, kiln_value *count) {
+  count = kiln_build_reshape(op, kiln_build_cast(op, count, KILN_INT64), NULL, 0);
+  return BUILD(op, "Range", kiln_graph_add_scalar(op->graph, KILN_INT64, 0), count,
+               kiln_graph_add_scalar(op->graph, KILN_INT64, 1));
+}
+
+kiln_value *kiln_ov_move_axis(kiln_lowering *op, kiln_value *value, int from, int to) {
+  if (from == to || !kiln_has_rank(op, value, "the input", KILN_MAX(from, to) + 1, KILN_MAX_RANK))
+    return value;
+  int64_t order[KILN_MAX_RANK];
+  for (int axis = 0, source = 0; axis < value->fact.shape.rank; axis++) {
+    source += source == from;
+    order[axis] = axis == to ? from : source++;
+  }
+  return kiln_build_transpose(op, value, order, value->fact.shape.rank);
+}
