@@ -3,6 +3,7 @@
 #ifndef KILN_OPS_REGISTRY_H
 #define KILN_OPS_REGISTRY_H
 
+#include "ops/features/list.h"
 #include "ops/linear/list.h"
 #include "ops/math/list.h"
 #include "ops/ml/list.h"
@@ -16,7 +17,7 @@
 
 // clang-format off
 #define KILN_OPS(X) \
-  KILN_LINEAR_OPS(X) \
+  KILN_FEATURE_OPS(X) KILN_LINEAR_OPS(X) \
   KILN_MATH_OPS(X) \
   KILN_ML_OPS(X) \
   KILN_QUANTIZED_OPS(X) \

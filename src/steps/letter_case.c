@@ -10,13 +10,15 @@
 
 enum { SHARP_S = 0xdf }; /* utf8proc gives it a capital, which Unicode does not */
 
+static size_t change_ascii(kiln_string text, bool upper, char *out) {
+  const char first = upper ? 'a' : 'A';
+  for (size_t i = 0; out && i < text.size; i++)
+    out[i] = (char)(text.data[i] ^ ((unsigned char)(text.data[i] - first) < 26) << 5);
+  return text.size;
+}
+
 size_t kiln_change_case(kiln_string text, bool upper, char *out) {
-  if (kiln_is_ascii(text)) {
-    const char first = upper ? 'a' : 'A';
-    for (size_t i = 0; out && i < text.size; i++)
-      out[i] = (char)(text.data[i] ^ ((unsigned char)(text.data[i] - first) < 26) << 5);
-    return text.size;
-  }
+  if (kiln_is_ascii(text)) return change_ascii(text, upper, out);
   size_t size = 0;
   for (size_t at = 0; at < text.size;) {
     int32_t c;
@@ -39,17 +41,19 @@ static kiln_status *case_infer(const kiln_infer *infer) {
 static kiln_status *change_items(const kiln_call *call, const void *params, kiln_range items) {
   (void)params;
   const bool upper = kiln_attr_int(call->node, "upper", 0);
+  const bool ascii = kiln_attr_int(call->node, "ascii", 0);
+  size_t (*const change)(kiln_string, bool, char *) = ascii ? change_ascii : kiln_change_case;
   const kiln_string *x = call->in->data;
   kiln_string *y = call->out->data;
   size_t bytes = 0;
   for (size_t i = items.begin; i < items.end; i++) {
-    KILN_TRY(kiln_check_utf8(x[i]));
-    bytes += kiln_change_case(x[i], upper, NULL);
+    if (!ascii) KILN_TRY(kiln_check_utf8(x[i]));
+    bytes += change(x[i], upper, NULL);
   }
   char *cursor;
   KILN_TRY(kiln_characters_take(call->characters, bytes, &cursor));
   for (size_t i = items.begin; i < items.end; cursor += y[i++].size)
-    y[i] = (kiln_string){cursor, kiln_change_case(x[i], upper, cursor)};
+    y[i] = (kiln_string){cursor, change(x[i], upper, cursor)};
   return NULL;
 }
 
@@ -68,7 +72,7 @@ const kiln_op kiln_op_change_case = {
     .min_inputs = 1,
     .max_inputs = 1,
     .flags = KILN_OP_ELEMENTWISE | KILN_OP_INTERNAL,
-    .attrs = KILN_ATTRS({"upper", KILN_ATTR_INT}),
+    .attrs = KILN_ATTRS({"upper", KILN_ATTR_INT}, {"ascii", KILN_ATTR_INT}),
     .infer = case_infer,
     .reference = case_reference,
     .plan = case_plan,

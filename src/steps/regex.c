@@ -9,6 +9,8 @@
 
 enum { BACKTRACKING_LIMIT = 100000, HEAP_LIMIT_KIB = 16 * 1024, WORKSPACE_INTS = 8192 };
 
+enum { GROUPS = 10 }; /* the whole match, and nine more */
+
 typedef struct regex {
   pcre2_code *code;
   bool backtracks; /* that gives the match which the mode asks for */
@@ -24,6 +26,7 @@ struct kiln_regexes {
 struct kiln_matcher {
   pcre2_match_data *data;
   pcre2_match_context *limits;
+  int groups_set; /* by the last match */
   int workspace[WORKSPACE_INTS];
 };
 
@@ -132,7 +135,7 @@ kiln_status *kiln_regexes_pack(const kiln_planning *planning, int input, kiln_re
 kiln_status *kiln_matcher_create(kiln_matcher **out) {
   kiln_matcher *matcher = *out = malloc(sizeof *matcher);
   if (!matcher) return kiln_out_of_memory();
-  matcher->data = pcre2_match_data_create(1, NULL);
+  matcher->data = pcre2_match_data_create(GROUPS, NULL);
   matcher->limits = pcre2_match_context_create(NULL);
   if (!matcher->data || !matcher->limits) {
     kiln_matcher_destroy(matcher);
@@ -169,7 +172,13 @@ kiln_status *kiln_regex_search(const kiln_regexes *regexes, size_t which, kiln_m
   if (result < 0)
     return kiln_status_wrap(describe(KILN_RESOURCE_EXHAUSTED, result),
                             "matching a regular expression to %zu bytes", text.size);
-  const size_t *span = pcre2_get_ovector_pointer(matcher->data);
-  *match = (kiln_string){data + span[0], span[1] - span[0]};
+  matcher->groups_set = result ? result : GROUPS;
+  *match = kiln_matcher_group(matcher, (kiln_string){data, text.size}, 0);
   return NULL;
+}
+
+kiln_string kiln_matcher_group(const kiln_matcher *matcher, kiln_string text, int group) {
+  const size_t *span = pcre2_get_ovector_pointer(matcher->data) + 2 * (size_t)group;
+  if (group >= matcher->groups_set || span[0] == PCRE2_UNSET) return (kiln_string){"", 0};
+  return (kiln_string){text.data + span[0], span[1] - span[0]};
 }

@@ -34,5 +34,7 @@ void kiln_matcher_destroy(kiln_matcher *matcher);
  * none. */
 kiln_status *kiln_regex_search(const kiln_regexes *regexes, size_t which, kiln_matcher *matcher,
                                kiln_string text, size_t from, kiln_string *match);
+/* Group 0 to 9 of the last match, in KILN_REGEX_FIRST; empty if it took no part. */
+kiln_string kiln_matcher_group(const kiln_matcher *matcher, kiln_string text, int group);
 
 #endif

@@ -12,6 +12,12 @@
   X(product) \
   X(sequence) \
   X(shape) \
+  X(example) \
+  X(ragged) \
+  X(segment) \
+  X(sparse) \
+  X(string) \
+  X(table) \
   X(variable)
 /* clang-format on */
 
