@@ -22,6 +22,10 @@ FILES = {
     "published": "published.onnx",
     "torchscript": "torchscript.onnx",
     "dynamo": "dynamo.onnx",
+    "pt2": "exported.pt2",
+    "traced": "traced.pt",
+    "frozen": "frozen.pt",
+    "scripted": "scripted.pt",
     "openvino": "openvino/model.xml",
     "openvino-f32": "openvino-f32/model.xml",
 }

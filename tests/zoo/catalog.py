@@ -142,6 +142,7 @@ SWEEP: dict[str, Exported | Published] = {
     ),
     "lstm": Exported(lambda: Tagger(nn.LSTM), TOKENS),
     "gru": Exported(lambda: Tagger(nn.GRU), TOKENS),
+    "torchvision_resnet50": from_torchvision("resnet50", PHOTOS),
     "efficientnet_b0": from_torchvision("efficientnet_b0"),
     "mobilenet_v3": from_torchvision("mobilenet_v3_small", ANY_PHOTOS),
     "shufflenet_v2": from_torchvision("shufflenet_v2_x0_5"),

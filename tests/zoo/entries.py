@@ -11,6 +11,11 @@ from typing import Any
 import torch
 from huggingface_hub import hf_hub_download
 
+# PyTorch has taken these out of torch.jit, but still has them.
+from torch.jit._freeze import freeze
+from torch.jit._script import script
+from torch.jit._trace import trace
+
 from . import Arrays
 from .inputs import Inputs
 
@@ -80,6 +85,27 @@ def _write_onnx(
     )
 
 
+def _export(entry: Exported, module: torch.nn.Module, example: Arrays) -> Any:
+    axes = dict.fromkeys(entry.inputs.free_axes, torch.export.Dim.DYNAMIC)
+    return torch.export.export(module, _tensors(example), dynamic_shapes=((axes,) * len(example),))
+
+
+def _write_pt2(entry: Exported, module: torch.nn.Module, example: Arrays, path: Path) -> None:
+    torch.export.save(_export(entry, module, example), path)
+
+
+def _write_traced(
+    entry: Exported, module: torch.nn.Module, example: Arrays, path: Path, *, frozen: bool
+) -> None:
+    traced = trace(module, _tensors(example), check_trace=False)
+    (freeze(traced) if frozen else traced).save(path)
+
+
+def _write_scripted(entry: Exported, module: torch.nn.Module, example: Arrays, path: Path) -> None:
+    """PyTorch can script the networks of torchvision and timm, but not those of transformers."""
+    script(module.net).save(path)
+
+
 def _write_openvino(
     entry: Exported, module: torch.nn.Module, example: Arrays, path: Path, *, compress: bool
 ) -> None:
@@ -90,11 +116,7 @@ def _write_openvino(
         [-1 if axis in free else size for axis, size in enumerate(array.shape)]
         for array in example.values()
     ]
-    axes = dict.fromkeys(free, torch.export.Dim.DYNAMIC)
-    program = torch.export.export(
-        module, _tensors(example), dynamic_shapes=((axes,) * len(example),)
-    )
-    model = openvino.convert_model(program, input=shapes)
+    model = openvino.convert_model(_export(entry, module, example), input=shapes)
     for port, name in zip(model.inputs + model.outputs, [*example, *entry.outputs], strict=True):
         port.get_tensor().set_names({name})
     openvino.save_model(model, path, compress_to_fp16=compress)
@@ -103,6 +125,10 @@ def _write_openvino(
 WRITERS: dict[str, Callable[[Exported, torch.nn.Module, Arrays, Path], None]] = {
     "torchscript": partial(_write_onnx, dynamo=False),
     "dynamo": partial(_write_onnx, dynamo=True),
+    "pt2": _write_pt2,
+    "traced": partial(_write_traced, frozen=False),
+    "frozen": partial(_write_traced, frozen=True),
+    "scripted": _write_scripted,
     "openvino": partial(_write_openvino, compress=True),
     "openvino-f32": partial(_write_openvino, compress=False),
 }
