@@ -187,12 +187,21 @@ static kiln_value *emit_joined_heads(kiln_rewriter *rw, const operand *x, kiln_d
   kiln_shape full = *x->frame;
   full.dims[full.rank - 2] = first;
   full.dims[full.rank - 1] = second;
-  kiln_value *value = kiln_emit_expand(rw, x->value, &full);
-  value = kiln_emit_reshape(rw, value, &(kiln_shape){4, {batch, heads, first, second}});
+  /* Repeats along the batch alone come last, so that the Transposes still meet. */
+  const bool has_heads = full.rank == 4 && kiln_rank(x->value) == 4 &&
+                         kiln_dim_equal(full.dims[1], heads) &&
+                         kiln_dim_equal(kiln_size(x->value, 1), heads);
+  const kiln_dim own_batch = has_heads ? kiln_size(x->value, 0) : batch;
+  const kiln_dim rows = has_heads ? kiln_size(x->value, x->transposed ? 3 : 2) : x->rows;
+  kiln_value *value = x->value;
+  if (!has_heads)
+    value = kiln_emit_reshape(rw, kiln_emit_expand(rw, value, &full),
+                              &(kiln_shape){4, {batch, heads, first, second}});
   value = kiln_emit_transpose(rw, value,
                               x->transposed ? (int64_t[]){0, 3, 1, 2} : (int64_t[]){0, 2, 1, 3});
   const kiln_dim columns = kiln_dim_mul(rw->graph->symbols, heads, x->width);
-  return kiln_emit_reshape(rw, value, &(kiln_shape){3, {batch, x->rows, columns}});
+  value = kiln_emit_reshape(rw, value, &(kiln_shape){3, {own_batch, rows, columns}});
+  return kiln_emit_expand(rw, value, &(kiln_shape){3, {batch, x->rows, columns}});
 }
 
 static bool has_width(const operand *x) {

@@ -145,3 +145,15 @@ kiln_order kiln_rename_axes(kiln_rewriter *rw, kiln_node *node, const kiln_axes 
   const bool drops = axes->reduces && !kiln_attr_int(node, "keepdims", 1);
   return order_without(order, drops ? places_named(axes, order) : 0);
 }
+
+kiln_value *kiln_restore_order(kiln_rewriter *rw, kiln_value *y, const kiln_order *order) {
+  const kiln_order plain = kiln_plain_order(order->rank);
+  if (kiln_order_equal(order, &plain)) return y;
+  const char *name = kiln_arena_printf(rw->graph->arena, "%s/channels_first", y->producer->name);
+  kiln_node *node =
+      kiln_graph_add_node(rw->graph, y->producer->next, &kiln_op_transpose, name, &y, 1, 1);
+  kiln_attr_set_ints(node, "perm", order->place, (size_t)order->rank);
+  kiln_value_replace(rw->graph, y, node->outputs[0]);
+  kiln_node_set_input(node, 0, y);
+  return kiln_finish(rw, node);
+}

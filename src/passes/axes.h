@@ -1,5 +1,5 @@
 /* How each operator names the axes that it works on, so that it can be given them in another
- * order. Only kiln_rename_axes edits. */
+ * order. Only the last two functions edit. */
 #ifndef KILN_PASSES_AXES_H
 #define KILN_PASSES_AXES_H
 
@@ -56,5 +56,8 @@ bool kiln_axes_allow(const kiln_axes *axes, const kiln_order *order);
  */
 kiln_order kiln_rename_axes(kiln_rewriter *rw, kiln_node *node, const kiln_axes *axes,
                             const kiln_order *order);
+/* Has the readers of `y`, which is now in `order`, read a Transpose of it back to the model's.
+ * Returns that, or `y` itself if the two are the same. */
+kiln_value *kiln_restore_order(kiln_rewriter *rw, kiln_value *y, const kiln_order *order);
 
 #endif

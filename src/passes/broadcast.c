@@ -36,6 +36,26 @@ static bool expand_twice(kiln_rewriter *rw, kiln_node *node) {
          kiln_replace(rw, y, kiln_emit_expand(rw, first->inputs[0], kiln_shape_in(y)));
 }
 
+/* For a Reshape that only adds or drops axes of size 1. */
+static bool reshape_before_expanding(kiln_rewriter *rw, kiln_node *node) {
+  kiln_value *x = node->inputs[0], *y = node->outputs[0];
+  const kiln_node *expand = kiln_privately_made_by(x, &kiln_op_expand);
+  if (!expand || !kiln_shape_evaluable(kiln_shape_in(y)) ||
+      !kiln_shape_evaluable(kiln_shape_in(expand->inputs[0])))
+    return false;
+  const kiln_shape core = kiln_shape_padded(kiln_shape_in(expand->inputs[0]), kiln_rank(x));
+  kiln_shape small = *kiln_shape_in(y);
+  for (int from = 0, to = 0; to < small.rank; to++) {
+    if (kiln_dim_is(small.dims[to], 1)) continue;
+    while (from < core.rank && kiln_dim_is(kiln_size(x, from), 1)) from++;
+    if (from == core.rank || !kiln_dim_equal(kiln_size(x, from), small.dims[to])) return false;
+    small.dims[to] = core.dims[from++];
+  }
+  return kiln_replace(
+      rw, y,
+      kiln_emit_expand(rw, kiln_emit_reshape(rw, expand->inputs[0], &small), kiln_shape_in(y)));
+}
+
 static bool is_uniform_constant(const kiln_value *value) {
   if (!kiln_value_is_constant(value) || kiln_element_count(value) < 2) return false;
   const char *data = value->fact.data;
@@ -100,6 +120,7 @@ const kiln_rule kiln_broadcast_rules[] = {
     {"ConstantOfShape as Expand", &kiln_op_constant_of_shape, fill_as_expand},
     {"Expand by nothing", &kiln_op_expand, expand_nothing},
     {"Expand twice", &kiln_op_expand, expand_twice},
+    {"Reshape before expanding", &kiln_op_reshape, reshape_before_expanding},
     {"compute before expanding", NULL, compute_before_expanding},
     {0},
 };

@@ -93,6 +93,23 @@ static bool gather_all(kiln_rewriter *rw, kiln_node *node) {
          kiln_replace(rw, y, kiln_emit_reshape(rw, x, kiln_shape_in(y)));
 }
 
+/* Keras looks up Where(i < 0, i + size, i), which is what Gather does by itself. */
+static bool gather_wraps(kiln_rewriter *rw, kiln_node *node) {
+  const kiln_node *where = kiln_made_by(node->inputs[1], &kiln_op_where);
+  if (!where || kiln_attr_int(node, "wraps", 1)) return false;
+  kiln_value *indices = where->inputs[2];
+  const kiln_node *negative = kiln_made_by(where->inputs[0], &kiln_op_less);
+  const kiln_node *wrapped = kiln_made_by(where->inputs[1], &kiln_op_add);
+  const kiln_dim size = kiln_size(node->inputs[0], (int)kiln_attr_int(node, "axis", 0));
+  if (!negative || !wrapped || negative->inputs[0] != indices || wrapped->inputs[0] != indices ||
+      !kiln_is_scalar(negative->inputs[1], 0) || !kiln_dim_known(size) ||
+      !kiln_is_scalar(wrapped->inputs[1], (double)size.value) ||
+      !kiln_same_shape(indices, node->inputs[1]))
+    return false;
+  kiln_attr_remove(node, "wraps");
+  return kiln_rewire(rw, node, 1, indices);
+}
+
 const kiln_rule kiln_identity_rules[] = {
     {"Cast to the same type", &kiln_op_cast, cast_to_same_type},
     {"Cast of a cast bool", &kiln_op_cast, cast_bool_twice},
@@ -102,6 +119,7 @@ const kiln_rule kiln_identity_rules[] = {
     {"Concat of one", &kiln_op_concat, concat_one},
     {"Split into one", &kiln_op_split, bypass_same_shape},
     {"Tile once", &kiln_op_tile, bypass_same_shape},
+    {"Gather from the end", &kiln_op_gather, gather_wraps},
     {"Gather of all", &kiln_op_gather, gather_all},
     {0},
 };

@@ -178,11 +178,9 @@ static void turn_node(layout *l, kiln_node *node, const kiln_axes *axes) {
   }
   kiln_finish(&l->rw, node);
 
-  const kiln_order plain = kiln_plain_order(result.rank);
-  for (int i = 0; i < node->output_count && !kiln_order_equal(&result, &plain); i++) {
-    kiln_value *y = node->outputs[i], *restored = restore(l, node->next, y, &result);
-    kiln_value_replace(l->rw.graph, y, restored);
-    kiln_node_set_input(restored->producer, 0, y);
+  for (int i = 0; i < node->output_count; i++) {
+    kiln_value *plain = kiln_restore_order(&l->rw, node->outputs[i], &result);
+    if (plain != node->outputs[i]) kiln_map_put(&l->restored, &plain->id, sizeof plain->id, plain);
   }
 }
 

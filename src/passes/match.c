@@ -85,6 +85,9 @@ static bool cubic(const kiln_value *value, const kiln_value *x, double *c, int d
   c[1] = value == x;
   if (value == x || kiln_constant_scalar(value, &c[0])) return true;
   const kiln_node *node = value->producer;
+  if (node && depth && node->op == &kiln_op_neg)
+    return cubic(node->inputs[0], x, c, depth - 1) &&
+           multiply(c, (const double[KILN_CUBIC_TERMS]){-1});
   if (!node || !depth || !(node->op->flags & KILN_OP_ELEMENTWISE) || node->input_count != 2) {
     return false;
   }

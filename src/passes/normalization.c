@@ -135,9 +135,23 @@ static bool absorb_constant(kiln_rewriter *rw, kiln_node *node) {
   return kiln_replace(rw, node->outputs[0], transpose ? kiln_emit_on(rw, transpose, y) : y);
 }
 
+/* Keras 2 flattens the rows before it normalizes them, and scales them afterwards. */
+static bool reshape_rows_first(kiln_rewriter *rw, kiln_node *node) {
+  kiln_value *x = node->inputs[0], *y = node->outputs[0];
+  const kiln_node *norm = x->producer, *reader = kiln_value_sole_reader(y);
+  if (x->use_count != 1 || !is_row_norm(norm) || !reader || reader->op != &kiln_op_mul ||
+      kiln_rank(y) < 1 || !kiln_dim_equal(kiln_size(x, -1), kiln_size(y, -1)) ||
+      kiln_attr_int(norm, "axis", -1) != -1 || !kiln_shape_evaluable(kiln_shape_in(y))) {
+    return false;
+  }
+  return kiln_replace(
+      rw, y, kiln_emit_on(rw, norm, kiln_emit_reshape(rw, norm->inputs[0], kiln_shape_in(y))));
+}
+
 const kiln_rule kiln_normalization_rules[] = {
     {"layer or RMS norm", &kiln_op_div, divide_by_deviation},
     {"L2 norm", &kiln_op_div, divide_by_length},
+    {"Reshape before a norm", &kiln_op_reshape, reshape_rows_first},
     {"scale of a norm", &kiln_op_mul, absorb_constant},
     {"bias of a norm", &kiln_op_add, absorb_constant},
     {0},

@@ -11,10 +11,12 @@ kiln_status *kiln_optimize(kiln_graph *graph) {
   KILN_TRY(KILN_RUN_PASS(graph, "widen", kiln_widening_rules));
   /* Patterns ask who else reads a value, so Shape chains and twins must be gone before them. */
   KILN_TRY(KILN_RUN_PASS(graph, "canonicalise", CANONICAL, kiln_ramp_rules, kiln_merge_rules));
-  KILN_TRY(KILN_RUN_PASS(graph, "recognise", CANONICAL, kiln_activation_rules,
+  KILN_TRY(KILN_RUN_PASS(graph, "recognise", CANONICAL, kiln_activation_rules, kiln_moment_rules,
                          kiln_normalization_rules, kiln_projection_rules, kiln_merge_rules));
   KILN_TRY(KILN_RUN_PASS(graph, "attention", CANONICAL, kiln_attention_rules, kiln_projection_rules,
                          kiln_sandwich_rules, kiln_merge_rules));
+  KILN_TRY(KILN_RUN_PASS(graph, "channels first", kiln_fold_rules, kiln_movement_rules,
+                         kiln_channels_first_rules, kiln_merge_rules));
   KILN_TRY(KILN_RUN_PASS(graph, "fuse", kiln_fold_rules, kiln_movement_rules, kiln_projection_rules,
                          kiln_convolution_rules, kiln_epilogue_rules, kiln_merge_rules));
   return KILN_RUN_PASS(graph, "dead rows", kiln_fold_rules, kiln_identity_rules,

@@ -23,6 +23,24 @@ static bool add_bias(kiln_rewriter *rw, kiln_node *node) {
   return kiln_replace(rw, node->outputs[0], y);
 }
 
+/* Keras splits a projection into heads, and then adds a bias of [heads, width]. */
+static bool add_bias_before_splitting(kiln_rewriter *rw, kiln_node *node) {
+  kiln_value *split = node->inputs[0], *constant = node->inputs[1];
+  const kiln_node *reshape = kiln_privately_made_by(split, &kiln_op_reshape);
+  if (!reshape || !kiln_is_plain(node) || !kiln_constant_floats(constant) ||
+      !kiln_same_shape(split, node->outputs[0]) || !kiln_shape_evaluable(kiln_shape_in(split)))
+    return false;
+  kiln_value *y = reshape->inputs[0];
+  const kiln_shape row = {1, {kiln_dim_of((int64_t)kiln_element_count(constant))}};
+  bool fits = y->use_count == 1 && kiln_is_projection(y->producer) &&
+              kiln_dim_equal(kiln_size(y, -1), row.dims[0]);
+  for (int axis = -kiln_rank(constant); fits && axis < 0; axis++)
+    fits = kiln_dim_equal(kiln_size(constant, axis), kiln_size(split, axis));
+  if (!fits) return false;
+  y = KILN_EMIT(rw, &kiln_op_add, y, kiln_emit_reshape(rw, constant, &row));
+  return kiln_replace(rw, node->outputs[0], kiln_emit_reshape(rw, y, kiln_shape_in(split)));
+}
+
 /* Gemm takes matrices, so exporters flatten the rows before it and restore them after. */
 static bool reshape_rows_first(kiln_rewriter *rw, kiln_node *node) {
   kiln_value *x = node->inputs[0], *y = node->outputs[0];
@@ -108,6 +126,7 @@ static bool cut_columns_first(kiln_rewriter *rw, kiln_node *node) {
 
 const kiln_rule kiln_projection_rules[] = {
     {"bias of a projection", &kiln_op_add, add_bias},
+    {"bias of a split projection", &kiln_op_add, add_bias_before_splitting},
     {"Reshape rows first", &kiln_op_reshape, reshape_rows_first},
     {"Gather columns first", &kiln_op_gather, cut_columns_first},
     {"Slice columns first", &kiln_op_slice, cut_columns_first},

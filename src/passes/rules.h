@@ -23,8 +23,12 @@ extern const kiln_rule kiln_movement_rules[];
 /* Transposes that cancel across work on rows. */
 extern const kiln_rule kiln_sandwich_rules[];
 
+/* Work between the convolutions of a channels-last model, moved to channels first. */
+extern const kiln_rule kiln_channels_first_rules[];
+
 /* Operators that exporters spell out in arithmetic. */
 extern const kiln_rule kiln_activation_rules[];
+extern const kiln_rule kiln_moment_rules[];
 extern const kiln_rule kiln_normalization_rules[];
 
 /* MatMul with a matrix of weights: its bias, and the movement around it. */

@@ -72,9 +72,24 @@ static kiln_value *weights_of(kiln_lowering *op, kiln_value *filter, int axes) {
   return kiln_build_transpose(op, filter, order, axes + 2);
 }
 
+/* TensorFlow writes a one-dimensional window as one over an image of a single row. */
+static bool drop_row_axis(kiln_lowering *op, window *w, const kiln_value *x, kiln_dim height) {
+  if (w->axes != 2 || kiln_tf_is_channels_first(op) || x->fact.shape.rank != 4 ||
+      !kiln_dim_is(x->fact.shape.dims[1], 1) || !kiln_dim_is(height, 1) || w->pads[0] ||
+      w->pads[2] || !x->producer || x->producer->op != &kiln_op_unsqueeze)
+    return false;
+  *w = (window){1, {w->strides[1]}, {w->dilations[1]}, {w->pads[1], w->pads[3]}, w->same};
+  return true;
+}
+
 static kiln_value *convolve(kiln_lowering *op, window w, kiln_value *weights) {
   kiln_value *x = op->node.inputs[0];
   if (op->status) return &op->placeholder;
+  const bool flat = drop_row_axis(op, &w, x, weights->fact.shape.dims[2]);
+  if (flat) {
+    x = BUILD(op, "Squeeze", x, INTS(op, 1));
+    weights = BUILD(op, "Squeeze", weights, INTS(op, 2));
+  }
   const bool depthwise = strstr(op->type, "Depthwise") != NULL;
   const kiln_dim per_group = weights->fact.shape.dims[1];
   kiln_tf_settle_rank(op, x, w.axes + 2);
@@ -86,8 +101,9 @@ static kiln_value *convolve(kiln_lowering *op, window w, kiln_value *weights) {
       ATTRS(AS_INTS("strides", w.strides, w.axes), AS_INTS("dilations", w.dilations, w.axes),
             AS_INT("group", known ? KILN_MAX(channels.value / per_group.value, 1) : 1),
             padding_of(&w, image, weights->fact.shape.dims + 2));
-  kiln_value *y = BUILD_WITH(op, "Conv", attrs, image, weights);
-  return kiln_tf_apply_fused(op, kiln_tf_leave_image(op, y, w.axes + 2));
+  kiln_value *y =
+      kiln_tf_leave_image(op, BUILD_WITH(op, "Conv", attrs, image, weights), w.axes + 2);
+  return kiln_tf_apply_fused(op, flat ? BUILD(op, "Unsqueeze", y, INTS(op, 1)) : y);
 }
 
 static void lower_conv(kiln_lowering *op) {

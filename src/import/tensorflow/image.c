@@ -18,10 +18,30 @@ static void measure_batch(kiln_lowering *op, kiln_value **statistics) {
                              BUILD(op, "Mul", centred, centred), axes);
 }
 
+/* Keras 2 normalizes a layer as a batch of one, whose channels are the rows: [1, rows, width, 1].
+ */
+static kiln_value *normalize_rows(kiln_lowering *op, float epsilon) {
+  kiln_value *const *in = op->node.inputs, *outer = INTS(op, 0, 3);
+  const kiln_shape *shape = &in[0]->fact.shape;
+  if (!kiln_tf_is_channels_first(op) || in[0]->fact.type != KILN_FLOAT32 || shape->rank != 4 ||
+      !kiln_dim_is(shape->dims[0], 1) || !kiln_dim_is(shape->dims[3], 1))
+    return NULL;
+  kiln_value *ones =
+      BUILD(op, "Expand", kiln_build_scalar_like(op, in[0], 1), kiln_build_size(op, in[0], 2));
+  kiln_value *y = BUILD_WITH(op, "LayerNormalization", ATTRS(AS_FLOAT("epsilon", epsilon)),
+                             BUILD(op, "Squeeze", in[0], outer), ones);
+  y = BUILD(op, "Mul", y, BUILD(op, "Unsqueeze", in[1], INTS(op, 1)));
+  y = BUILD(op, "Add", y, BUILD(op, "Unsqueeze", in[2], INTS(op, 1)));
+  return BUILD(op, "Unsqueeze", y, outer);
+}
+
 static void lower_batch_norm(kiln_lowering *op) {
   kiln_value **in = op->node.inputs;
-  if (kiln_tf_bool(op, "is_training", true)) measure_batch(op, in + 1);
-  kiln_value *y = kiln_tf_normalize(op, in[0], in + 1, kiln_tf_float(op, "epsilon", 1e-4f));
+  const bool training = kiln_tf_bool(op, "is_training", true);
+  const float epsilon = kiln_tf_float(op, "epsilon", 1e-4f);
+  kiln_value *y = training ? normalize_rows(op, epsilon) : NULL;
+  if (training && !y) measure_batch(op, in + 1);
+  if (!y) y = kiln_tf_normalize(op, in[0], in + 1, epsilon);
   if (op->node.input_count > 5) y = BUILD(op, "Add", y, in[5]);
   if (kiln_is(kiln_tf_string(op, "activation_mode", ""), "Relu"))
     y = BUILD(op, "Relu", y);

@@ -44,7 +44,7 @@ FORMULA(approximate_equal, BUILD(op, "Less", BUILD(op, "Abs", BUILD(op, "Sub", x
 FORMULA(bias_add, kiln_tf_add_bias(op, x, y))
 FORMULA(clip, BUILD(op, "Max", BUILD(op, "Min", x, y), op->node.inputs[1]))
 FORMULA(div_no_nan, unless_zero(op, y, BUILD(op, "Div", x, y)))
-FORMULA(erfc, BUILD(op, "Sub", number(op, 1), BUILD(op, "Erf", x)))
+FORMULA(erfc, BUILD(op, "Add", BUILD(op, "Erf", BUILD(op, "Neg", x)), number(op, 1)))
 FORMULA(is_finite, BUILD(op, "Not", BUILD(op, "Or", BUILD(op, "IsNaN", x), BUILD(op, "IsInf", x))))
 FORMULA(l2_loss, BUILD(op, "Mul", BUILD_WITH(op, "ReduceSumSquare", INT_ATTR("keepdims", 0), x),
                        number(op, 0.5)))
@@ -119,7 +119,11 @@ static kiln_value *reduce(kiln_lowering *op, const char *type, kiln_value *x) {
 }
 
 static void lower_reduction(kiln_lowering *op) {
-  op->node.outputs[0] = reduce(op, counterpart(op), op->node.inputs[0]);
+  kiln_value *x = op->node.inputs[0];
+  /* Only totals of int64 sizes are followed as expressions. */
+  const bool widens = x->fact.symbolic && x->fact.type == KILN_INT32;
+  kiln_value *y = reduce(op, counterpart(op), widens ? kiln_build_cast(op, x, KILN_INT64) : x);
+  op->node.outputs[0] = widens ? kiln_build_cast(op, y, KILN_INT32) : y;
 }
 
 static void lower_arg_extreme(kiln_lowering *op) {
@@ -192,7 +196,7 @@ const kiln_tf_operator kiln_tf_math_operators[] = {
     {"Cumsum", 2, 2, lower_cumulative, "CumSum", "exclusive reverse"},
     {"DivNoNan", 2, 2, lower_div_no_nan, "Div Where"},
     {"Equal", 2, 2, lower_same, "Equal", "incompatible_shape_error"},
-    {"Erfc", 1, 1, lower_erfc, "Erf Sub"},
+    {"Erfc", 1, 1, lower_erfc, "Erf Add"},
     {"FloorDiv", 2, 2, lower_composite, "Div Floor", .variant = "FloorDiv"},
     {"FloorMod", 2, 2, lower_composite, "Mod", .variant = "FloorMod"},
     {"IsFinite", 1, 1, lower_is_finite, "IsInf IsNaN"},
