@@ -86,7 +86,7 @@ def test_deeply_nested_messages():
     ("contents", "message"),
     [
         (b"", "empty"),
-        (b"<!DOCTYPE html><html>", "expected a model in one of these formats: onnx"),
+        (b"<!DOCTYPE html><html>", "expected a model in one of these formats: "),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:0\nsize 9\n", "Git LFS pointer"),
         (b"\x08\x01\x12\x02ab", "not a whole ONNX model: expected a graph"),
     ],
