@@ -1,9 +1,10 @@
 /* Which operators each of ONNX's domains has. */
 #include "graph/label.h"
+#include "import/onnx/microsoft/microsoft.h"
 #include "import/onnx/ml/tables.h"
 #include "import/onnx/node.h"
 
-/* Beside the standard one. A domain has any number of rows. */
+/* What others add to the standard. A domain has any number of rows. */
 static const struct {
   const char *domain;
   const kiln_composite *table;
@@ -13,6 +14,13 @@ static const struct {
     {"ai.onnx.ml", kiln_onnx_tree_lowerings},
     {"com.microsoft", kiln_onnx_microsoft_feature_lowerings},
     {"com.microsoft", kiln_onnx_microsoft_text_lowerings},
+    {"com.microsoft", kiln_microsoft_attention},
+    {"com.microsoft", kiln_microsoft_decoding},
+    {"com.microsoft", kiln_microsoft_fused},
+    {"com.microsoft", kiln_microsoft_normalization},
+    {"com.microsoft", kiln_microsoft_quantized},
+    {"com.microsoft", kiln_microsoft_weights},
+    {"", kiln_microsoft_in_standard},
     {NULL},
 };
 

@@ -10,6 +10,7 @@ typedef struct survey {
   kiln_missing missing;
   const onnx_function **called;
   size_t called_count;
+  bool for_one_cpu;
 } survey;
 
 kiln_status *kiln_onnx_find_opset(onnx_opset *const *list, size_t count, int *version) {
@@ -51,6 +52,9 @@ static void note_operator(survey *job, const onnx_node *node) {
     kiln_name_put(&job->visited, key, job);
     return;
   }
+  job->for_one_cpu |= kiln_is(node->domain, "com.microsoft.nchwc") ||
+                      kiln_is(node->domain, "com.ms.internal.nhwc") ||
+                      strncmp(node->op_type, "Nhwc", 4) == 0;
   kiln_missing_add(&job->missing, kiln_onnx_standard(node->domain) ? "ai.onnx" : node->domain,
                    node->op_type);
 }
@@ -80,5 +84,9 @@ kiln_status *kiln_onnx_survey(kiln_onnx_import *import, const onnx_model *model)
   visit(&job, model->graph->node, model->graph->n_node);
   for (size_t i = 0; i < job.called_count; i++)
     visit(&job, job.called[i]->node, job.called[i]->n_node);
+  if (job.for_one_cpu)
+    return kiln_unsupported(
+        "ONNX Runtime laid this file out for one kind of processor (NCHWc or NHWC); use the "
+        "original model, or save it again with graph_optimization_level = ORT_ENABLE_EXTENDED");
   return kiln_missing_report(&job.missing);
 }
