@@ -1,6 +1,7 @@
 /* Arithmetic on 16-bit floats is done in float32, which has the fusions and the tuned kernels.
  * Results are rounded only where they leave the graph, and by the model's own Casts.
  * The memo has the float32 twin of each 16-bit value that has one. */
+#include "passes/emit.h"
 #include "passes/rules.h"
 
 static bool is_narrow(const kiln_value *value) {
@@ -64,7 +65,19 @@ static bool widen(kiln_rewriter *rw, kiln_node *node) {
   return true;
 }
 
+/* float32 holds every byte exactly. */
+static bool pool_bytes(kiln_rewriter *rw, kiln_node *node) {
+  kiln_value *x = node->inputs[0];
+  if ((x->fact.type != KILN_UINT8 && x->fact.type != KILN_INT8) || node->output_count > 1)
+    return false;
+  kiln_value *one = kiln_graph_add_scalar(rw->graph, KILN_FLOAT32, 1);
+  kiln_value *zero = kiln_graph_add_scalar(rw->graph, x->fact.type, 0);
+  kiln_value *y = kiln_emit_on(rw, node, KILN_EMIT(rw, &kiln_op_dequantize, x, one, zero));
+  return kiln_replace(rw, node->outputs[0], KILN_EMIT(rw, &kiln_op_quantize, y, one, zero));
+}
+
 const kiln_rule kiln_widening_rules[] = {
+    {"pool bytes", &kiln_op_max_pool, pool_bytes},
     {"widen", NULL, widen},
     {0},
 };

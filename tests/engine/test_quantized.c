@@ -12,8 +12,8 @@ static void *add_any(test_node *t, test_role role, kiln_type type, test_shape sh
 
 static void conversions_are_exact(void **state) {
   (void)state;
-  static const kiln_type types[] = {KILN_UINT8, KILN_INT8,  KILN_UINT16,
-                                    KILN_INT16, KILN_UINT4, KILN_INT4};
+  static const kiln_type types[] = {KILN_UINT8, KILN_INT8, KILN_UINT16, KILN_INT16,
+                                    KILN_UINT4, KILN_INT4, KILN_INT32};
   static const float edges[] = {NAN, -NAN, INFINITY, -INFINITY, 3e9f, -3e9f, -1.3e7f, 1e38f};
   test_rng rng = {1};
   for (size_t i = 0; i < 3 * KILN_COUNT(types); i++) {
@@ -24,7 +24,8 @@ static void conversions_are_exact(void **state) {
                                          : TEST_SHAPE(301);
     const kiln_op *const ops[] = {&kiln_op_dequantize, &kiln_op_quantize, &kiln_op_requantize};
     const char *const kernels[] = {"dequantize", "quantize", "requantize"};
-    for (int op = 0; op < 1 + (kiln_type_bits(type) >= 8) + (kiln_type_bits(type) == 8); op++) {
+    for (int op = 0; op < 1 + (kiln_type_bits(type) == 16) + 2 * (kiln_type_bits(type) == 8);
+         op++) {
       test_node *t = test_node_create(ops[op], 1, &rng);
       float *x = op == 0 ? add_any(t, TEST_VARIABLE, type, shape)
                          : test_add_random(t, TEST_VARIABLE, op == 1 ? KILN_FLOAT32 : KILN_INT32,

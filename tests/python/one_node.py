@@ -36,7 +36,7 @@ def integers(dtype, *shape, low=None, high=None):
     return np.asarray(rng.integers(*bounds, shape)).astype(dtype)
 
 
-def build(op, *inputs, outputs=1, domain="com.microsoft", opset=21, free=False, **attributes):
+def build(op, *inputs, outputs=1, domain="com.microsoft", standard=21, free=False, **attributes):
     """`outputs` is a count, or the places of those that are wanted. With `free`, sizes of
     FREE_SIZE are declared as the batch.
     """
@@ -56,6 +56,6 @@ def build(op, *inputs, outputs=1, domain="com.microsoft", opset=21, free=False, 
     ]
     node = helper.make_node(op, names, results, domain=domain, **attributes)
     ends = [helper.make_empty_tensor_value_info(name) for name in results if name]
-    opsets = [helper.make_opsetid("", opset), helper.make_opsetid("com.microsoft", 1)]
+    opsets = [helper.make_opsetid("", standard), helper.make_opsetid("com.microsoft", 1)]
     graph = helper.make_graph([node], op, ports, ends, constants)
     return helper.make_model(graph, opset_imports=opsets, ir_version=10), feed

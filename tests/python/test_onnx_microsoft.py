@@ -260,8 +260,8 @@ def test_linear_operators(dtype):
     check_to_a_step("QLinearWhere", normal(7, 6) > 0, *x, *other, *y)
     fine = Fixed(np.float32(1 / 256)), Fixed(dtype(np.iinfo(dtype).min))
     check_to_a_step("QLinearSigmoid", *x, *fine)
-    for opset in 11, 13:
-        check_to_a_step("QLinearSoftmax", *x, *fine, axis=2, opset=opset)
+    for version in 11, 13:
+        check_to_a_step("QLinearSoftmax", *x, *fine, axis=2, opset=version)
     for last in 0, 1:
         check_to_a_step("QLinearGlobalAveragePool", *x, *y, channels_last=last)
         check_to_a_step("QLinearAveragePool", *x, *y, kernel_shape=[3, 3], pads=[1] * 4, channels_last=last)

@@ -21,7 +21,7 @@ FLOATS = [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2fnuz, ml_dtypes.float4_e
 
 def check(op, *inputs, **options):
     """Bit for bit."""
-    model, feed = build(op, *inputs, domain="", opset=25, **options)
+    model, feed = build(op, *inputs, domain="", standard=25, **options)
     got = oracle.load(model).run(feed).values()
     for ours, theirs in zip(got, ReferenceEvaluator(model).run(None, feed), strict=True):
         assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape)

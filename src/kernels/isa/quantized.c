@@ -89,6 +89,7 @@ CONVERSIONS(int16, int16_t, INT16_MIN, INT16_MAX)
 MIXED_LOOP(dequantize_uint4, uint8_t, float, uint8_t, float, (float)((A & 15) - (C & 15)) * B)
 MIXED_LOOP(dequantize_int4, uint8_t, float, uint8_t, float,
            (float)(((A & 15) ^ 8) - ((C & 15) ^ 8)) * B)
+MIXED_LOOP(dequantize_int32, int32_t, float, int32_t, float, ((double)(float)A - C) * B)
 MIXED_LOOP(requantize_uint8, int32_t, float, uint8_t, uint8_t,
            round_double((double)A *B, C, 0, UINT8_MAX))
 MIXED_LOOP(requantize_int8, int32_t, float, int8_t, int8_t,
@@ -99,9 +100,8 @@ static kiln_typed_loop *find_conversion(kiln_conversion kind, kiln_type type) {
 #define WORDS(name) [KILN_UINT16] = name##_uint16, [KILN_INT16] = name##_int16
   static kiln_typed_loop *const loops[][KILN_TYPE_COUNT] = {
       [KILN_QUANTIZE] = {BYTES(quantize), WORDS(quantize)},
-      [KILN_DEQUANTIZE] =
-          {BYTES(dequantize),
-           WORDS(dequantize), [KILN_UINT4] = dequantize_uint4, [KILN_INT4] = dequantize_int4},
+      [KILN_DEQUANTIZE] = {BYTES(dequantize), WORDS(dequantize), [KILN_INT32] = dequantize_int32,
+                           [KILN_UINT4] = dequantize_uint4, [KILN_INT4] = dequantize_int4},
       [KILN_REQUANTIZE] = {BYTES(requantize)},
   };
   return loops[kind][type];
