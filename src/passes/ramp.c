@@ -107,6 +107,38 @@ static bool gather_in_order(kiln_rewriter *rw, kiln_node *node) {
          enumerates(symbols, &indices, node->inputs[1], size) && replace_by_reshape(rw, node);
 }
 
+static kiln_value *take_first(kiln_rewriter *rw, kiln_value *x, int axis, kiln_dim count) {
+  kiln_value *limit = kiln_emit_dims(rw, KILN_INT64, &count, 1, true);
+  kiln_value *positions =
+      KILN_EMIT(rw, &kiln_op_range, kiln_graph_add_scalar(rw->graph, KILN_INT64, 0), limit,
+                kiln_graph_add_scalar(rw->graph, KILN_INT64, 1));
+  kiln_node *gather = KILN_BEGIN(rw, &kiln_op_gather, x, positions);
+  kiln_attr_set_int(gather, "axis", axis);
+  return kiln_finish(rw, gather);
+}
+
+/* A file that does not name its sizes cannot say that the mask is as large as the ids. The lookup
+ * in the flattened mask then becomes one of rows and one of columns, which keep a batch apart. */
+static bool gather_corner(kiln_rewriter *rw, kiln_node *node) {
+  kiln_symbols *symbols = rw->graph->symbols;
+  const kiln_value *flat = node->inputs[0], *at = node->inputs[1];
+  const kiln_node *reshape = kiln_made_by(flat, &kiln_op_reshape);
+  kiln_value *x = reshape ? reshape->inputs[0] : NULL, *y = node->outputs[0];
+  ramp indices;
+  if (!x || kiln_rank(x) != 2 || kiln_dim_known(kiln_size(x, 1)) || kiln_rank(at) < 2 ||
+      !kiln_dim_equal(kiln_size(flat, (int)kiln_attr_int(node, "axis", 0)),
+                      kiln_shape_product(symbols, kiln_shape_in(x), 0, 2)) ||
+      !kiln_shape_evaluable(kiln_shape_in(y)) || !match_ramp(symbols, at, &indices, MAX_RAMP_DEPTH))
+    return false;
+  const int last = kiln_rank(at) - 1;
+  if (!kiln_dim_equal(indices.steps[0], kiln_size(x, 1)) || !kiln_dim_is(indices.steps[last], 1) ||
+      !kiln_dim_is(kiln_shape_product(symbols, kiln_shape_in(at), 1, last), 1))
+    return false;
+  kiln_value *corner =
+      take_first(rw, take_first(rw, x, 0, kiln_size(at, 0)), 1, kiln_size(at, last));
+  return kiln_replace(rw, y, kiln_emit_reshape(rw, corner, kiln_shape_in(y)));
+}
+
 static bool gather_nd_in_order(kiln_rewriter *rw, kiln_node *node) {
   kiln_symbols *symbols = rw->graph->symbols;
   const kiln_value *x = node->inputs[0], *indices = node->inputs[1];
@@ -141,6 +173,7 @@ static bool never_negative(kiln_rewriter *rw, kiln_node *node) {
 
 const kiln_rule kiln_ramp_rules[] = {
     {"Gather in order", &kiln_op_gather, gather_in_order},
+    {"Gather of a corner", &kiln_op_gather, gather_corner},
     {"GatherND in order", &kiln_op_gather_nd, gather_nd_in_order},
     {"positions are not negative", &kiln_op_greater_or_equal, never_negative},
     {0},

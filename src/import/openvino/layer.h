@@ -103,6 +103,9 @@ void kiln_ov_refuse(kiln_lowering *op, bool used, const char *what);
 
 /* Integers of any type, as a scalar or a list, become an int64 list. Accepts NULL. */
 kiln_value *kiln_ov_list(kiln_lowering *op, kiln_value *value);
+/* The converters narrow ids and sizes to int32, to suit OpenVINO's kernels, while the passes follow
+ * them as int64. Gives that form, if `value` is int32 and it costs nothing; otherwise NULL. */
+kiln_value *kiln_ov_widened(kiln_lowering *op, kiln_value *value);
 /* Positions of any integer type become int32 or int64. */
 kiln_value *kiln_ov_indices(kiln_lowering *op, kiln_value *value);
 /* These fail unless the contents are known when the model loads. */

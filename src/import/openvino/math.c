@@ -90,7 +90,14 @@ static void lower_is_finite(kiln_lowering *op) {
 /* ---- Types ---- */
 
 static void lower_convert(kiln_lowering *op) {
-  OUT(0) = kiln_build_cast(op, IN(0), kiln_ov_type(op, "destination_type", KILN_UNDEFINED));
+  const kiln_type type = kiln_ov_type(op, "destination_type", KILN_UNDEFINED);
+  /* Converters count in float32 and convert back, which only loses what is known of the count. */
+  const kiln_node *cast = IN(0)->producer;
+  const bool counted = cast && cast->op == &kiln_op_cast && cast->inputs[0]->producer &&
+                       cast->inputs[0]->producer->op == &kiln_op_range &&
+                       cast->inputs[0]->fact.type == KILN_INT64 &&
+                       (IN(0)->fact.type == KILN_FLOAT32 || IN(0)->fact.type == KILN_INT32);
+  OUT(0) = kiln_build_cast(op, counted ? cast->inputs[0] : IN(0), type);
 }
 
 static void lower_convert_like(kiln_lowering *op) { OUT(0) = BUILD(op, "CastLike", IN(0), IN(1)); }
@@ -125,6 +132,14 @@ static kiln_value *combine(kiln_lowering *op, const char *type, const kiln_attr 
 }
 
 static void lower_binary(kiln_lowering *op) { OUT(0) = combine(op, kiln_ov_target(op), NULL); }
+
+/* For an operator whose low 32 bits depend on no others. */
+static void lower_arithmetic(kiln_lowering *op) {
+  kiln_value *a = kiln_ov_widened(op, IN(0)), *b = a ? kiln_ov_widened(op, IN(1)) : NULL;
+  if (b) IN(0) = a, IN(1) = b;
+  lower_binary(op);
+  if (b) OUT(0) = kiln_build_cast(op, OUT(0), KILN_INT32);
+}
 
 static void lower_logical(kiln_lowering *op) {
   for (int i = 0; i < op->node.input_count; i++) IN(i) = kiln_build_cast(op, IN(i), KILN_BOOL);
@@ -210,6 +225,13 @@ static void lower_reduction(kiln_lowering *op) {
                       IN(0), kiln_ov_list(op, IN(1)));
 }
 
+static void lower_total(kiln_lowering *op) {
+  kiln_value *wide = kiln_ov_widened(op, IN(0));
+  if (wide) IN(0) = wide;
+  lower_reduction(op);
+  if (wide) OUT(0) = kiln_build_cast(op, OUT(0), KILN_INT32);
+}
+
 static void lower_cum_sum(kiln_lowering *op) {
   OUT(0) = BUILD_WITH(op, "CumSum",
                       ATTRS(AS_INT("exclusive", kiln_ov_flag(op, "exclusive", false)),
@@ -221,7 +243,7 @@ const kiln_ov_operator kiln_ov_math_operators[] = {
     {"Abs", 1, 1, lower_unary, "Abs"},
     {"Acos", 1, 1, lower_unary, "Acos"},
     {"Acosh", 1, 1, lower_unary, "Acosh"},
-    {"Add", 2, 2, lower_binary, "Add"},
+    {"Add", 2, 2, lower_arithmetic, "Add"},
     {"Asin", 1, 1, lower_unary, "Asin"},
     {"Asinh", 1, 1, lower_unary, "Asinh"},
     {"Atan", 1, 1, lower_unary, "Atan"},
@@ -268,7 +290,7 @@ const kiln_ov_operator kiln_ov_math_operators[] = {
     {"Minimum", 2, 2, lower_binary, "Min"},
     {"Mish", 1, 1, lower_unary, "Mish"},
     {"Mod", 2, 2, lower_mod, "Mod"},
-    {"Multiply", 2, 2, lower_binary, "Mul"},
+    {"Multiply", 2, 2, lower_arithmetic, "Mul"},
     {"Negative", 1, 1, lower_unary, "Neg"},
     {"NotEqual", 2, 2, lower_not_equal, "Equal Not"},
     {"PReLU", 2, 2, lower_prelu, "PRelu"},
@@ -281,8 +303,8 @@ const kiln_ov_operator kiln_ov_math_operators[] = {
     {"ReduceMax", 2, 2, lower_reduction, "ReduceMax"},
     {"ReduceMean", 2, 2, lower_reduction, "ReduceMean"},
     {"ReduceMin", 2, 2, lower_reduction, "ReduceMin"},
-    {"ReduceProd", 2, 2, lower_reduction, "ReduceProd"},
-    {"ReduceSum", 2, 2, lower_reduction, "ReduceSum"},
+    {"ReduceProd", 2, 2, lower_total, "ReduceProd"},
+    {"ReduceSum", 2, 2, lower_total, "ReduceSum"},
     {"Round", 1, 1, lower_round, "Round"},
     {"Select", 3, 3, lower_binary, "Where"},
     {"Selu", 3, 3, lower_selu, "Selu"},
@@ -294,7 +316,7 @@ const kiln_ov_operator kiln_ov_math_operators[] = {
     {"SoftSign", 1, 1, lower_unary, "Softsign"},
     {"Sqrt", 1, 1, lower_unary, "Sqrt"},
     {"SquaredDifference", 2, 2, lower_squared_difference, "Sub Mul"},
-    {"Subtract", 2, 2, lower_binary, "Sub"},
+    {"Subtract", 2, 2, lower_arithmetic, "Sub"},
     {"Swish", 1, 2, lower_swish, "Swish"},
     {"Tan", 1, 1, lower_unary, "Tan"},
     {"Tanh", 1, 1, lower_unary, "Tanh"},

@@ -8,12 +8,19 @@ kiln_value *kiln_ov_list(kiln_lowering *op, kiln_value *value) {
   return value->fact.shape.rank == 1 ? value : BUILD(op, "Reshape", value, INTS(op, -1));
 }
 
-kiln_value *kiln_ov_indices(kiln_lowering *op, kiln_value *value) {
-  /* The PyTorch converter narrows a model's int64 ids only to suit OpenVINO's own kernels. */
+kiln_value *kiln_ov_widened(kiln_lowering *op, kiln_value *value) {
   const kiln_node *cast = value->producer;
-  if (cast && cast->op == &kiln_op_cast && value->fact.type == KILN_INT32 &&
-      cast->inputs[0]->fact.type == KILN_INT64)
+  kiln_dim contents[KILN_MAX_SYMBOLIC];
+  if (value->fact.type != KILN_INT32) return NULL;
+  if (cast && cast->op == &kiln_op_cast && cast->inputs[0]->fact.type == KILN_INT64)
     return cast->inputs[0];
+  const bool known = kiln_fact_dims(&value->fact, contents, KILN_MAX_SYMBOLIC) >= 0;
+  return known ? kiln_build_cast(op, value, KILN_INT64) : NULL;
+}
+
+kiln_value *kiln_ov_indices(kiln_lowering *op, kiln_value *value) {
+  kiln_value *wide = kiln_ov_widened(op, value);
+  if (wide) return wide;
   return value->fact.type == KILN_INT32 ? value : kiln_build_cast(op, value, KILN_INT64);
 }
 

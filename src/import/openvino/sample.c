@@ -22,37 +22,17 @@ static kiln_value *resize(kiln_lowering *op, const interpolation *how, kiln_valu
   static const char *const filters[] = {"nearest", "linear", "linear", "cubic", "linear", "cubic"};
   const bool pillow = how->mode >= BILINEAR_PILLOW;
   /* The other modes pass over the attribute. */
-  const bool antialias = pillow || (how->mode == LINEAR && kiln_ov_flag(op, "antialias", false));
+  kiln_ov_refuse(op, how->mode == LINEAR && kiln_ov_flag(op, "antialias", false),
+                 "antialias in mode 'linear'");
   return BUILD_WITH(
       op, "Resize",
       ATTRS(AS_STRING("mode", filters[how->mode]),
-            AS_STRING("nearest_mode", how->rounding == SIMPLE ? "floor" : ROUNDINGS[how->rounding]),
+            AS_STRING("nearest_mode", ROUNDINGS[how->rounding]),
             AS_STRING("coordinate_transformation_mode", pillow ? "half_pixel" : how->transform),
-            AS_INT("antialias", antialias), AS_INT("exclude_outside", antialias),
+            AS_INT("antialias", pillow), AS_INT("exclude_outside", pillow),
             AS_FLOAT("cubic_coeff_a", (float)kiln_ov_real(op, "cube_coeff", -0.75)),
             AS_INTS("axes", how->axes.items, how->axes.count)),
       x, NULL, how->scales, how->sizes);
-}
-
-/* "simple" rounds down on an axis that grows, and up on one that shrinks. `grown` is the result of
- * rounding down on all. */
-static kiln_value *round_simply(kiln_lowering *op, interpolation how, kiln_value *x,
-                                kiln_value *grown) {
-  if (!kiln_has_rank(op, grown, "the input", 1, KILN_MAX_RANK)) return grown;
-  kiln_ov_ints shrinking = {0}, growing = {0};
-  for (int axis = 0; axis < x->fact.shape.rank; axis++) {
-    const kiln_dim change =
-        kiln_dim_sub(op->graph->symbols, grown->fact.shape.dims[axis], x->fact.shape.dims[axis]);
-    if (kiln_dim_is(change, 0)) continue;
-    kiln_ov_ints *side = kiln_dim_lower_bound(change) >= 0 ? &growing : &shrinking;
-    side->items[side->count++] = axis;
-    kiln_ov_refuse(op, side == &shrinking && kiln_dim_upper_bound(change) > 0 && !how.scales,
-                   "nearest_mode 'simple' on an axis that may either grow or shrink");
-  }
-  if (!shrinking.count) return grown;
-  kiln_ov_refuse(op, growing.count, "nearest_mode 'simple' on axes that both grow and shrink");
-  how.rounding = SIMPLE - 1;
-  return resize(op, &how, x);
 }
 
 static kiln_value *pad_first(kiln_lowering *op, kiln_value *x) {
@@ -87,9 +67,7 @@ static void lower_interpolate(kiln_lowering *op) {
     else if (IN(last))
       how.scales = kiln_build_cast(op, IN(last), KILN_FLOAT32);
   }
-  kiln_value *x = pad_first(op, IN(0));
-  OUT(0) = resize(op, &how, x);
-  if (how.mode == NEAREST && how.rounding == SIMPLE) OUT(0) = round_simply(op, how, x, OUT(0));
+  OUT(0) = resize(op, &how, pad_first(op, IN(0)));
 }
 
 /* ---- Grids and regions ---- */

@@ -74,7 +74,7 @@ static kiln_value *cuts_for(kiln_lowering *op, const window *w, kiln_value *whol
   kiln_value *first = kiln_graph_add_ints(op->graph, w->pads, (size_t)w->axes);
   if (w->padding >= SAME_UPPER) {
     first = BUILD(op, "Max", excess, INTS(op, 0));
-    if (w->padding == SAME_LOWER) first = BUILD(op, "Add", first, INTS(op, 1));
+    if (w->padding == SAME_UPPER) first = BUILD(op, "Add", first, INTS(op, 1));
     first = BUILD(op, "Div", first, INTS(op, 2));
   }
   return JOIN(0, first, BUILD(op, "Sub", excess, first));
@@ -112,34 +112,44 @@ static void lower_backprop(kiln_lowering *op) {
 typedef struct pool {
   window window;
   int64_t kernel[KILN_MAX_SPATIAL];
-  bool ceil_mode;
+  bool ceil_mode, counts_padding;
 } pool;
 
 #define POOL_ATTRS(p)                                                             \
   WINDOW_ATTRS((p).window), AS_INTS("kernel_shape", (p).kernel, (p).window.axes), \
       AS_INT("ceil_mode", (p).ceil_mode)
 
-/* The graph rounds up as "ceil_torch" does, and adds no window that starts past the input. Where
- * "ceil" might add one, more padding makes room for it. */
-static pool read_pool(kiln_lowering *op) {
+/* The graph rounds up as "ceil_torch" does: it adds no window that starts past the input, and what
+ * a window overhangs is not padding. Where either matters, more padding does the rounding. */
+static pool read_pool(kiln_lowering *op, bool counts_padding) {
   enum { FLOOR, CEIL };
   pool p = {read_window(op)};
   window *w = &p.window;
   read_per_axis(op, "kernel", w->axes, 0, p.kernel);
   const int rounding = CHOICE("rounding_type", "floor", "ceil", "ceil_torch");
-  p.ceil_mode = rounding != FLOOR && w->padding < SAME_UPPER;
-  if (!p.ceil_mode || rounding != CEIL) return p;
-  for (int i = 0; i < w->axes; i++)
-    p.ceil_mode &= w->pads[w->axes + i] + w->strides[i] - 1 <= (p.kernel[i] - 1) * w->dilations[i];
-  for (int i = 0; i < w->axes && !p.ceil_mode; i++) w->pads[w->axes + i] += w->strides[i] - 1;
+  p.counts_padding = counts_padding && w->padding >= SAME_UPPER;
+  for (int i = 0; i < 2 * w->axes; i++) p.counts_padding |= counts_padding && w->pads[i];
+  if (rounding == FLOOR || w->padding >= SAME_UPPER) return p;
+
+  int64_t *ends = w->pads + w->axes, rounded[KILN_MAX_SPATIAL];
+  p.ceil_mode = !p.counts_padding;
+  for (int i = 0; i < w->axes; i++) {
+    const int64_t reach = (p.kernel[i] - 1) * w->dilations[i];
+    rounded[i] = ends[i] + w->strides[i] - 1;
+    if (rounding == CEIL)
+      p.ceil_mode &= rounded[i] <= reach;
+    else
+      rounded[i] = KILN_MIN(rounded[i], reach);
+  }
+  if (!p.ceil_mode) memcpy(ends, rounded, (size_t)w->axes * sizeof *ends);
   return p;
 }
 
 static void lower_average_pool(kiln_lowering *op) {
-  const pool p = read_pool(op);
   const bool excludes = kiln_ov_flag(op, "exclude-pad", kiln_ov_flag(op, "exclude_pad", false));
+  const pool p = read_pool(op, !excludes);
   OUT(0) = BUILD_WITH(op, "AveragePool",
-                      ATTRS(POOL_ATTRS(p), AS_INT("count_include_pad", !excludes)), IN(0));
+                      ATTRS(POOL_ATTRS(p), AS_INT("count_include_pad", p.counts_padding)), IN(0));
 }
 
 /* From positions in the whole input to those within the axes from `first` on. */
@@ -151,7 +161,7 @@ static kiln_value *positions_from(kiln_lowering *op, kiln_value *positions, int6
 }
 
 static void lower_max_pool(kiln_lowering *op) {
-  const pool p = read_pool(op);
+  const pool p = read_pool(op, false);
   kiln_build_many(op, "MaxPool", ATTRS(POOL_ATTRS(p)), VALUES(IN(0)), op->node.outputs,
                   1 + kiln_ov_wants(op, 1));
   if (OUT(1)) OUT(1) = positions_from(op, OUT(1), kiln_ov_int(op, "axis", 0));

@@ -5,15 +5,15 @@
 #include "ops/tensor/rule.h"
 
 enum { HALF_PIXEL, SYMMETRIC, PYTORCH, ALIGN_CORNERS, ASYMMETRIC, TF_NEAREST, CROP };
-enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL };
+enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL, SIMPLE };
 
 kiln_status *kiln_sampling_of(const kiln_node *node, kiln_sampling *out) {
   static const char *const filters[] = {"nearest", "linear", "cubic", NULL};
   static const char *const transforms[] = {
       "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
       "asymmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize", NULL};
-  static const char *const roundings[] = {"round_prefer_floor", "round_prefer_ceil", "floor",
-                                          "ceil", NULL};
+  static const char *const roundings[] = {
+      "round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "simple", NULL};
   int filter;
   KILN_TRY(kiln_read_choice(node, "mode", filters, &filter));
   KILN_TRY(kiln_read_choice(node, "coordinate_transformation_mode", transforms, &out->transform));
@@ -49,8 +49,10 @@ static float source_of(int transform, const kiln_sampled_axis *axis, float at) {
   }
 }
 
-static double nearest(int rounding, double x) {
+static double nearest(int rounding, float scale, double x) {
   switch (rounding) {
+    case SIMPLE: /* OpenVINO's */
+      return scale < 1 ? ceil(x) : floor(x);
     case PREFER_FLOOR:
       return ceil(x - 0.5);
     case PREFER_CEIL:
@@ -108,7 +110,7 @@ kiln_status *kiln_sample_axis(const kiln_sampling *sampling, kiln_arena *arena,
     if (blends) {
       weigh(sampling, axis, at, x, stretch);
     } else {
-      axis->sources[at] = clamp_index(nearest(sampling->rounding, x), axis->input);
+      axis->sources[at] = clamp_index(nearest(sampling->rounding, axis->scale, x), axis->input);
       axis->weights[at] = 1;
     }
   }
