@@ -134,6 +134,11 @@ typedef void kiln_normalize_kernel(const kiln_normalization *normalization, size
 /* Squared, from dense rows of x to the columns of `points`, whose pitch is also y's. */
 typedef void kiln_distance_kernel(size_t rows, size_t columns, size_t depth, const float *x,
                                   const float *points, size_t pitch, float *y);
+/* Transforms a line per lane. Point i is a vector of real parts and then one of imaginary parts.
+ * `roots` holds e^(-2 pi i k / length) as pairs. Returns `x` or `spare`, whichever has the result.
+ * Its time follows the sum of the length's prime factors. */
+typedef float *kiln_fourier_kernel(size_t length, const float *roots, float *x, float *spare);
+
 /* On dense runs of `count` elements, with as many inputs as the operator has. */
 typedef void kiln_typed_loop(size_t count, const void *a, const void *b, const void *c, void *y);
 
@@ -145,6 +150,7 @@ typedef struct kiln_math_kernels {
   kiln_reduce_kernel *reduce_columns; /* a result per column */
   kiln_softmax_kernel *softmax;       /* of each row */
   kiln_normalize_kernel *normalize;
+  kiln_fourier_kernel *fourier;
   kiln_distance_kernel *distances;
   /* The loop whose last input has this type, or NULL. */
   kiln_typed_loop *(*find_typed)(kiln_typed_kind kind, kiln_type type);

@@ -10,6 +10,7 @@
 #include "ops/op.h"
 #include "ops/quantized/list.h"
 #include "ops/recurrent/list.h"
+#include "ops/signal/list.h"
 #include "ops/sparse/list.h"
 #include "ops/spatial/list.h"
 #include "ops/tensor/list.h"
@@ -22,6 +23,7 @@
   KILN_ML_OPS(X) \
   KILN_QUANTIZED_OPS(X) \
   KILN_RECURRENT_OPS(X) \
+  KILN_SIGNAL_OPS(X) \
   KILN_SPARSE_OPS(X) \
   KILN_SPATIAL_OPS(X) \
   KILN_TENSOR_OPS(X) \

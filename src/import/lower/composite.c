@@ -6,12 +6,17 @@ const kiln_composite *const kiln_composites[] = {
     kiln_basic_composites,
     kiln_einsum_composites,
     kiln_floor_composites,
+    kiln_image_composites,
+    kiln_loss_composites,
+    kiln_patch_composites,
     kiln_picking_composites,
     kiln_quantized_composites,
     kiln_recurrent_composites,
     kiln_roll_composites,
     kiln_sequence_composites,
+    kiln_signal_composites,
     kiln_space_batch_composites,
+    kiln_state_composites,
     NULL,
 };
 /* clang-format on */

@@ -19,10 +19,15 @@ extern const kiln_composite kiln_einsum_composites[];
 extern const kiln_composite kiln_quantized_composites[];
 extern const kiln_composite kiln_recurrent_composites[];
 extern const kiln_composite kiln_floor_composites[];
+extern const kiln_composite kiln_image_composites[];
+extern const kiln_composite kiln_loss_composites[];
+extern const kiln_composite kiln_patch_composites[];
 extern const kiln_composite kiln_picking_composites[];
 extern const kiln_composite kiln_space_batch_composites[];
 extern const kiln_composite kiln_roll_composites[];
+extern const kiln_composite kiln_state_composites[];
 extern const kiln_composite kiln_sequence_composites[];
+extern const kiln_composite kiln_signal_composites[];
 
 /* All of those tables. Ends with NULL. */
 extern const kiln_composite *const kiln_composites[];

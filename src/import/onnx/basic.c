@@ -26,24 +26,6 @@ static void lower_constant(kiln_lowering *op) {
   }
 }
 
-static bool is_zero(const kiln_value *value) {
-  double number;
-  return value && kiln_fact_scalar(&value->fact, &number) && number == 0;
-}
-
-static void lower_dropout(kiln_lowering *op) {
-  kiln_value *x = op->node.inputs[0], *training = kiln_node_input(&op->node, 2);
-  if (training && !is_zero(training) && !is_zero(op->node.inputs[1]))
-    kiln_failed(op, kiln_unsupported(
-                        "training mode is not supported; export the model after calling eval()"));
-  op->node.outputs[0] = x;
-  if (!kiln_onnx_wants(op, 1)) return;
-  kiln_value *kept = kiln_onnx_scope_of(op)->opset < 10
-                         ? kiln_build_scalar_like(op, x, 1)
-                         : kiln_graph_add_scalar(op->graph, KILN_BOOL, 1);
-  op->node.outputs[1] = BUILD(op, "Expand", kept, BUILD(op, "Shape", x));
-}
-
 const kiln_composite kiln_onnx_basic_lowerings[] = {
     {{"Constant", 0, 0,
       .attrs = KILN_ATTRS({"value", KILN_ATTR_TENSOR}, {"sparse_value", KILN_ATTR_TENSOR},
@@ -51,9 +33,6 @@ const kiln_composite kiln_onnx_basic_lowerings[] = {
                           {"value_int", KILN_ATTR_INT}, {"value_ints", KILN_ATTR_INTS},
                           {"value_string", KILN_ATTR_TENSOR}, {"value_strings", KILN_ATTR_TENSOR})},
      lower_constant,
-     ""},
-    {{"Dropout", 1, 3, 2, .attrs = KILN_ATTRS({"ratio", KILN_ATTR_FLOAT}, {"seed", KILN_ATTR_INT})},
-     lower_dropout,
      ""},
     {{0}},
 };

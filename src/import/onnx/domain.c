@@ -26,6 +26,7 @@ static const struct {
 
 static const kiln_composite *const STANDARD[] = {
     kiln_onnx_basic_lowerings,
+    kiln_onnx_random_lowerings,
     kiln_onnx_control_lowerings,
     kiln_onnx_text_lowerings,
     NULL,

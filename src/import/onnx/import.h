@@ -19,7 +19,7 @@ typedef Kiln__Onnx__Tensor onnx_tensor;
 typedef Kiln__Onnx__ValueInfo onnx_value_info;
 
 enum {
-  KILN_ONNX_OLDEST_OPSET = 7,
+  KILN_ONNX_OLDEST_OPSET = 1,
   KILN_ONNX_NEWEST_OPSET = 29,
 };
 

@@ -27,6 +27,7 @@ static inline bool kiln_onnx_wants(const kiln_lowering *op, int index) {
 
 /* The composites that need the file's node. Each table ends with `{0}`. */
 extern const kiln_composite kiln_onnx_basic_lowerings[];
+extern const kiln_composite kiln_onnx_random_lowerings[];
 extern const kiln_composite kiln_onnx_control_lowerings[];
 
 /* domain.c */

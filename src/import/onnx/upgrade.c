@@ -1,6 +1,7 @@
 /* How operators changed between opsets. A change that only added an attribute, an input or a type
  * needs nothing here. */
 #include <limits.h>
+#include <math.h>
 
 #include "import/onnx/node.h"
 
@@ -213,23 +214,134 @@ static void join_activations(kiln_lowering *op) {
   kiln_attr_set_string(&op->node, "activations", joined);
 }
 
+static void upgrade_dft(kiln_lowering *op) {
+  if (!kiln_attr_find(&op->node, "axis")) kiln_attr_set_int(&op->node, "axis", 1);
+  move_to_input(op, "axis", KILN_ATTR_INT, 2);
+}
+
+static void set_default_float(kiln_lowering *op, const char *name, float value) {
+  if (!kiln_attr_find(&op->node, name)) kiln_attr_set_float(&op->node, name, value);
+}
+
+static void upgrade_hamming(kiln_lowering *op) {
+  set_default_float(op, "alpha", 25.0f / 46);
+  set_default_float(op, "beta", 21.0f / 46);
+}
+
 static void check_cast(kiln_lowering *op) {
   kiln_type type;
   kiln_failed(op, kiln_onnx_type(kiln_attr_int(&op->node, "to", 0), &type));
 }
 
-static const struct {
+/* ---- Before opset 7 ---- */
+
+/* Input 1 used to line up with input 0 from `axis` on, and not at the end. */
+static void align_operand(kiln_lowering *op, int64_t axis) {
+  kiln_value *a = op->node.inputs[0], **b = &op->node.inputs[1];
+  int first;
+  if (!*b || !kiln_has_rank(op, a, "A", 0, KILN_MAX_RANK) ||
+      !kiln_has_rank(op, *b, "B", 0, a->fact.shape.rank) || (*b)->fact.shape.rank == 0 ||
+      kiln_failed(op, kiln_resolve_axis(axis, a->fact.shape.rank, &first)))
+    return;
+  for (int end = first + (*b)->fact.shape.rank; end < a->fact.shape.rank; end++)
+    *b = BUILD(op, "Unsqueeze", *b, INTS(op, -1));
+}
+
+static void drop_old_attributes(kiln_lowering *op) {
+  static const char *const hints[] = {"consumed_inputs", "is_test", "output_sequence"};
+  static const char binary[] = " Add And Div Equal Greater Less Mul Or Pow Sub Xor ";
+  kiln_node *node = &op->node;
+  if (strstr(binary, kiln_arena_printf(op->import->scratch, " %s ", op->type))) {
+    if (kiln_attr_int(node, "broadcast", 0) && kiln_attr_find(node, "axis"))
+      align_operand(op, kiln_attr_int(node, "axis", 0));
+    kiln_attr_remove(node, "axis");
+  }
+  kiln_attr_remove(node, "broadcast");
+  for (size_t i = 0; i < KILN_COUNT(hints); i++) kiln_attr_remove(node, hints[i]);
+}
+
+static void slope_per_channel(kiln_lowering *op) {
+  const kiln_value *slope = op->node.inputs[1];
+  if (slope && slope->fact.shape.rank == 1 && op->node.inputs[0]->fact.shape.rank > 2)
+    align_operand(op, 1);
+}
+
+static void number_cast_type(kiln_lowering *op) {
+  static const char *const names[] = {"",        "FLOAT",  "UINT8",  "INT8",   "UINT16",
+                                      "INT16",   "INT32",  "INT64",  "STRING", "BOOL",
+                                      "FLOAT16", "DOUBLE", "UINT32", "UINT64"};
+  for (size_t i = 1; i < KILN_COUNT(names); i++)
+    if (kiln_is(kiln_attr_string(&op->node, "to", ""), names[i]))
+      kiln_attr_set_int(&op->node, "to", (int64_t)i);
+}
+
+static void concat_channels(kiln_lowering *op) {
+  if (!kiln_attr_find(&op->node, "axis")) kiln_attr_set_int(&op->node, "axis", 1);
+}
+
+static void whole_power(kiln_lowering *op) {
+  const float p = kiln_attr_float(&op->node, "p", 0);
+  if (p >= 1 && p < 1e9f && p == truncf(p)) kiln_attr_set_int(&op->node, "p", (int64_t)p);
+}
+
+static void move_paddings(kiln_lowering *op) { move_to_input(op, "paddings", KILN_ATTR_INTS, 1); }
+static void move_shape(kiln_lowering *op) { move_to_input(op, "shape", KILN_ATTR_INTS, 1); }
+
+static void round_selu(kiln_lowering *op) {
+  set_default_float(op, "alpha", 1.6732f);
+  set_default_float(op, "gamma", 1.0507f);
+}
+
+static void cast_split(kiln_lowering *op) {
+  if (op->node.inputs[1]) op->node.inputs[1] = kiln_build_cast(op, op->node.inputs[1], KILN_INT64);
+}
+
+/* Tile(input, tiles, axis) */
+static void tile_one_axis(kiln_lowering *op) {
+  kiln_value **in = op->node.inputs, *one = INTS(op, 1);
+  if (op->node.input_count != 3 || !in[1]) return;
+  for (int i = 1; i < 3; i++) in[i] = RESHAPE(op, kiln_build_cast(op, in[i], KILN_INT64), one);
+  kiln_value *ones = BUILD(op, "Expand", one, BUILD(op, "Shape", BUILD(op, "Shape", in[0])));
+  in[1] = BUILD(op, "ScatterElements", ones, in[2], in[1]);
+  op->node.input_count = 2;
+}
+
+static void list_scales(kiln_lowering *op) {
+  kiln_node *node = &op->node;
+  if (!kiln_attr_find(node, "height_scale")) return;
+  const float scales[] = {1, 1, kiln_attr_float(node, "height_scale", 1),
+                          kiln_attr_float(node, "width_scale", 1)};
+  set_input(node, 1, kiln_build_floats(op, scales, 4));
+  kiln_attr_remove(node, "height_scale");
+  kiln_attr_remove(node, "width_scale");
+}
+
+typedef struct upgrade {
   const char *type;
   int before; /* the opset that made the change */
   void (*apply)(kiln_lowering *op);
-} UPGRADES[] = {
+} upgrade;
+
+/* These come ahead of the others. */
+static const upgrade EARLY_UPGRADES[] = {
+    {"Cast", 6, number_cast_type},    {"Concat", 4, concat_channels},
+    {"GlobalLpPool", 2, whole_power}, {"LpPool", 2, whole_power},
+    {"PRelu", 7, slope_per_channel},  {"Pad", 2, move_paddings},
+    {"Reshape", 5, move_shape},       {"Selu", 6, round_selu},
+    {"Split", 2, cast_split},         {"Tile", 6, tile_one_axis},
+    {"Upsample", 7, list_scales},
+};
+
+static const upgrade UPGRADES[] = {
     {"Attention", 24, broadcast_mask},
     {"BatchNormalization", INT_MAX, upgrade_batch_normalization},
     {"Cast", INT_MAX, check_cast},
     {"Clip", 11, upgrade_clip},
+    {"DFT", 20, upgrade_dft},
     {"GRU", INT_MAX, join_activations},
     {"GridSample", 20, rename_mode},
     {"GroupNormalization", 21, upgrade_group_normalization},
+    {"HammingWindow", 29, upgrade_hamming},
     {"Hardmax", 13, upgrade_softmax},
     {"LSTM", INT_MAX, join_activations},
     {"LogSoftmax", 13, upgrade_softmax},
@@ -257,12 +369,20 @@ static const struct {
     {"Upsample", INT_MAX, upgrade_upsample},
 };
 
-void kiln_onnx_upgrade(kiln_lowering *op) {
-  if (!op->node.inputs[0]) return; /* the operator's own check refuses it */
-  for (size_t i = 0; i < KILN_COUNT(UPGRADES); i++) {
-    if (kiln_onnx_scope_of(op)->opset < UPGRADES[i].before && kiln_is(UPGRADES[i].type, op->type)) {
-      UPGRADES[i].apply(op);
+static void apply_first(kiln_lowering *op, const upgrade *table, size_t count) {
+  for (size_t i = 0; i < count; i++) {
+    if (kiln_onnx_scope_of(op)->opset < table[i].before && kiln_is(table[i].type, op->type)) {
+      table[i].apply(op);
       return;
     }
   }
+}
+
+void kiln_onnx_upgrade(kiln_lowering *op) {
+  if (!op->node.inputs[0]) return; /* the operator's own check refuses it */
+  if (kiln_onnx_scope_of(op)->opset < 7) {
+    drop_old_attributes(op);
+    apply_first(op, EARLY_UPGRADES, KILN_COUNT(EARLY_UPGRADES));
+  }
+  apply_first(op, UPGRADES, KILN_COUNT(UPGRADES));
 }

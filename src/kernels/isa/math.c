@@ -9,5 +9,6 @@ const kiln_math_kernels KILN_ISA(kiln_math_kernels) = {
     .softmax = KILN_ISA(kiln_math_softmax),
     .normalize = KILN_ISA(kiln_math_normalize),
     .distances = KILN_ISA(kiln_math_distances),
+    .fourier = KILN_ISA(kiln_math_fourier),
     .find_typed = KILN_ISA(kiln_math_find_typed),
 };

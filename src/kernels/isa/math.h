@@ -12,6 +12,7 @@ kiln_reduce_kernel KILN_ISA(kiln_math_reduce_rows), KILN_ISA(kiln_math_reduce_co
 kiln_softmax_kernel KILN_ISA(kiln_math_softmax);
 kiln_normalize_kernel KILN_ISA(kiln_math_normalize);
 kiln_distance_kernel KILN_ISA(kiln_math_distances);
+kiln_fourier_kernel KILN_ISA(kiln_math_fourier);
 kiln_typed_loop *KILN_ISA(kiln_math_find_typed)(kiln_typed_kind kind, kiln_type type);
 
 enum {

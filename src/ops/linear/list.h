@@ -22,7 +22,7 @@
 #ifndef KILN_OPS_LINEAR_LIST_H
 #define KILN_OPS_LINEAR_LIST_H
 
-#define KILN_LINEAR_OPS(X) X(attention) X(conv) X(conv_transpose) X(matmul)
+#define KILN_LINEAR_OPS(X) X(attention) X(conv) X(conv_transpose) X(grouped_matmul) X(matmul)
 
 enum {
   KILN_BIAS_INPUT = 2,

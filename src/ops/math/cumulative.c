@@ -1,4 +1,6 @@
-/* CumSum and CumProd. */
+/* CumSum, CumProd and LogCumSumExp. */
+#include <math.h>
+
 #include "ops/batch.h"
 #include "ops/math/arithmetic.h"
 #include "ops/math/lines.h"
@@ -120,3 +122,37 @@ static bool cumulative_batch(const kiln_batching *b) {
 
 const kiln_op kiln_op_cum_sum = CUMULATIVE("CumSum", KILN_ADD, sum_plan);
 const kiln_op kiln_op_cum_prod = CUMULATIVE("CumProd", KILN_MUL, NULL);
+
+static kiln_status *log_sum_infer(const kiln_infer *infer) {
+  return kiln_infer_along_axis(infer, kiln_attr_int(infer->node, "axis", 0));
+}
+
+static kiln_status *log_sum_reference(const kiln_call *call) {
+  const kiln_view *x = &call->in[0], *y = &call->out[0];
+  const kiln_lines lines = kiln_lines_along(x, kiln_attr_int(call->node, "axis", 0));
+  for (size_t line = 0; line < kiln_lines_count(lines); line++) {
+    double total = -INFINITY;
+    for (size_t i = 0; i < lines.length; i++) {
+      const size_t at = kiln_line_element(lines, line, i);
+      const double next = kiln_load_real(x->type, x->data, at);
+      const double gap = total == next ? 0 : fabs(total - next); /* infinities may be equal */
+      total = fmax(total, next) + log1p(exp(-gap));
+      kiln_store_real(y->type, y->data, at, total);
+    }
+  }
+  return NULL;
+}
+
+static bool log_sum_batch(const kiln_batching *b) {
+  return kiln_batch_beside(b, kiln_attr_int(b->node, "axis", 0));
+}
+
+const kiln_op kiln_op_log_cum_sum_exp = {
+    .name = "LogCumSumExp",
+    .min_inputs = 1,
+    .max_inputs = 1,
+    .attrs = KILN_ATTRS({"axis", KILN_ATTR_INT}),
+    .infer = log_sum_infer,
+    .reference = log_sum_reference,
+    .batch = log_sum_batch,
+};

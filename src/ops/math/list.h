@@ -23,6 +23,7 @@
   /* the rest */ \
   X(arg_max) X(arg_min) X(cast) X(bit_cast) X(clip) X(cum_prod) X(cum_sum) X(hardmax) \
   X(layer_normalization) X(log_softmax) X(lp_normalization) X(rms_normalization) X(softmax) \
+  X(det) X(log_cum_sum_exp) \
   X(where)
 /* clang-format on */
 

@@ -28,6 +28,7 @@
   X(instance_normalization) \
   X(lp_pool)                \
   X(lrn)                    \
+  X(max_roi_pool)           \
   X(max_pool)               \
   X(non_max_suppression)    \
   X(resize)                 \

@@ -10,7 +10,7 @@
 enum { X, ROIS, BATCH_INDICES };
 enum { MAX_SAMPLING_RATIO = 1024 };
 
-static const char *const MODES[] = {"avg", NULL};
+static const char *const MODES[] = {"avg", "max", NULL};
 static const char *const COORDINATES[] = {"half_pixel", "output_half_pixel", NULL};
 
 static kiln_status *roi_align_infer(const kiln_infer *infer) {
@@ -41,7 +41,7 @@ static kiln_status *roi_align_infer(const kiln_infer *infer) {
 typedef struct roi_params {
   size_t pixels[2], bins[2]; /* down, then across */
   float scale, samples;
-  bool half_pixel;
+  bool half_pixel, max;
 } roi_params;
 
 static roi_params params_of(const kiln_call *call) {
@@ -53,37 +53,88 @@ static roi_params params_of(const kiln_call *call) {
       .bins = {(size_t)out[0], (size_t)out[1]},
       .scale = kiln_attr_float(node, "spatial_scale", 1),
       .samples = (float)kiln_attr_int(node, "sampling_ratio", 0),
+      .max = kiln_accepted_choice(node, "mode", MODES) == 1,
       .half_pixel = kiln_accepted_choice(node, "coordinate_transformation_mode", COORDINATES) == 0,
   };
 }
 
-/* Sets the weights of the pixels along `axis` that a bin reads, and returns which those are. */
-static kiln_range weigh_axis(const roi_params *p, const kiln_view *rois, size_t roi, int axis,
-                             size_t bin, float *weights) {
+/* A sample's share of one pixel, along one axis. */
+typedef struct tap {
+  size_t pixel;
+  float weight;
+} tap;
+
+/* The samples of a bin along one axis. */
+typedef struct sampling {
+  float start, span, samples, skipped;
+  size_t size, most;
+} sampling;
+
+static sampling sampling_of(const roi_params *p, const kiln_view *rois, size_t point, int axis) {
+  const size_t line = point / p->bins[1], roi = line / p->bins[0];
+  const size_t bin = (axis ? point : line) % p->bins[axis];
   float ends[2];
   for (size_t i = 0; i < 2; i++)
     ends[i] = (float)kiln_load_real(rois->type, rois->data, 4 * roi + 2 * i + !axis) * p->scale -
               (p->half_pixel ? 0.5F : 0);
   const float length = p->half_pixel ? ends[1] - ends[0] : fmaxf(ends[1] - ends[0], 1);
   const float span = length / (float)p->bins[axis], start = ends[0] + (float)bin * span;
-  const float samples = p->samples > 0 ? p->samples : ceilf(span);
   const size_t size = p->pixels[axis];
+  if (p->samples > 0) return (sampling){start, span, p->samples, 0, size, (size_t)p->samples};
   /* Left to choose, it takes a sample or two a pixel, and may skip those outside the image. */
-  const float skipped = p->samples > 0 ? 0 : fmaxf(floorf((-2 - start) * samples / span), 0);
-  const size_t most = p->samples > 0 ? (size_t)p->samples : 2 * size + 8;
+  const float samples = ceilf(span), skipped = fmaxf(floorf((-2 - start) * samples / span), 0);
+  return (sampling){start, span, samples, skipped, size, 2 * size + 8};
+}
 
-  kiln_range read = {size, 0};
-  for (size_t i = 0; i < size; i++) weights[i] = 0;
-  for (size_t i = 0; size && i < most && skipped + (float)i < samples; i++) {
-    const float at = start + (skipped + (float)i + 0.5F) * span / samples;
-    if (!(at >= -1 && at <= (float)size)) continue;
-    const size_t low = KILN_MIN((size_t)fmaxf(at, 0), size - 1), high = KILN_MIN(low + 1, size - 1);
-    const float share = fmaxf(at, 0) - (float)low;
-    weights[low] += (1 - share) / samples;
-    weights[high] += share / samples;
-    read = (kiln_range){KILN_MIN(read.begin, low), KILN_MAX(read.end, high + 1)};
+static bool has_sample(const sampling *s, size_t i) {
+  return s->size && i < s->most && s->skipped + (float)i < s->samples;
+}
+
+/* False if the sample is outside the image. */
+static bool find_sample(const sampling *s, size_t i, tap pair[2]) {
+  const float at = s->start + (s->skipped + (float)i + 0.5F) * s->span / s->samples;
+  if (!(at >= -1 && at <= (float)s->size)) return false;
+  const size_t low = KILN_MIN((size_t)fmaxf(at, 0), s->size - 1),
+               high = KILN_MIN(low + 1, s->size - 1);
+  const float share = high > low ? fmaxf(at, 0) - (float)low : 0;
+  pair[0] = (tap){low, 1 - share};
+  pair[1] = (tap){high, share};
+  return true;
+}
+
+/* Sets the weights of the pixels that a bin reads along one axis, and returns which those are. */
+static kiln_range weigh_axis(sampling s, float *weights) {
+  kiln_range read = {s.size, 0};
+  for (size_t i = 0; i < s.size; i++) weights[i] = 0;
+  for (size_t i = 0; has_sample(&s, i); i++) {
+    tap pair[2];
+    if (!find_sample(&s, i, pair)) continue;
+    for (int k = 0; k < 2; k++) weights[pair[k].pixel] += pair[k].weight / s.samples;
+    read = (kiln_range){KILN_MIN(read.begin, pair[0].pixel), KILN_MAX(read.end, pair[1].pixel + 1)};
   }
   return read;
+}
+
+/* In mode "max", ONNX takes the largest of the four weighted terms of any sample, not their sum.
+ * `plane` is the channel's first element. */
+static double largest_term(const kiln_call *call, const roi_params *p, size_t point, size_t plane,
+                           size_t stride) {
+  const sampling down = sampling_of(p, &call->in[ROIS], point, 0);
+  const sampling across = sampling_of(p, &call->in[ROIS], point, 1);
+  double best = down.skipped > 0 || across.skipped > 0 ? 0 : NAN; /* which fmax passes over */
+  for (size_t i = 0; has_sample(&down, i); i++)
+    for (size_t j = 0; has_sample(&across, j); j++) {
+      tap rows[2], columns[2];
+      const bool inside = find_sample(&down, i, rows) && find_sample(&across, j, columns);
+      if (!inside) best = fmax(best, 0);
+      for (int k = 0; inside && k < 4; k++) {
+        const tap row = rows[k / 2], column = columns[k % 2];
+        const size_t at = plane + (row.pixel * across.size + column.pixel) * stride;
+        best = fmax(best, row.weight * column.weight *
+                              kiln_load_real(call->in[X].type, call->in[X].data, at));
+      }
+    }
+  return isnan(best) ? 0 : best;
 }
 
 static size_t room_bytes(const roi_params *p) {
@@ -95,7 +146,7 @@ static size_t room_bytes(const roi_params *p) {
 static kiln_status *find_taps(const kiln_call *call, const roi_params *p, size_t point, void *room,
                               size_t *image, kiln_blend_run *run) {
   const kiln_view *indices = &call->in[BATCH_INDICES];
-  const size_t line = point / p->bins[1], roi = line / p->bins[0];
+  const size_t roi = point / p->bins[1] / p->bins[0];
   const int64_t index = kiln_load_integer(indices->type, indices->data, roi);
   if (index < 0 || index >= call->in[X].shape[0])
     return kiln_invalid("batch index %" PRId64 " is out of range; expected 0 to %" PRId64, index,
@@ -106,8 +157,8 @@ static kiln_status *find_taps(const kiln_call *call, const roi_params *p, size_t
   size_t *sources = room;
   float *weights = (float *)(sources + pixels), *down = weights + pixels;
   float *across = down + p->pixels[0];
-  const kiln_range rows = weigh_axis(p, &call->in[ROIS], roi, 0, line % p->bins[0], down);
-  const kiln_range columns = weigh_axis(p, &call->in[ROIS], roi, 1, point % p->bins[1], across);
+  const kiln_range rows = weigh_axis(sampling_of(p, &call->in[ROIS], point, 0), down);
+  const kiln_range columns = weigh_axis(sampling_of(p, &call->in[ROIS], point, 1), across);
   *run = (kiln_blend_run){.pixels = 1, .sources = sources, .weights = weights};
   for (size_t y = rows.begin; y < rows.end; y++)
     for (size_t x = columns.begin; x < columns.end; x++) {
@@ -128,9 +179,11 @@ static kiln_status *roi_align_reference(const kiln_call *call) {
     size_t image = 0;
     kiln_blend_run run = {0};
     status = find_taps(call, &p, point, room, &image, &run);
-    for (size_t c = 0; c < in.channels; c++) {
-      double sum = 0;
-      for (size_t t = 0; t < run.taps; t++)
+    for (size_t c = 0; !status && c < in.channels; c++) {
+      double sum = p.max ? largest_term(call, &p, point, kiln_image_index(in.strides, image, c, 0),
+                                        in.strides.pixel)
+                         : 0;
+      for (size_t t = 0; !p.max && t < run.taps; t++)
         sum +=
             run.weights[t] * kiln_load_real(x->type, x->data,
                                             kiln_image_index(in.strides, image, c, run.sources[t]));
@@ -162,8 +215,10 @@ static kiln_status *roi_align_tile(const kiln_tile *tile) {
 
 static kiln_status *roi_align_plan(const kiln_planning *planning, kiln_step *step) {
   const kiln_call *call = &planning->call;
-  if (call->in[X].type != KILN_FLOAT32 || !kiln_channels_last(call->node)) return NULL;
   const roi_params params = params_of(call);
+  if (params.max) step->reason = "only the mean is tuned";
+  if (call->in[X].type != KILN_FLOAT32 || !kiln_channels_last(call->node) || params.max)
+    return NULL;
   const kiln_view *y = &call->out[0];
   const double nanoseconds = (double)kiln_view_rows(y) * 150 + (double)kiln_view_count(y);
   step->kernel = "roi_align";

@@ -14,7 +14,7 @@
   X(flatten) X(gather) X(gather_elements) X(gather_nd) X(identity) X(non_zero) X(one_hot)    \
   X(pad) X(range) X(reshape) X(scatter_elements) X(scatter_nd) X(shape) X(size) X(slice)     \
   X(space_to_depth) X(split) X(squeeze) X(tile) X(top_k) X(transpose) X(trilu) X(unsqueeze)  \
-  X(reverse_sequence) X(unique)
+  X(pack) X(reverse_sequence) X(unpack) X(unique)
 // clang-format on
 
 #endif
