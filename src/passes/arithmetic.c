@@ -78,6 +78,20 @@ static bool simple_power(kiln_rewriter *rw, kiln_node *node) {
   return kiln_replace(rw, y, exponent > 0 ? root : KILN_EMIT(rw, &kiln_op_reciprocal, root));
 }
 
+static bool clip_in_two_steps(kiln_rewriter *rw, kiln_node *node) {
+  const bool ends_high = node->op == &kiln_op_min;
+  const kiln_node *first =
+      kiln_privately_made_by(node->inputs[0], ends_high ? &kiln_op_max : &kiln_op_min);
+  if (!first || first->input_count != 2 || node->input_count != 2) return false;
+  kiln_value *x = first->inputs[0], *y = node->outputs[0];
+  kiln_value *low = (ends_high ? first : node)->inputs[1],
+             *high = (ends_high ? node : first)->inputs[1];
+  double least, most;
+  return kiln_is_f32(x) && kiln_constant_scalar(low, &least) && kiln_constant_scalar(high, &most) &&
+         least <= most && kiln_same_shape(x, y) &&
+         kiln_replace(rw, y, KILN_EMIT(rw, &kiln_op_clip, x, low, high));
+}
+
 static bool choose_by_constant(kiln_rewriter *rw, kiln_node *node) {
   double condition;
   kiln_value *y = node->outputs[0];
@@ -111,6 +125,8 @@ const kiln_rule kiln_arithmetic_rules[] = {
     {"1 / x", &kiln_op_div, divide_one},
     {"x * (1 / sqrt(y))", &kiln_op_mul, multiply_by_reciprocal},
     {"square or root", &kiln_op_pow, simple_power},
+    {"min(max(x, a), b)", &kiln_op_min, clip_in_two_steps},
+    {"max(min(x, b), a)", &kiln_op_max, clip_in_two_steps},
     {"Where by a constant", &kiln_op_where, choose_by_constant},
     {"Where by a negation", &kiln_op_where, choose_by_negation},
     {0},

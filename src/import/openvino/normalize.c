@@ -76,21 +76,23 @@ static void lower_mvn(kiln_lowering *op) {
 
 /* ---- By length ---- */
 
-static void divide_by_length(kiln_lowering *op, kiln_value *axes, const char *floor,
-                             float epsilon) {
+/* `epsilon` is added to the square of the length, or else is its least value. */
+static void divide_by_length(kiln_lowering *op, kiln_value *axes, bool adds, float epsilon) {
   kiln_value *x = IN(0);
-  kiln_value *squares =
-      BUILD_WITH(op, "ReduceSumSquare", INT_ATTR("noop_with_empty_axes", 1), x, axes);
-  OUT(0) = BUILD(op, "Div", x, BUILD(op, "Sqrt", BUILD(op, floor, squares, LIKE(x, epsilon))));
+  kiln_value *length = BUILD_WITH(op, adds ? "ReduceSumSquare" : "ReduceL2",
+                                  INT_ATTR("noop_with_empty_axes", 1), x, axes);
+  length = adds ? BUILD(op, "Sqrt", BUILD(op, "Add", length, LIKE(x, epsilon)))
+                : BUILD(op, "Max", length, BUILD(op, "Sqrt", LIKE(x, epsilon)));
+  OUT(0) = BUILD(op, "Div", x, length);
 }
 
 static void lower_normalize_l2(kiln_lowering *op) {
-  divide_by_length(op, kiln_ov_list(op, IN(1)), CHOICE("eps_mode", "add", "max") ? "Max" : "Add",
+  divide_by_length(op, kiln_ov_list(op, IN(1)), !CHOICE("eps_mode", "add", "max"),
                    float_of(op, "eps"));
 }
 
 static void lower_grn(kiln_lowering *op) {
-  divide_by_length(op, INTS(op, 1), "Add", float_of(op, "bias"));
+  divide_by_length(op, INTS(op, 1), true, float_of(op, "bias"));
 }
 
 static void lower_lrn(kiln_lowering *op) {
@@ -112,7 +114,7 @@ const kiln_ov_operator kiln_ov_normalizing_operators[] = {
     {"LRN", 2, 2, lower_lrn, "LRN"},
     {"LogSoftmax", 1, 1, lower_softmax, "LogSoftmax"},
     {"MVN", 1, 2, lower_mvn, "LayerNormalization InstanceNormalization"},
-    {"NormalizeL2", 2, 2, lower_normalize_l2, "ReduceSumSquare Div"},
+    {"NormalizeL2", 2, 2, lower_normalize_l2, "LpNormalization"},
     {"SoftMax", 1, 1, lower_softmax, "Softmax"},
     {0},
 };
