@@ -102,6 +102,10 @@ typedef struct kiln_string {
   size_t size;
 } kiln_string;
 
+/* A sequence passes to and from a model as one tensor for each item, in order and all under its
+ * name. An empty one is a single entry with this rank and no data. */
+#define KILN_NO_ITEMS (-1)
+
 /* A dense, row-major tensor. It borrows `name` and `data`; `data` is aligned for its type. */
 typedef struct kiln_tensor {
   const char *name;
@@ -163,7 +167,8 @@ typedef struct kiln_tensor_info {
   int rank;                             /* -1 if any rank will do */
   int64_t shape[KILN_MAX_RANK];         /* -1 where the size is free */
   const char *dim_names[KILN_MAX_RANK]; /* of free sizes, or NULL; equal names are equal sizes */
-  bool optional;                        /* an input that a request may leave out */
+  bool optional;                        /* a request, or a run's outputs, may leave it out */
+  bool sequence;                        /* of any number of tensors, each of this type and shape */
   const char *const *aliases;           /* other names that a request may use for it */
   size_t alias_count;
 } kiln_tensor_info;
@@ -273,10 +278,12 @@ KILN_API void kiln_run_cancel(kiln_run *run);
 /* Frees the outputs. A run in flight is first cancelled and waited for. Accepts NULL. */
 KILN_API void kiln_run_release(kiln_run *run);
 
-/* The outputs of a run that succeeded, in the order asked for. They live with the run. */
+/* The outputs of a run that succeeded, in the order asked for. They live with the run. A sequence
+ * may take several entries, and an optional output none. */
 KILN_API const kiln_tensor *kiln_run_outputs(const kiln_run *run, size_t *count);
 
-/* One step of a run: what ran, where, and for how long. */
+/* One step of a run: what ran, where, and for how long. A step in a loop is one layer, with the
+ * work and time of all its calls, and the kernel and shape of the last. */
 typedef struct kiln_layer {
   const char *name;
   const char *op;
@@ -292,7 +299,9 @@ typedef struct kiln_layer {
   uint64_t multiply_adds; /* of the direct algorithm */
   uint64_t bytes;         /* inputs, weights and outputs */
   uint64_t start_ns;      /* since the run began */
-  uint64_t duration_ns;
+  uint64_t duration_ns;   /* that of a branch or loop leaves out the layers within it */
+  uint64_t calls;
+  const char *within; /* the name of the If or Loop layer whose body has this one, or NULL */
 } kiln_layer;
 
 /* Layer `index` of a profiled run that succeeded, or NULL past the last. It lives with the run. */

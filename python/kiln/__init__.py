@@ -7,20 +7,23 @@ KILN_LIBRARY names the libkiln.so to use. Any number of threads may run one mode
 """
 
 import ctypes
+import functools
 import itertools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from . import _native, _tensors
 from ._native import KilnError, decode, encode, library
 
 __all__ = ["Context", "KilnError", "Layer", "Model", "Signature", "TensorInfo", "version"]
 
-Arrays = dict[str, NDArray[Any]]
+# A sequence is a list of arrays, and an absent optional is None.
+Arrays = dict[str, Any]
+Inputs = Mapping[str, ArrayLike | Sequence[ArrayLike] | None]
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class TensorInfo:
     shape: tuple[int | str | None, ...] | None = None
     optional: bool = False
     aliases: tuple[str, ...] = ()
+    sequence: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,17 @@ class Signature:
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
     batch_dependence: str | None
+
+    @functools.cached_property
+    def sequences(self) -> frozenset[str]:
+        """The names of the inputs and outputs that are sequences."""
+        return frozenset(info.name for info in self.inputs + self.outputs if info.sequence)
+
+    @functools.cached_property
+    def output_names(self) -> dict[str, str]:
+        """Each output's own name, by all that it answers to."""
+        names = {alias: info.name for info in reversed(self.outputs) for alias in info.aliases}
+        return names | {info.name: info.name for info in self.outputs}
 
 
 @dataclass(frozen=True)
@@ -61,6 +76,8 @@ class Layer:
     bytes: int
     start_ns: int
     duration_ns: int
+    calls: int
+    within: str | None
 
 
 def version() -> str:
@@ -130,7 +147,7 @@ class Model:
 
     def run(
         self,
-        inputs: Mapping[str, ArrayLike],
+        inputs: Inputs,
         outputs: Sequence[str] = (),
         *,
         signature: str | None = None,
@@ -144,7 +161,7 @@ class Model:
 
     def profile(
         self,
-        inputs: Mapping[str, ArrayLike],
+        inputs: Inputs,
         outputs: Sequence[str] = (),
         *,
         signature: str | None = None,
@@ -160,13 +177,21 @@ class Model:
 
     def _run(
         self,
-        inputs: Mapping[str, ArrayLike],
+        inputs: Inputs,
         outputs: Sequence[str],
         signature: str | None,
         **options: int,
     ) -> tuple[Arrays, list[Layer]]:
         borrowed: list[object] = []
-        given = [_tensors.to_tensor(name, value, borrowed) for name, value in inputs.items()]
+        ports = self.signatures.get(signature or "", self.signature)
+        given = []
+        for name, value in inputs.items():
+            if value is None:
+                continue
+            if name in ports.sequences:
+                given += _tensors.to_items(name, value, borrowed)
+            else:
+                given.append(_tensors.to_tensor(name, value, borrowed))
         wanted = [_native.Tensor(encode(name)) for name in outputs]
         request = _native.Request(
             signature=signature and encode(signature),
@@ -180,12 +205,28 @@ class Model:
         run = _native.Owned(handle, library().kiln_run_release, self._object)
         count = ctypes.c_size_t()
         tensors = library().kiln_run_outputs(run, count)
-        names = outputs or [decode(t.name) for t in tensors[: count.value]]
-        arrays = {name: _tensors.to_array(tensors[i], run) for i, name in enumerate(names)}
+        arrays = _collect(ports, outputs, tensors[: count.value] if tensors else [], run)
         layers: list[Layer] = []
         while request.profile and (layer := library().kiln_run_layer(run, len(layers))):
             layers.append(_layer(layer.contents))
         return arrays, layers
+
+
+def _collect(
+    ports: Signature, asked: Sequence[str], tensors: list[_native.Tensor], owner: object
+) -> Arrays:
+    found: Arrays = {}
+    for tensor in tensors:
+        name = decode(tensor.name)
+        if name not in ports.sequences:
+            found[name] = _tensors.to_array(tensor, owner)
+            continue
+        items = found.setdefault(name, [])
+        if tensor.rank != _native.NO_ITEMS:
+            items.append(_tensors.to_array(tensor, owner))
+    if asked:
+        return {name: found.get(ports.output_names[name]) for name in asked}
+    return {info.name: found.get(info.name) for info in ports.outputs}
 
 
 def _names(names: Sequence[str]) -> ctypes.Array[ctypes.c_char_p]:
@@ -211,7 +252,12 @@ def _tensor_info(info: _native.TensorInfo) -> TensorInfo:
     aliases = tuple(map(decode, info.aliases[: info.alias_count]))
     type_name = _tensors.type_name(info.type)
     return TensorInfo(
-        decode(info.name), type_name, None if info.rank < 0 else shape, info.optional, aliases
+        decode(info.name),
+        type_name,
+        None if info.rank < 0 else shape,
+        info.optional,
+        aliases,
+        info.sequence,
     )
 
 
@@ -237,6 +283,8 @@ def _layer(layer: _native.Layer) -> Layer:
         shape=tuple(layer.shape[: layer.rank]),
         multiply_adds=layer.multiply_adds,
         bytes=layer.bytes,
+        calls=layer.calls,
+        within=layer.within and decode(layer.within),
         start_ns=layer.start_ns,
         duration_ns=layer.duration_ns,
     )

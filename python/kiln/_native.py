@@ -8,6 +8,7 @@ from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint64
 from typing import Any
 
 MAX_RANK = 8
+NO_ITEMS = -1
 Shape = c_int64 * MAX_RANK
 
 
@@ -59,6 +60,7 @@ class TensorInfo(ctypes.Structure):
         ("shape", Shape),
         ("dim_names", c_char_p * MAX_RANK),
         ("optional", c_bool),
+        ("sequence", c_bool),
         ("aliases", POINTER(c_char_p)),
         ("alias_count", c_size_t),
     )
@@ -135,6 +137,8 @@ class Layer(ctypes.Structure):
         ("bytes", c_uint64),
         ("start_ns", c_uint64),
         ("duration_ns", c_uint64),
+        ("calls", c_uint64),
+        ("within", c_char_p),
     )
 
 

@@ -5,7 +5,7 @@ import functools
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from . import _native
 
@@ -48,7 +48,7 @@ def _as_bytes(name: str, item: object) -> bytes:
     return item.encode() if isinstance(item, str) else bytes(item)
 
 
-def to_tensor(name: str, value: ArrayLike, keep: list[object]) -> _native.Tensor:
+def to_tensor(name: str, value: object, keep: list[object]) -> _native.Tensor:
     """The tensor borrows memory that this appends to `keep`."""
     array = np.asarray(value)
     if array.ndim > _native.MAX_RANK:
@@ -68,6 +68,14 @@ def to_tensor(name: str, value: ArrayLike, keep: list[object]) -> _native.Tensor
     return _native.Tensor(
         _native.encode(name), code, len(shape), shape, array.ctypes.data, array.nbytes
     )
+
+
+def to_items(name: str, items: Any, keep: list[object]) -> list[_native.Tensor]:
+    """The tensors that stand for a sequence."""
+    if not isinstance(items, list | tuple):
+        raise TypeError(f"input {name!r} is a {type(items).__name__}; expected a list of arrays")
+    tensors = [to_tensor(name, item, keep) for item in items]
+    return tensors or [_native.Tensor(_native.encode(name), rank=_native.NO_ITEMS)]
 
 
 def to_array(tensor: _native.Tensor, owner: object) -> NDArray[Any]:

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "graph/graph.h"
+#include "graph/equal.h"
 
 static kiln_attr *find(const kiln_node *node, const char *name) {
   for (size_t i = 0; i < node->attr_count; i++)
@@ -144,7 +144,7 @@ static bool equal(const kiln_attr *a, const kiln_attr *b) {
              kiln_shape_equal(&a->tensor->shape, &b->tensor->shape) &&
              same_bytes(a->tensor->data, b->tensor->data, tensor_bytes(a->tensor));
     case KILN_ATTR_GRAPH:
-      return a->graph == b->graph;
+      return kiln_graph_equal(a->graph, b->graph);
   }
   return false;
 }

@@ -13,6 +13,12 @@ static bool same_shape(const kiln_shape *a, const kiln_shape *b) {
   return true;
 }
 
+static bool same_kind(const kiln_fact *a, const kiln_fact *b) {
+  return a->type == b->type && same_shape(&a->shape, &b->shape) &&
+         a->is_sequence == b->is_sequence && a->is_optional == b->is_optional &&
+         (a->item && b->item ? same_shape(a->item, b->item) : a->item == b->item);
+}
+
 static bool same_contents(const kiln_fact *a, const kiln_fact *b) {
   if (a->data == b->data) return true;
   size_t count = 1;
@@ -29,8 +35,8 @@ static bool same_value(const kiln_value *a, const kiln_value *b) {
   if (!a || !b) return a == b;
   if (kiln_value_is_constant(a) != kiln_value_is_constant(b)) return false;
   if (a->producer || b->producer) return a->producer && b->producer && a->id == b->id;
-  if (a->fact.type != b->fact.type || !same_shape(&a->fact.shape, &b->fact.shape)) return false;
-  return kiln_value_is_constant(a) ? same_contents(&a->fact, &b->fact) : a->id == b->id;
+  if (!kiln_value_is_constant(a)) return a->id == b->id;
+  return same_kind(&a->fact, &b->fact) && same_contents(&a->fact, &b->fact);
 }
 
 static bool same_values(kiln_value *const *a, kiln_value *const *b, int count) {
@@ -58,6 +64,10 @@ bool kiln_graph_equal(const kiln_graph *a, const kiln_graph *b) {
       a->output_count != b->output_count || !same_ports(a->inputs, b->inputs, a->input_count) ||
       !same_ports(a->outputs, b->outputs, a->output_count))
     return false;
+  /* What a body takes follows from its node's inputs, and has unknown sizes, which equal no other.
+   */
+  for (size_t i = 0; i < a->input_count && !a->is_body; i++)
+    if (!same_kind(&a->inputs[i].value->fact, &b->inputs[i].value->fact)) return false;
   for (const kiln_node *x = a->first, *y = b->first; x; x = x->next, y = y->next)
     if (!same_node(x, y)) return false;
   return true;

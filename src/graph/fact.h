@@ -19,7 +19,15 @@ typedef struct kiln_fact {
   kiln_shape shape;
   const void *data;         /* the dense contents, if known; not NULL for an empty constant */
   const kiln_dim *symbolic; /* or those of a small int32, int64 or bool tensor, as expressions */
+  /* A sequence of tensors of `type`, a value that may be absent, or both. Its own rank is unknown.
+   */
+  bool is_sequence, is_optional;
+  const kiln_shape *item; /* that all tensors in it have, or NULL if it never has one */
 } kiln_fact;
+
+static inline bool kiln_fact_is_tensor(const kiln_fact *fact) {
+  return !fact->is_sequence && !fact->is_optional;
+}
 
 kiln_shape kiln_shape_of(const int64_t *dims, int rank);
 /* Whether the rank and every size are numbers. */

@@ -22,10 +22,14 @@ kiln_status *kiln_graph_create(const kiln_allocator *allocator, kiln_graph **out
   return status;
 }
 
+void kiln_graph_release_constants(kiln_graph *graph) {
+  for (size_t i = 0; i < graph->value_count; i++) kiln_buffer_release(graph->values[i]->buffer);
+}
+
 void kiln_graph_destroy(kiln_graph *graph) {
   for (kiln_graph *next; graph; graph = next) {
     next = graph->next;
-    for (size_t i = 0; i < graph->value_count; i++) kiln_buffer_release(graph->values[i]->buffer);
+    kiln_graph_release_constants(graph);
     kiln_arena_destroy(graph->arena);
   }
 }
@@ -36,7 +40,7 @@ static const char *copy_name(kiln_graph *graph, const char *name) {
 
 /* ---- Values and their uses ---- */
 
-static kiln_value *new_value(kiln_graph *graph, const char *name, const kiln_fact *fact) {
+kiln_value *kiln_graph_add_value(kiln_graph *graph, const char *name, const kiln_fact *fact) {
   kiln_value *value = KILN_NEW(graph->arena, kiln_value, 1);
   *value = (kiln_value){.name = name, .id = graph->value_count, .fact = *fact};
   KILN_APPEND(graph->arena, graph->values, graph->value_count, value);
@@ -62,7 +66,7 @@ static kiln_use *new_use(kiln_graph *graph, kiln_node *node, int index) {
 }
 
 kiln_value *kiln_graph_add_input(kiln_graph *graph, const char *name, const kiln_fact *declared) {
-  kiln_value *value = new_value(graph, copy_name(graph, name), declared);
+  kiln_value *value = kiln_graph_add_value(graph, copy_name(graph, name), declared);
   const kiln_port port = {.name = value->name, .value = value, .declared = *declared};
   KILN_APPEND(graph->arena, graph->inputs, graph->input_count, port);
   return value;
@@ -94,7 +98,8 @@ void kiln_value_replace(kiln_graph *graph, kiln_value *value, kiln_value *replac
 
 static kiln_value *new_constant(kiln_graph *graph, kiln_type type, const kiln_shape *shape,
                                 const void *data) {
-  return new_value(graph, "constant", &(kiln_fact){.type = type, .shape = *shape, .data = data});
+  return kiln_graph_add_value(graph, "constant",
+                              &(kiln_fact){.type = type, .shape = *shape, .data = data});
 }
 
 kiln_value *kiln_graph_add_constant(kiln_graph *graph, kiln_type type, const kiln_shape *shape,
@@ -185,7 +190,8 @@ kiln_node *kiln_graph_add_node(kiln_graph *graph, kiln_node *before, const struc
   for (int i = 0; i < input_count; i++) kiln_node_set_input(node, i, inputs[i]);
   node->outputs = KILN_NEW(graph->arena, kiln_value *, (size_t)output_count);
   for (int i = 0; i < output_count; i++) {
-    node->outputs[i] = new_value(graph, node->name, &(kiln_fact){.shape.rank = KILN_UNKNOWN_RANK});
+    node->outputs[i] =
+        kiln_graph_add_value(graph, node->name, &(kiln_fact){.shape.rank = KILN_UNKNOWN_RANK});
     node->outputs[i]->producer = node;
     node->outputs[i]->output_index = i;
   }

@@ -66,11 +66,17 @@ struct kiln_graph {
   const char **signatures; /* the ways to call a model that this graph answers */
   size_t signature_count;
   kiln_graph *next; /* that of further signatures, which this one owns */
+  bool is_body;     /* see body.h */
+  size_t number;    /* for the runtime, among the bodies of a model */
 };
 
 kiln_status *kiln_graph_create(const kiln_allocator *allocator, kiln_graph **out);
 /* Accepts NULL. */
 void kiln_graph_destroy(kiln_graph *graph);
+/* For body.c: a value that no node makes, which borrows `name`; and the end of a graph's buffers.
+ */
+kiln_value *kiln_graph_add_value(kiln_graph *graph, const char *name, const kiln_fact *fact);
+void kiln_graph_release_constants(kiln_graph *graph);
 
 /* Names are copied throughout. An output whose `declared` is NULL declares what was inferred. */
 kiln_value *kiln_graph_add_input(kiln_graph *graph, const char *name, const kiln_fact *declared);

@@ -59,15 +59,9 @@ static kiln_status *check_output(const kiln_fact *fact) {
   return kiln_tensor_bytes(fact->type, dims, shape->rank, &bytes);
 }
 
-static kiln_status *run_rule(const kiln_infer *infer) {
+static kiln_status *ask_rule(const kiln_infer *infer) {
   const kiln_node *node = infer->node;
-  bool ranked = true;
-  for (int i = 0; i < node->input_count; i++)
-    ranked &= !infer->in[i] || infer->in[i]->shape.rank != KILN_UNKNOWN_RANK;
-  for (int i = 0; i < node->output_count; i++)
-    infer->out[i] = (kiln_fact){.shape.rank = ranked ? 0 : KILN_UNKNOWN_RANK};
-  if (!ranked) return NULL;
-
+  for (int i = 0; i < node->output_count; i++) infer->out[i] = (kiln_fact){0};
   kiln_symbols_take_fault(infer->symbols);
   kiln_status *status = node->op->infer(infer);
   if (kiln_symbols_take_fault(infer->symbols) && !status)
@@ -75,6 +69,49 @@ static kiln_status *run_rule(const kiln_infer *infer) {
   KILN_TRY(status);
   for (int i = 0; i < node->output_count; i++)
     KILN_TRY_IN(check_output(&infer->out[i]), "output %d", i);
+  return NULL;
+}
+
+bool kiln_op_accepts_rank(const kiln_infer *infer, int rank) {
+  const size_t count = (size_t)infer->node->input_count;
+  const kiln_fact **in = kiln_arena_copy(infer->arena, infer->in, count * sizeof *in);
+  for (size_t i = 0; i < count; i++) {
+    if (!in[i] || in[i]->shape.rank != KILN_UNKNOWN_RANK) continue;
+    if (in[i]->type == KILN_UNDEFINED) return false;
+    kiln_fact guess = {in[i]->type, {rank}};
+    for (int axis = 0; axis < rank; axis++)
+      guess.shape.dims[axis] = kiln_dim_unknown(infer->symbols);
+    in[i] = kiln_arena_copy(infer->arena, &guess, sizeof guess);
+  }
+  kiln_infer trial = *infer;
+  trial.in = in;
+  kiln_status *status = ask_rule(&trial);
+  kiln_status_free(status);
+  return !status;
+}
+
+/* The types of outputs do not depend on ranks, so any that the rule accepts will tell them. */
+static void find_types(const kiln_infer *infer) {
+  bool found = false;
+  for (int rank = 0; rank <= KILN_MAX_RANK && !found; rank++)
+    found = kiln_op_accepts_rank(infer, rank);
+  for (int i = 0; i < infer->node->output_count; i++)
+    infer->out[i] = (kiln_fact){found ? infer->out[i].type : KILN_UNDEFINED, {KILN_UNKNOWN_RANK}};
+}
+
+static kiln_status *run_rule(const kiln_infer *infer) {
+  const kiln_node *node = infer->node;
+  bool ranked = true;
+  for (int i = 0; i < node->input_count; i++) {
+    const kiln_fact *in = infer->in[i];
+    if (!in || in->shape.rank != KILN_UNKNOWN_RANK) continue;
+    if (!kiln_fact_is_tensor(in) && !(node->op->flags & KILN_OP_DYNAMIC))
+      return kiln_invalid("input %d is %s; expected a tensor", i,
+                          in->is_sequence ? "a sequence" : "an optional");
+    ranked = false;
+  }
+  if (ranked || node->op->flags & KILN_OP_ANY_RANK) return ask_rule(infer);
+  find_types(infer);
   return NULL;
 }
 

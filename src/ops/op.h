@@ -54,6 +54,10 @@ enum {
   KILN_OP_CHANNELS_LAST = 1 << 3,
   /* Made by passes: no model file may name it. */
   KILN_OP_INTERNAL = 1 << 4,
+  /* The rule is also asked where an input's rank or type is unknown. */
+  KILN_OP_ANY_RANK = 1 << 5,
+  /* It has bodies, or handles sequences or optionals: the runtime runs it between two plans. */
+  KILN_OP_DYNAMIC = 1 << 6,
 };
 
 enum { KILN_VARIADIC = 1 << 20 };
@@ -81,8 +85,10 @@ typedef struct kiln_op {
 /* Checks the node's arity and attributes against its descriptor. */
 kiln_status *kiln_node_check(const kiln_node *node);
 /* Runs the shape rule and checks the sizes that it gives. If an input's rank is unknown, so is
- * every output's. Errors name the node. */
+ * every output's, though their types are found where that can be done. Errors name the node. */
 kiln_status *kiln_op_infer(const kiln_infer *infer);
+/* Whether the rule accepts the inputs if those of unknown rank have this one. Sets the outputs. */
+bool kiln_op_accepts_rank(const kiln_infer *infer, int rank);
 /* Both of the above on the node's own values, whose facts it updates. Edits the graph. */
 kiln_status *kiln_node_infer(kiln_node *node);
 

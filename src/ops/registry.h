@@ -3,6 +3,7 @@
 #ifndef KILN_OPS_REGISTRY_H
 #define KILN_OPS_REGISTRY_H
 
+#include "ops/control/list.h"
 #include "ops/features/list.h"
 #include "ops/linear/list.h"
 #include "ops/math/list.h"
@@ -18,7 +19,9 @@
 
 // clang-format off
 #define KILN_OPS(X) \
-  KILN_FEATURE_OPS(X) KILN_LINEAR_OPS(X) \
+  KILN_FEATURE_OPS(X) \
+  KILN_CONTROL_OPS(X) \
+  KILN_LINEAR_OPS(X) \
   KILN_MATH_OPS(X) \
   KILN_ML_OPS(X) \
   KILN_QUANTIZED_OPS(X) \

@@ -151,6 +151,8 @@ static const char *objection(const kiln_batching *b) {
 }
 
 static const char *trace_node(proof *p, const kiln_node *node) {
+  /* Even with shared inputs, a body may read the batch's size. */
+  if (node->op == &kiln_op_if || node->op == &kiln_op_loop) return "may mix the rows of a batch";
   kiln_arena *arena = p->graph->arena;
   const size_t inputs = (size_t)node->input_count;
   const kiln_fact **in = KILN_NEW(arena, const kiln_fact *, inputs);

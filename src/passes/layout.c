@@ -340,6 +340,7 @@ kiln_status *kiln_lay_out_for_cpu(kiln_graph *graph) {
     visit(&l, node);
   }
   KILN_TRY_IN(l.rw.status, "pass 'layout'");
-  return KILN_RUN_PASS(graph, "layout", kiln_fold_rules, kiln_movement_rules, reunion_rules,
-                       kiln_projection_rules, kiln_epilogue_rules, kiln_merge_rules);
+  KILN_TRY(KILN_RUN_PASS(graph, "layout", kiln_fold_rules, kiln_movement_rules, reunion_rules,
+                         kiln_projection_rules, kiln_epilogue_rules, kiln_merge_rules));
+  return kiln_run_on_bodies(graph, kiln_lay_out_for_cpu);
 }

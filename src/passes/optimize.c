@@ -19,6 +19,7 @@ kiln_status *kiln_optimize(kiln_graph *graph) {
                          kiln_channels_first_rules, kiln_merge_rules));
   KILN_TRY(KILN_RUN_PASS(graph, "fuse", kiln_fold_rules, kiln_movement_rules, kiln_projection_rules,
                          kiln_convolution_rules, kiln_epilogue_rules, kiln_merge_rules));
-  return KILN_RUN_PASS(graph, "dead rows", kiln_fold_rules, kiln_identity_rules,
-                       kiln_movement_rules, kiln_dead_row_rules, kiln_merge_rules);
+  KILN_TRY(KILN_RUN_PASS(graph, "dead rows", kiln_fold_rules, kiln_identity_rules,
+                         kiln_movement_rules, kiln_dead_row_rules, kiln_merge_rules));
+  return kiln_run_on_bodies(graph, kiln_optimize);
 }

@@ -7,6 +7,7 @@
 
 /* What the planner knows of one value. */
 typedef struct kiln_slot {
+  const kiln_value *value;
   kiln_fact fact; /* has `data` if the contents exist already */
   kiln_plan_operand operand;
   size_t bytes;
@@ -15,7 +16,13 @@ typedef struct kiln_slot {
   bool deferred;       /* to a later stretch */
   bool live;           /* a step or the run reads it */
   bool steady;         /* steps compute it, but from fixed values alone */
-  bool escapes;        /* it is read after the stretch */
+  bool is_given;
+  bool arrives;   /* it is deferred, but will be held by the end of the stretch's turns */
+  bool carried;   /* to the next stretch */
+  bool is_shaped; /* there */
+  bool outlives;  /* the turn that is being looked at */
+  int port;       /* as in kiln_exit */
+  bool escapes;   /* it is read after the stretch */
 
   bool needs_dense;
   struct kiln_slot *parent; /* in whose storage it lies, `parent_offset` bytes in */
@@ -41,6 +48,8 @@ struct kiln_draft {
   kiln_slot **slots; /* by value id; NULL if the stretch has no use for the value */
   kiln_draft_step *steps;
   size_t step_count;
+  kiln_slot **exits;
+  size_t exit_count;
   struct kiln_walk_state *walk; /* how far kiln_draft_steps has come */
   bool has_steps;
 };
@@ -48,6 +57,10 @@ struct kiln_draft {
 /* Infers shapes, computes what is fixed, and chooses a step for each node that remains. Call it
  * until it sets `has_steps`. */
 kiln_status *kiln_draft_steps(kiln_draft *draft);
+/* Finds what the run holds after the steps, and until when. */
+void kiln_draft_exits(kiln_draft *draft);
+/* Drops the steps whose outputs were wanted only for their shapes. */
+void kiln_draft_drop_dead_steps(kiln_draft *draft);
 /* Finds the steady steps, and gives KILN_BASE_KEPT to what they leave to the others. */
 void kiln_draft_steady(kiln_draft *draft);
 /* Lets tensors share storage, gives each its base, offset and pitch, and sizes the block. */
@@ -64,11 +77,11 @@ static inline bool kiln_draft_gives_strings(const kiln_draft_step *s) {
   return false;
 }
 
-/* The slot of graph output `port`, if it is wanted and this stretch delivers it. */
-static inline kiln_slot *kiln_draft_result(const kiln_draft *draft, size_t port) {
-  if (!draft->request->wanted[port]) return NULL;
-  kiln_slot *slot = draft->slots[draft->request->graph->outputs[port].value->id];
-  return slot->deferred ? NULL : slot;
+/* Hands a value that exists by the end of the stretch to the next. */
+void kiln_draft_carry(kiln_draft *draft, kiln_slot *slot, bool is_shaped);
+
+static inline bool kiln_draft_wants(const kiln_draft *draft, size_t port) {
+  return !draft->request->wanted || draft->request->wanted[port];
 }
 
 #endif

@@ -35,7 +35,6 @@ static size_t keep_up_to(const kiln_draft *draft, size_t largest) {
 }
 
 void kiln_draft_steady(kiln_draft *draft) {
-  if (!draft->request->is_reusable) return;
   for (size_t largest = MOST_KEPT_BYTES; keep_up_to(draft, largest) > MOST_KEPT_BYTES;)
     largest /= 2;
 }

@@ -20,6 +20,8 @@ typedef struct kiln_walk_state {
   kiln_packer packer;
   kiln_symbols *symbols; /* the graph's own table may only be read */
   size_t fixed_bytes;
+  size_t next_gate;
+  const kiln_fact *gate_outputs; /* of that one */
   /* For one node at a time. */
   const kiln_fact **in;
   kiln_fact *out;
@@ -59,6 +61,8 @@ static kiln_slot *slot_of(kiln_draft *draft, const kiln_value *value) {
   kiln_slot **slot = &draft->slots[value->id];
   if (*slot) return *slot;
   *slot = KILN_NEW(draft->arena, kiln_slot, 1);
+  (*slot)->value = value;
+  (*slot)->port = KILN_NO_PORT;
   if (kiln_value_is_constant(value))
     set_fact(*slot, &value->fact, KILN_BASE_NONE);
   else
@@ -66,34 +70,45 @@ static kiln_slot *slot_of(kiln_draft *draft, const kiln_value *value) {
   return *slot;
 }
 
-static void add_given(kiln_draft *draft, const kiln_given *given) {
-  kiln_slot *slot = slot_of(draft, given->value);
-  const kiln_fact fact = kiln_fact_of(&given->operand.view);
-  set_fact(slot, &fact, given->operand.base);
-  slot->fixed = given->fixed || !slot->bytes;
+static kiln_status *add_given(walk *w, const kiln_given *given) {
+  const kiln_value *value = given->carried.value;
+  kiln_slot *slot = slot_of(w->draft, value);
+  slot->is_given = true;
+  if (!slot->deferred) return NULL;
+  slot->arrives = !given->carried.is_shaped;
+  if (slot->arrives) return NULL;
   slot->deferred = false;
+  kiln_fact fact = kiln_fact_of(&given->view);
+  if (given->certainty != KILN_CONSTANT) fact.data = NULL;
+  set_fact(slot, &fact, kiln_held_base(value));
+  if (given->certainty != KILN_FIXED || !slot->bytes) return NULL;
+  KILN_TRY(allocate_contents(w, slot));
+  memcpy(slot->operand.view.data, given->view.data, slot->bytes);
+  return NULL;
 }
 
 static bool is_awaited(const kiln_draft *draft, const kiln_node *node) {
   for (int i = 0; i < node->output_count; i++) {
     const kiln_slot *slot = draft->slots[node->outputs[i]->id];
-    if (slot && slot->deferred) return true;
+    if (slot && slot->deferred && !slot->is_given) return true;
   }
   return false;
 }
 
-static void add_needed_slots(kiln_draft *draft) {
+static kiln_status *add_needed_slots(walk *w) {
+  kiln_draft *draft = w->draft;
   const kiln_plan_request *request = draft->request;
   const kiln_graph *graph = request->graph;
   draft->slots = KILN_NEW(draft->arena, kiln_slot *, graph->value_count);
-  for (size_t i = 0; i < request->given_count; i++) add_given(draft, &request->given[i]);
+  for (size_t i = 0; i < request->given_count; i++) KILN_TRY(add_given(w, &request->given[i]));
   for (size_t port = 0; port < graph->output_count; port++)
-    if (request->wanted[port]) slot_of(draft, graph->outputs[port].value);
+    if (kiln_draft_wants(draft, port)) slot_of(draft, graph->outputs[port].value);
   for (const kiln_node *node = graph->last; node; node = node->previous) {
     if (!is_awaited(draft, node)) continue;
     for (int i = 0; i < node->input_count; i++)
       if (node->inputs[i]) slot_of(draft, node->inputs[i]);
   }
+  return NULL;
 }
 
 /* ---- One node ---- */
@@ -111,6 +126,11 @@ static kiln_status *store_symbolic(walk *w, kiln_slot *slot) {
   return NULL;
 }
 
+static bool is_gate(const walk *w, const kiln_node *node) {
+  const kiln_plan_request *request = w->draft->request;
+  return w->next_gate < request->gate_count && request->gates[w->next_gate] == node;
+}
+
 /* Leaves the outputs deferred if a size depends on data that does not exist yet. */
 static kiln_status *infer_outputs(walk *w, const kiln_draft_step *s) {
   const kiln_node *node = s->node;
@@ -120,13 +140,18 @@ static kiln_status *infer_outputs(walk *w, const kiln_draft_step *s) {
     w->in[i] = s->in[i] ? &s->in[i]->fact : NULL;
     has_all_data &= !s->in[i] || s->in[i]->fact.data;
   }
-  memset(w->out, 0, (size_t)node->output_count * sizeof *w->out);
-  KILN_TRY(kiln_op_infer(&(kiln_infer){node, w->draft->arena, w->symbols,
-                                       w->draft->request->bindings, w->in, w->out}));
+  if (is_gate(w, node))
+    memcpy(w->out, w->gate_outputs, (size_t)node->output_count * sizeof *w->out);
+  else
+    KILN_TRY(kiln_op_infer(&(kiln_infer){node, w->draft->arena, w->symbols,
+                                         w->draft->request->bindings, w->in, w->out}));
   for (int i = 0; i < node->output_count; i++) {
     if (kiln_shape_known(&w->out[i].shape)) continue;
-    if (!has_all_data) return NULL;
-    return kiln_blame_node(kiln_errorf(KILN_INTERNAL, "output %d has no known shape", i), node);
+    if (has_all_data || is_gate(w, node))
+      return kiln_blame_node(kiln_errorf(KILN_INTERNAL, "output %d has no known shape", i), node);
+    kiln_handover *handover = &w->draft->plan->handover;
+    KILN_APPEND(w->draft->plan->arena, handover->gates, handover->gate_count, node);
+    return NULL;
   }
   for (int i = 0; i < node->output_count; i++) {
     kiln_slot *slot = s->out[i];
@@ -216,11 +241,32 @@ static kiln_status *plan_node(walk *w, kiln_draft_step *s) {
   for (int i = 0; i < node->output_count; i++) {
     /* The step writes every output, even one whose contents the rule knew. */
     w->out[i] = (kiln_fact){s->out[i]->fact.type, s->out[i]->fact.shape};
-    *s->out[i] = (kiln_slot){0};
+    *s->out[i] = (kiln_slot){node->outputs[i], .port = KILN_NO_PORT};
     set_fact(s->out[i], &w->out[i], KILN_BASE_BLOCK);
   }
   KILN_TRY(choose_kernel(w, s));
   return may_compute && s->step.phases[0].run == run_reference ? compute_now(w, s) : NULL;
+}
+
+static bool exists_in_time(const kiln_slot *slot) {
+  return !slot || !slot->deferred || slot->arrives;
+}
+
+/* Returns false if the node has to wait for a later stretch. */
+static bool add_turn(kiln_draft *draft, const kiln_draft_step *s) {
+  for (int i = 0; i < s->node->input_count; i++)
+    if (!exists_in_time(s->in[i])) return false;
+  for (int i = 0; i < s->node->output_count; i++) s->out[i]->arrives = true;
+  kiln_plan *plan = draft->plan;
+  KILN_APPEND(plan->arena, plan->turns, plan->turn_count, ((kiln_turn_node){s->node}));
+  return true;
+}
+
+static void defer(kiln_draft *draft, const kiln_draft_step *s) {
+  draft->plan->is_last = false;
+  for (int i = 0; i < s->node->input_count; i++)
+    if (s->in[i] && exists_in_time(s->in[i]) && !kiln_value_is_constant(s->in[i]->value))
+      kiln_draft_carry(draft, s->in[i], !(s->node->op->flags & KILN_OP_DYNAMIC));
 }
 
 static kiln_status *visit(walk *w, const kiln_node *node) {
@@ -233,15 +279,12 @@ static kiln_status *visit(walk *w, const kiln_node *node) {
     s->in[i] = node->inputs[i] ? draft->slots[node->inputs[i]->id] : NULL;
   for (int i = 0; i < node->output_count; i++) s->out[i] = slot_of(draft, node->outputs[i]);
 
-  KILN_TRY(infer_outputs(w, s));
+  if (!(node->op->flags & KILN_OP_DYNAMIC))
+    KILN_TRY(infer_outputs(w, s));
+  else if (add_turn(draft, s))
+    return NULL;
   if (s->out[0]->deferred) {
-    draft->plan->is_last = false;
-    for (int i = 0; i < node->input_count; i++) {
-      if (!s->in[i] || s->in[i]->deferred || s->in[i]->escapes) continue;
-      s->in[i]->escapes = true;
-      KILN_APPEND(draft->plan->arena, draft->plan->carried, draft->plan->carried_count,
-                  ((kiln_given){.value = node->inputs[i]}));
-    }
+    defer(draft, s);
     return NULL;
   }
   if (all_fixed(s->out, node->output_count)) return NULL;
@@ -261,16 +304,8 @@ static void mark_live(kiln_draft *draft, kiln_slot *slot) {
   draft->plan->bytes += slot->bytes;
 }
 
-/* Drops the steps whose outputs were wanted only for their shapes. */
-static void drop_dead_steps(kiln_draft *draft) {
-  for (size_t port = 0; port < draft->request->graph->output_count; port++) {
-    kiln_slot *result = kiln_draft_result(draft, port);
-    if (result) result->escapes = true;
-    mark_live(draft, result);
-  }
-  for (size_t i = 0; i < draft->plan->carried_count; i++)
-    mark_live(draft, draft->slots[draft->plan->carried[i].value->id]);
-
+void kiln_draft_drop_dead_steps(kiln_draft *draft) {
+  for (size_t i = 0; i < draft->exit_count; i++) mark_live(draft, draft->exits[i]);
   size_t first_kept = draft->step_count;
   for (size_t index = draft->step_count; index-- > 0;) {
     const kiln_draft_step *s = &draft->steps[index];
@@ -289,12 +324,12 @@ static void drop_dead_steps(kiln_draft *draft) {
 
 static walk *start_walk(kiln_draft *draft) {
   const kiln_plan_request *request = draft->request;
-  add_needed_slots(draft);
   draft->steps = KILN_NEW(draft->arena, kiln_draft_step, request->graph->node_count);
   draft->plan->is_last = true;
   const size_t most = kiln_most_operands(request->graph);
   const walk w = {.draft = draft,
                   .node = request->graph->first,
+                  .gate_outputs = request->gate_outputs,
                   .packer = {request->packs, request->yielding},
                   .symbols = kiln_symbols_create(draft->arena),
                   .in = KILN_NEW(draft->arena, const kiln_fact *, most),
@@ -304,7 +339,10 @@ static walk *start_walk(kiln_draft *draft) {
 }
 
 kiln_status *kiln_draft_steps(kiln_draft *draft) {
-  if (!draft->walk) draft->walk = start_walk(draft);
+  if (!draft->walk) {
+    draft->walk = start_walk(draft);
+    KILN_TRY(add_needed_slots(draft->walk));
+  }
   walk *w = draft->walk;
   while (w->node) {
     /* A node whose packing gave way is visited afresh. */
@@ -316,10 +354,13 @@ kiln_status *kiln_draft_steps(kiln_draft *draft) {
       return NULL;
     }
     KILN_TRY(status);
+    if (is_gate(w, w->node)) {
+      w->next_gate++;
+      w->gate_outputs += w->node->output_count;
+    }
     w->node = w->node->next;
     if (kiln_should_yield(&draft->request->yielding)) return NULL;
   }
-  drop_dead_steps(draft);
   draft->has_steps = true;
   return NULL;
 }

@@ -100,13 +100,11 @@ static void try_in_place(const kiln_draft_step *s, size_t index) {
 
 /* ---- Places ---- */
 
-static void compute_results_in_their_storage(const kiln_draft *draft) {
-  const kiln_graph *graph = draft->request->graph;
-  for (size_t port = 0; port < graph->output_count; port++) {
-    kiln_slot *result = kiln_draft_result(draft, port);
-    kiln_slot *root = result ? root_of(result) : NULL;
-    if (root && is_in_block(root) && root->bytes == result->bytes)
-      root->operand.base = kiln_output_base(graph, port);
+static void compute_exits_in_their_storage(const kiln_draft *draft) {
+  for (size_t i = 0; i < draft->exit_count; i++) {
+    kiln_slot *exit = draft->exits[i], *root = root_of(exit);
+    if (is_in_block(root) && root->bytes == exit->bytes)
+      root->operand.base = kiln_held_base(exit->value);
   }
 }
 
@@ -162,7 +160,7 @@ kiln_status *kiln_draft_storage(kiln_draft *draft) {
   for (size_t i = 0; i < count; i++) make_views(&steps[i]);
   for (size_t i = 0; i < count; i++) extend_lifetimes(&steps[i], i);
   for (size_t i = 0; i < count; i++) try_in_place(&steps[i], i);
-  compute_results_in_their_storage(draft);
+  compute_exits_in_their_storage(draft);
   draft->plan->kept_bytes = lay_out_kept(draft);
   draft->plan->block_bytes = kiln_size_add_saturated(lay_out_block(draft), draft->plan->kept_bytes);
   KILN_TRY(kiln_draft_check_budget(draft, draft->plan->block_bytes));

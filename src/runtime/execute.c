@@ -3,85 +3,54 @@
 
 #include "runtime/run.h"
 
-static kiln_plan *current_plan(const kiln_run *run) { return run->plans[run->plan_count - 1]; }
-
 /* ---- Stretches ---- */
 
-static bool should_yield(void *user) {
-  const kiln_run *run = user;
-  return kiln_pool_should_yield(run->model->context->pool, &run->job);
+/* Tells the stock and the strings how much of the run's limit is left to them. */
+static void share_budget(kiln_run *run) {
+  const size_t limit = run->model->max_run_bytes;
+  run->workspace->stock.beside = kiln_run_other_bytes(run);
+  run->characters.limit = limit - KILN_MIN(kiln_run_bytes(run) - run->characters.used, limit);
 }
 
-static kiln_status *start_draft(kiln_run *run, const kiln_given *given, size_t given_count) {
-  kiln_model *model = run->model;
-  const kiln_plan_request request = {.graph = model->graph,
-                                     .allocator = &model->context->allocator,
-                                     .kernels = model->context->kernels,
-                                     .threads = model->threads,
-                                     .packs = &model->packs,
-                                     .bindings = run->bindings,
-                                     .given = given,
-                                     .given_count = given_count,
-                                     .wanted = run->wanted,
-                                     .max_run_bytes = model->max_run_bytes,
-                                     .used_bytes = run->used_bytes + run->characters.used,
-                                     .is_reusable = !run->plan_count,
-                                     .yielding = {should_yield, run}};
-  return kiln_draft_create(&request, &run->draft);
-}
-
-static bool find_cached_plan(kiln_run *run) {
-  run->plans[0] = kiln_plan_cache_find(&run->model->plans, run->key);
-  run->reuses_plan = run->plans[0] != NULL;
-  run->plan_count = run->reuses_plan;
-  return run->reuses_plan;
-}
-
-/* This plan sees the run's data, so it serves no other run. */
-static kiln_status *draft_next_stretch(kiln_run *run) {
-  const kiln_plan *plan = current_plan(run);
-  const kiln_allocator *allocator = &run->model->context->allocator;
-  const size_t bytes = plan->carried_count * sizeof(kiln_given);
-  kiln_given *given = kiln_alloc(allocator, bytes);
-  if (!given) return kiln_out_of_memory();
-  for (size_t i = 0; i < plan->carried_count; i++) {
-    given[i] = plan->carried[i];
-    given[i].operand.view.data = kiln_run_address(run, &given[i].operand);
-    given[i].operand.base = KILN_BASE_NONE;
+static kiln_status *make_room(kiln_run *run, const kiln_plan *plan) {
+  const bool is_first = !run->width;
+  KILN_TRY(kiln_check_run_bytes(kiln_run_bytes(run) - KILN_MIN(run->block_bytes, plan->block_bytes),
+                                plan->run_bytes, run->model->max_run_bytes));
+  if (is_first || plan->block_bytes > run->block_bytes) {
+    KILN_TRY(kiln_block_fit(&run->model->blocks, &run->workspace->block, plan->block_bytes));
+    run->block_bytes = plan->block_bytes;
   }
-  kiln_status *status = start_draft(run, given, plan->carried_count);
-  kiln_free(allocator, given, bytes);
-  return status;
+  if (plan->width <= run->width && plan->scratch_bytes <= run->scratch_bytes) return NULL;
+  run->width = KILN_MAX(run->width, plan->width);
+  run->scratch_bytes = KILN_MAX(run->scratch_bytes, plan->scratch_bytes);
+  return kiln_pool_prepare(run->model->context->pool, &run->job, run->width, run->scratch_bytes);
 }
 
-static kiln_status *begin_stretch(kiln_run *run) {
-  const kiln_plan *plan = current_plan(run);
-  for (size_t i = 0; i < plan->result_count; i++)
-    KILN_TRY(kiln_output_prepare(run, &plan->results[i]));
-  KILN_TRY(kiln_run_push_stretch(run, plan->block_bytes));
-  run->bases[KILN_BASE_BLOCK] = run->stretch->block.data;
+static kiln_status *give_storage(kiln_run *run, const kiln_exit *exit) {
+  kiln_datum **held = &run->frame->registers[exit->value->id].held;
+  if (exit->port == KILN_NO_PORT)
+    return kiln_datum_tensor(&run->workspace->stock, &exit->operand.view, held);
+  KILN_TRY(kiln_output_prepare(run, (size_t)exit->port, &exit->operand.view));
+  *held = kiln_datum_retain(&run->deliveries[exit->port].held);
+  return NULL;
+}
+
+static kiln_status *begin_steps(kiln_run *run) {
+  const kiln_plan *plan = run->frame->plan;
+  KILN_TRY(make_room(run, plan));
+  run->workspace->stock.beside = kiln_run_other_bytes(run);
+  for (const kiln_exit *exit = plan->exits; exit < plan->exits + plan->exit_count; exit++)
+    if (exit->has_storage) KILN_TRY(give_storage(run, exit));
+  share_budget(run);
+  run->bases[KILN_BASE_BLOCK] = run->workspace->block.data;
   kiln_buffer *kept = atomic_load_explicit(&plan->kept, memory_order_acquire);
   run->skips_steady = kept != NULL;
   run->bases[KILN_BASE_KEPT] =
       kept ? kiln_buffer_data(kept)
            : run->bases[KILN_BASE_BLOCK] + (plan->block_bytes - plan->kept_bytes);
-  run->used_bytes += plan->run_bytes;
-  run->characters.limit =
-      run->model->max_run_bytes - KILN_MIN(run->used_bytes, run->model->max_run_bytes);
   run->next_step = 0;
-  return kiln_pool_prepare(run->model->context->pool, &run->job, plan->width, plan->scratch_bytes);
-}
-
-/* Leaves the draft in place if planning gave way. */
-static kiln_status *continue_draft(kiln_run *run) {
-  kiln_plan *plan;
-  KILN_TRY(kiln_draft_continue(run->draft, &plan));
-  if (!plan) return NULL;
-  kiln_draft_destroy(run->draft);
-  run->draft = NULL;
-  if (!run->plan_count) kiln_plan_cache_add(&run->model->plans, run->key, plan);
-  run->plans[run->plan_count++] = plan;
-  return begin_stretch(run);
+  run->stage = KILN_STEPPING;
+  return NULL;
 }
 
 /* Without the memory, later runs compute them again. */
@@ -94,15 +63,36 @@ static void keep_steady_results(kiln_run *run, kiln_plan *plan) {
     return;
   }
   memcpy(kiln_buffer_data(copy), run->bases[KILN_BASE_KEPT], plan->kept_bytes);
-  kiln_plan_cache_keep(&run->model->plans, plan, copy);
+  kiln_plan_cache_keep(kiln_run_plan_cache(run), plan, copy);
 }
 
-static kiln_status *end_stretch(kiln_run *run) {
-  kiln_plan *plan = current_plan(run);
+static kiln_status *hold_exit(kiln_run *run, const kiln_exit *exit) {
+  kiln_register *registers = run->frame->registers, *place = &registers[exit->value->id];
+  kiln_view view = exit->operand.view;
+  view.data = kiln_run_address(run, &exit->operand);
+  place->certainty = exit->certainty;
+  if (!exit->has_storage) {
+    const int base = exit->operand.base;
+    return kiln_datum_view(&run->workspace->stock, &view,
+                           base == KILN_BASE_NONE ? NULL : registers[base - KILN_BASE_HELD].held,
+                           &place->held);
+  }
+  if (view.data != place->held->view.data)
+    memcpy(place->held->view.data, view.data, kiln_view_bytes(&view));
+  return NULL;
+}
+
+static kiln_status *end_steps(kiln_run *run) {
+  kiln_frame *frame = run->frame;
+  kiln_plan *plan = frame->plan;
   if (plan->kept_bytes && run->reuses_plan && !plan->kept) keep_steady_results(run, plan);
-  for (size_t i = 0; i < plan->result_count; i++)
-    KILN_TRY(kiln_output_deliver(run, &plan->results[i]));
-  return plan->is_last ? NULL : draft_next_stretch(run);
+  run->workspace->stock.beside = kiln_run_other_bytes(run);
+  for (size_t i = 0; i < plan->exit_count; i++) KILN_TRY(hold_exit(run, &plan->exits[i]));
+  for (size_t i = 0; i < plan->spent_count; i++)
+    kiln_run_drop(run, &frame->registers[plan->spent[i]->id]);
+  frame->next_turn = 0;
+  run->stage = KILN_TURNING;
+  return NULL;
 }
 
 /* ---- Steps ---- */
@@ -110,7 +100,7 @@ static kiln_status *end_stretch(kiln_run *run) {
 static void enter_step(kiln_run *run, const kiln_plan_step *step) {
   run->step = step;
   run->next_phase = 0;
-  if (run->profile) kiln_profile_enter(run);
+  if (run->profile) kiln_profile_step(run);
   if (kiln_run_skips(run, step)) run->next_phase = KILN_MAX_PHASES;
   if (!step->step.phases[0].run || run->next_phase) return;
   const kiln_node *node = step->node;
@@ -126,7 +116,7 @@ static void enter_step(kiln_run *run, const kiln_plan_step *step) {
 
 /* Returns the number of tiles in the stretch's next phase, or 0 at its end. */
 static size_t enter_phase(kiln_run *run) {
-  for (const kiln_plan *plan = current_plan(run);;) {
+  for (const kiln_plan *plan = run->frame->plan;;) {
     while (run->step && run->next_phase < KILN_MAX_PHASES) {
       run->phase = &run->step->step.phases[run->next_phase++];
       if (!run->phase->run) break;
@@ -139,40 +129,64 @@ static size_t enter_phase(kiln_run *run) {
   }
 }
 
+/* Goes on until a phase has tiles, the run ends, or it should yield. */
+static kiln_status *proceed(kiln_run *run, uint32_t *tiles) {
+  if (!run->workspace) {
+    KILN_TRY(kiln_run_take_workspace(run));
+    KILN_TRY(kiln_run_enter_graph(run));
+  }
+  for (;;) {
+    if (run->stage == KILN_PLANNING) {
+      KILN_TRY(kiln_run_next_plan(run));
+      if (run->draft) break;
+      KILN_TRY(begin_steps(run));
+    }
+    if (run->stage == KILN_STEPPING) {
+      *tiles = (uint32_t)enter_phase(run);
+      if (*tiles) return NULL;
+      KILN_TRY(end_steps(run));
+    }
+    const kiln_frame *frame = run->frame;
+    if (frame->next_turn < frame->plan->turn_count) {
+      KILN_TRY(kiln_run_take_turn(run));
+    } else if (!frame->plan->is_last) {
+      run->stage = KILN_PLANNING;
+    } else if (!frame->outer) {
+      return kiln_outputs_deliver(run);
+    } else {
+      /* A loop may never end, and have no tiles either. */
+      KILN_TRY(kiln_run_leave_body(run));
+      if (kiln_pool_should_yield(run->model->context->pool, &run->job)) break;
+    }
+  }
+  *tiles = 1;
+  return NULL;
+}
+
 static kiln_status *advance(kiln_job *job, uint32_t *tiles) {
   kiln_run *run = (kiln_run *)job;
-  /* Another run may have made the plan while this one was waiting. */
-  if (!run->plan_count && !run->draft && !find_cached_plan(run))
-    KILN_TRY(start_draft(run, run->inputs, run->model->graph->input_count));
-  if (!run->stretch && !run->draft) KILN_TRY(begin_stretch(run));
-  do {
-    if (run->draft) KILN_TRY(continue_draft(run));
-    *tiles = run->draft ? 1 : (uint32_t)enter_phase(run);
-    if (*tiles) return NULL;
-    KILN_TRY(end_stretch(run));
-  } while (run->draft);
-  return NULL;
+  kiln_status *status = proceed(run, tiles);
+  return status ? kiln_run_blame_bodies(run, status) : NULL;
 }
 
 static kiln_status *run_tile(kiln_job *job, uint32_t index, void *scratch) {
   const kiln_run *run = (const kiln_run *)job;
-  if (run->draft) return NULL; /* the tile only lets the pool move the seat */
+  if (!run->step) return NULL; /* the tile only lets the pool move the seat */
   kiln_tile tile = run->tile;
   tile.index = index;
   tile.count = run->phase->tiles;
   tile.scratch = scratch;
   kiln_status *status = run->phase->run(&tile);
-  return status ? kiln_blame_node(status, run->call.node) : NULL;
+  return status ? kiln_run_blame_bodies(run, kiln_blame_node(status, run->call.node)) : NULL;
 }
 
 void kiln_run_prepare_job(kiln_run *run) {
   kiln_context *context = run->model->context;
-  run->used_bytes = 0;
+  run->block_bytes = run->width = run->scratch_bytes = run->output_bytes = 0;
   run->step = NULL;
   run->call = (kiln_call){
       .in = run->views, .allocator = &context->allocator, .characters = &run->characters};
   run->tile = (kiln_tile){.call = &run->call, .kernels = context->kernels};
-  run->job = (kiln_job){.advance = advance,
-                        .run_tile = run_tile,
-                        .width = find_cached_plan(run) ? run->plans[0]->width : 1};
+  run->job =
+      (kiln_job){.advance = advance, .run_tile = run_tile, .width = kiln_run_first_width(run)};
 }

@@ -16,6 +16,7 @@ typedef struct kiln_import {
   const kiln_log_sink *log;
   kiln_arena *scratch; /* guarded; freed when the import ends */
   size_t budget;       /* see kiln_import_spend */
+  int depth;           /* of the branches and loops that are being built */
 
   const char *format; /* the importer's, which may put a more exact static name here */
   kiln_graph *graphs; /* linked by `next`, the default signature's first */

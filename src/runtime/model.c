@@ -54,10 +54,12 @@ static kiln_tensor_info describe_port(const kiln_port *port) {
   const kiln_fact *declared = &port->declared, *found = &port->value->fact;
   const kiln_shape *shape =
       declared->shape.rank == KILN_UNKNOWN_RANK ? &found->shape : &declared->shape;
+  if (!kiln_fact_is_tensor(found) && found->item) shape = found->item;
   kiln_tensor_info info = {.name = port->name,
                            .type = found->type != KILN_UNDEFINED ? found->type : declared->type,
                            .rank = shape->rank,
-                           .optional = port->fallback != NULL,
+                           .optional = port->fallback || found->is_optional,
+                           .sequence = found->is_sequence,
                            .aliases = port->aliases,
                            .alias_count = port->alias_count};
   for (int axis = 0; axis < info.rank; axis++) {
@@ -81,21 +83,6 @@ static const kiln_tensor_info *index_ports(kiln_arena *arena, kiln_port *ports, 
   return infos;
 }
 
-static size_t constant_bytes(const kiln_value *value) {
-  if (!kiln_value_is_constant(value)) return 0;
-  const kiln_view view = kiln_view_of(&value->fact);
-  return kiln_view_bytes(&view);
-}
-
-static size_t count_weight_bytes(const kiln_graph *graph) {
-  size_t bytes = 0;
-  for (size_t id = 0; id < graph->value_count; id++)
-    if (graph->values[id]->use_count) bytes += constant_bytes(graph->values[id]);
-  for (size_t i = 0; i < graph->input_count; i++)
-    bytes += constant_bytes(graph->inputs[i].fallback);
-  return bytes;
-}
-
 typedef struct assembly {
   kiln_graph *graph;
   kiln_passes passes;
@@ -111,8 +98,7 @@ static kiln_status *assemble(void *argument) {
   }
   kiln_model *model = a->model = KILN_NEW(graph->arena, kiln_model, 1);
   model->graph = graph;
-  model->most_operands = kiln_most_operands(graph);
-  model->weight_bytes = count_weight_bytes(graph);
+  model->routines = kiln_find_routines(graph);
   kiln_signature signature = {
       .inputs = index_ports(graph->arena, graph->inputs, graph->input_count, &model->input_ports),
       .input_count = graph->input_count,
@@ -146,8 +132,9 @@ static kiln_status *make_model(kiln_context *context, kiln_graph *graph, kiln_pa
   model->threads = options->max_threads;
   model->blocks.allocator = &context->allocator;
   kiln_mutex_init(&model->lock);
-  kiln_plan_cache_init(&model->plans);
-  return kiln_pack_store_init(&model->packs, &context->allocator, model->weight_bytes);
+  kiln_plan_cache_init(&model->plans, KILN_MAX_CACHED_PLANS);
+  kiln_plan_cache_init(&model->later_plans, KILN_MAX_CACHED_LATER_PLANS);
+  return kiln_pack_store_init(&model->packs, &context->allocator, model->routines.weight_bytes);
 }
 
 kiln_status *kiln_model_from_graph(kiln_context *context, kiln_graph *graph, const char *format,
@@ -178,6 +165,7 @@ void kiln_model_release(kiln_model *model) {
   kiln_model_release(model->next);
   kiln_free_spares(model);
   kiln_plan_cache_destroy(&model->plans);
+  kiln_plan_cache_destroy(&model->later_plans);
   kiln_pack_store_destroy(&model->packs);
   kiln_mutex_destroy(&model->lock);
   kiln_graph_destroy(model->graph);
@@ -213,9 +201,9 @@ void kiln_model_memory(kiln_model *model, kiln_memory *memory) {
   kiln_memory now = {.struct_size = memory->struct_size};
   for (; model; model = model->next) {
     /* Signatures read the same weights. */
-    now.weight_bytes = KILN_MAX(now.weight_bytes, model->weight_bytes);
+    now.weight_bytes = KILN_MAX(now.weight_bytes, model->routines.weight_bytes);
     now.packed_bytes += model->packs.bytes;
-    now.plan_bytes += model->plans.bytes;
+    now.plan_bytes += model->plans.bytes + model->later_plans.bytes;
     now.activation_bytes += model->blocks.bytes;
   }
   memcpy(memory, &now, KILN_MIN(now.struct_size, sizeof now));

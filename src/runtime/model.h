@@ -6,6 +6,7 @@
 #include "runtime/context.h"
 #include "runtime/pack_store.h"
 #include "runtime/plan_cache.h"
+#include "runtime/routine.h"
 
 struct kiln_model {
   atomic_size_t references; /* the caller's, and one per run */
@@ -16,18 +17,19 @@ struct kiln_model {
   size_t signature_count;
   kiln_model *next;                   /* runs further signatures; this one holds a reference */
   kiln_map input_ports, output_ports; /* from names */
-  size_t most_operands;
-  size_t weight_bytes, max_run_bytes;
+  kiln_routines routines;
+  size_t max_run_bytes;
   int threads; /* the most that one run uses */
 
   kiln_pack_store packs;
-  kiln_plan_cache plans;
+  /* The plans that runs start with, and all others, which data can make many more of. */
+  kiln_plan_cache plans, later_plans;
   kiln_block_source blocks;
 
   kiln_mutex lock; /* for what finished runs leave to later ones */
   kiln_run *spare_runs;
-  struct kiln_stretch *spare_stretches;
-  size_t spare_run_count, spare_stretch_count;
+  struct kiln_workspace *spare_workspaces;
+  size_t spare_run_count, spare_workspace_count;
 };
 
 /* Checks a caller's options, which may be NULL, and fills in the defaults. */

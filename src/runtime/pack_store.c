@@ -7,7 +7,9 @@
 enum { LARGEST_SLAB = 8 * KILN_HUGE_PAGE, FORMAT_BYTES = 48 };
 
 typedef struct form_key {
-  uint64_t constant;
+  /* Bodies have constants of their own for the same weights, so it goes by what they view. */
+  uint64_t address, type;
+  int64_t rank, shape[KILN_MAX_RANK];
   uint64_t bytes;
   uint64_t variant[4];
   char format[FORMAT_BYTES];
@@ -115,7 +117,12 @@ kiln_status *kiln_pack_store_get(const kiln_planning *planning, const kiln_pack_
     return kiln_errorf(KILN_INTERNAL, "input %d cannot be packed as '%s'", request->input,
                        request->format);
   kiln_packer *packer = planning->owner;
-  lookup l = {packer->store, {.constant = constant->id, .bytes = request->bytes}, NULL, request};
+  const kiln_view view = kiln_view_of(&constant->fact);
+  lookup l = {packer->store,
+              {(uintptr_t)view.data, view.type, view.rank, .bytes = request->bytes},
+              NULL,
+              request};
+  memcpy(l.key.shape, view.shape, sizeof l.key.shape);
   memcpy(l.key.variant, request->variant, sizeof l.key.variant);
   memcpy(l.key.format, request->format, format_bytes);
 

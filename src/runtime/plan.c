@@ -39,20 +39,30 @@ static kiln_status *copy_step(kiln_plan *plan, const kiln_draft_step *from, kiln
   return kiln_blame_node(kiln_errorf(KILN_RESOURCE_EXHAUSTED, "the work is too large"), from->node);
 }
 
-static kiln_status *copy_results(const kiln_draft *draft) {
+static kiln_exit exit_of(const kiln_slot *slot) {
+  const kiln_plan_operand *operand = &slot->operand;
+  const bool is_constant = operand->base == KILN_BASE_NONE && !slot->buffer;
+  const bool is_view =
+      operand->base >= KILN_BASE_HELD && operand->base != kiln_held_base(slot->value);
+  kiln_exit exit = {slot->value, *operand, slot->port != KILN_NO_PORT || !(is_constant || is_view),
+                    slot->port};
+  if (!exit.has_storage && is_constant)
+    exit.certainty = KILN_CONSTANT;
+  else if (slot->fixed && kiln_view_count(&operand->view) <= KILN_MAX_SYMBOLIC &&
+           operand->view.type != KILN_STRING)
+    exit.certainty = KILN_FIXED;
+  return exit;
+}
+
+static kiln_status *copy_exits(const kiln_draft *draft) {
   kiln_plan *plan = draft->plan;
   plan->run_bytes = plan->block_bytes;
-  for (size_t port = 0; port < draft->request->graph->output_count; port++) {
-    const kiln_slot *slot = kiln_draft_result(draft, port);
-    if (!slot) continue;
-    KILN_APPEND(plan->arena, plan->results, plan->result_count,
-                ((kiln_result){port, slot->operand}));
-    plan->run_bytes = kiln_size_add_saturated(plan->run_bytes, slot->bytes);
-  }
-  for (size_t i = 0; i < plan->carried_count; i++) {
-    const kiln_slot *slot = draft->slots[plan->carried[i].value->id];
-    plan->carried[i].operand = slot->operand;
-    plan->carried[i].fixed = slot->fixed;
+  plan->exit_count = draft->exit_count;
+  plan->exits = KILN_NEW(plan->arena, kiln_exit, plan->exit_count);
+  for (size_t i = 0; i < plan->exit_count; i++) {
+    plan->exits[i] = exit_of(draft->exits[i]);
+    if (plan->exits[i].has_storage)
+      plan->run_bytes = kiln_size_add_saturated(plan->run_bytes, draft->exits[i]->bytes);
   }
   return kiln_draft_check_budget(draft, plan->run_bytes);
 }
@@ -64,6 +74,8 @@ static kiln_status *make_plan(void *argument) {
   kiln_plan *plan = draft->plan;
   KILN_TRY(kiln_draft_steps(draft));
   if (!draft->has_steps) return NULL;
+  kiln_draft_exits(draft);
+  kiln_draft_drop_dead_steps(draft);
   kiln_draft_steady(draft);
   KILN_TRY(kiln_draft_storage(draft));
   kiln_arena_defer(plan->arena, release_kept, plan);
@@ -72,7 +84,10 @@ static kiln_status *make_plan(void *argument) {
   for (size_t i = 0; i < plan->step_count; i++)
     KILN_TRY(copy_step(plan, &draft->steps[i], &plan->steps[i]));
   plan->width = KILN_MIN(plan->width, (size_t)draft->request->threads);
-  KILN_TRY(copy_results(draft));
+  KILN_TRY(copy_exits(draft));
+  const kiln_plan_key key = draft->request->key;
+  plan->key = (kiln_plan_key){
+      kiln_arena_copy(plan->arena, key.words, key.count * sizeof *key.words), key.count};
   plan->bytes += kiln_arena_size(plan->arena);
   return NULL;
 }
@@ -100,8 +115,6 @@ static void release_plan(void *plan) { kiln_plan_release(plan); }
 static kiln_status *start_draft(void *argument) {
   new_draft *n = argument;
   kiln_plan_request *request = kiln_arena_copy(n->arena, n->request, sizeof *request);
-  request->given =
-      kiln_arena_copy(n->arena, request->given, request->given_count * sizeof(kiln_given));
   n->draft = KILN_NEW(n->arena, kiln_draft, 1);
 
   kiln_arena *arena;

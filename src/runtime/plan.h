@@ -1,22 +1,23 @@
 /* A plan: the steps that a graph takes on known shapes, and where each tensor lies.
  *
- * It covers one stretch: all that can be computed before some size depends on computed data. Most
- * graphs are a single stretch. A plan is only read once it is made, by any number of runs. */
+ * It covers one stretch: all that can be computed before some size depends on computed data, or on
+ * a branch or loop. Most graphs are a single stretch. A plan is only read once it is made, by any
+ * number of runs. */
 #ifndef KILN_RUNTIME_PLAN_H
 #define KILN_RUNTIME_PLAN_H
 
 #include <stdatomic.h>
+#include <string.h>
 
 #include "base/memory.h"
 #include "ops/step.h"
 
-/* What an offset counts from: an index into the addresses that each run supplies. Those of the
- * graph's inputs and then of its outputs follow these. */
-enum { KILN_BASE_NONE = -1, KILN_BASE_BLOCK, KILN_BASE_KEPT, KILN_BASE_PORTS };
+/* What an offset counts from: an address that each run supplies. After these come the data of the
+ * values that the run holds between stretches, by id. */
+enum { KILN_BASE_NONE = -1, KILN_BASE_BLOCK, KILN_BASE_KEPT, KILN_BASE_HELD };
 
-static inline int kiln_input_base(size_t port) { return KILN_BASE_PORTS + (int)port; }
-static inline int kiln_output_base(const kiln_graph *graph, size_t port) {
-  return kiln_input_base(graph->input_count + port);
+static inline int kiln_held_base(const kiln_value *value) {
+  return KILN_BASE_HELD + (int)value->id;
 }
 
 typedef struct kiln_plan_operand {
@@ -33,34 +34,75 @@ typedef struct kiln_plan_step {
   bool is_steady; /* it computes the same on every run, so it is skipped once the plan has `kept` */
 } kiln_plan_step;
 
-/* A graph output. Unless it is computed in its own storage, it is copied there at the end. */
-typedef struct kiln_result {
-  size_t port;
-  kiln_plan_operand operand;
-} kiln_result;
+/* What a plan may assume of the contents of a tensor that exists before its stretch. */
+typedef enum kiln_certainty {
+  KILN_VARYING,
+  KILN_FIXED,    /* they are few, and part of the plan's key */
+  KILN_CONSTANT, /* they live with the model, and their address is part of the key */
+} kiln_certainty;
 
-/* A dense tensor that exists before a stretch starts. */
-typedef struct kiln_given {
+enum { KILN_NO_PORT = -1 };
+
+/* A tensor of the stretch that the run holds afterwards. */
+typedef struct kiln_exit {
   const kiln_value *value;
   kiln_plan_operand operand;
-  bool fixed; /* its contents follow from constants and shapes */
-} kiln_given;
+  /* If it has storage of its own, it is computed there or copied there at the end. Otherwise it is
+   * a view of a constant, or of another that the run holds. */
+  bool has_storage;
+  int port; /* the model's output whose storage it takes */
+  kiln_certainty certainty;
+} kiln_exit;
+
+/* A KILN_OP_DYNAMIC node. These take their turns after the stretch's steps. */
+typedef struct kiln_turn_node {
+  const kiln_node *node;
+  bool *ends; /* per operand: whether nothing reads it later */
+} kiln_turn_node;
+
+typedef struct kiln_carried {
+  const kiln_value *value;
+  bool is_shaped; /* a step may read it, so the next plan depends on its shape */
+} kiln_carried;
+
+/* All that a run holds between two stretches. */
+typedef struct kiln_handover {
+  kiln_carried *values;
+  size_t count;
+  /* Nodes whose sizes depend on the contents of those. Their rules run before the next plan is
+   * looked up, so that it depends on the sizes alone. */
+  const kiln_node **gates;
+  size_t gate_count;
+} kiln_handover;
+
+/* All that a plan depends on. Borrows `words`. */
+typedef struct kiln_plan_key {
+  const int64_t *words;
+  size_t count;
+} kiln_plan_key;
+
+static inline bool kiln_plan_key_equal(kiln_plan_key a, kiln_plan_key b) {
+  return a.count == b.count && memcmp(a.words, b.words, a.count * sizeof *a.words) == 0;
+}
 
 typedef struct kiln_plan {
   atomic_size_t references;
   kiln_arena *arena;
   size_t bytes; /* that the plan itself holds */
+  kiln_plan_key key;
+  bool is_cached; /* under its cache's lock */
 
+  /* In the order of a run. */
   kiln_plan_step *steps;
-  size_t step_count;
-  kiln_result *results;
-  size_t result_count;
+  kiln_exit *exits;
+  const kiln_value **spent; /* given values that only the steps read, if any did */
+  kiln_turn_node *turns;
+  size_t step_count, exit_count, spent_count, turn_count;
+  kiln_handover handover; /* the graph's outputs, if this is the last */
   bool is_last;
-  kiln_given *carried; /* for the next stretch */
-  size_t carried_count;
 
   size_t block_bytes, scratch_bytes;
-  size_t run_bytes; /* the block and the results */
+  size_t run_bytes; /* the block and the exits */
   size_t width;     /* the most threads that any phase can use */
 
   /* What steady steps leave to the others. It lies at the end of each run's block, until a run that
@@ -79,7 +121,15 @@ static inline bool kiln_should_yield(const kiln_yielding *yielding) {
   return yielding->ask(yielding->user);
 }
 
+/* A value that exists before a stretch starts. */
+typedef struct kiln_given {
+  kiln_carried carried;
+  kiln_view view; /* if it is shaped */
+  kiln_certainty certainty;
+} kiln_given;
+
 typedef struct kiln_plan_request {
+  kiln_plan_key key;
   const kiln_graph *graph;
   const kiln_allocator *allocator;
   const kiln_kernels *kernels;
@@ -88,20 +138,22 @@ typedef struct kiln_plan_request {
   const int64_t *bindings; /* of the graph's symbols */
   const kiln_given *given;
   size_t given_count;
-  const bool *wanted; /* per graph output */
+  const kiln_node *const *gates;
+  size_t gate_count;
+  const kiln_fact *gate_outputs; /* of one after another */
+  const bool *wanted;            /* per output of a top graph */
   size_t max_run_bytes;
-  size_t used_bytes; /* by the run's earlier stretches */
-  bool is_reusable;  /* by other runs */
+  size_t used_bytes; /* by the run already */
   kiln_yielding yielding;
 } kiln_plan_request;
 
 /* A plan in the making, for one thread at a time. */
 typedef struct kiln_draft kiln_draft;
 
-/* Copies the request and its `given`, and borrows the rest. */
+/* Copies the request, and borrows what that points to until the plan is made. */
 kiln_status *kiln_draft_create(const kiln_plan_request *request, kiln_draft **out);
 /* Plans until it should yield, and then leaves `*out` NULL, or until the plan is made. That has one
- * reference, and borrows the graph, the packed weights and any given `data`. */
+ * reference, and borrows the graph, the packed weights and constants. */
 kiln_status *kiln_draft_continue(kiln_draft *draft, kiln_plan **out);
 /* Accepts NULL. */
 void kiln_draft_destroy(kiln_draft *draft);

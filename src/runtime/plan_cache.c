@@ -1,17 +1,16 @@
 #include "runtime/plan_cache.h"
 
-#include <string.h>
+#include "base/map.h"
 
 /* Lives in its plan's arena. */
 typedef struct kiln_cached_plan {
-  struct kiln_cached_plan *older;
+  struct kiln_cached_plan *newer, *older, *next_in_bucket;
   kiln_plan *plan;
-  size_t count;
-  int64_t words[];
+  uint64_t hash;
 } entry;
 
-void kiln_plan_cache_init(kiln_plan_cache *cache) {
-  *cache = (kiln_plan_cache){0};
+void kiln_plan_cache_init(kiln_plan_cache *cache, size_t capacity) {
+  *cache = (kiln_plan_cache){.capacity = capacity};
   kiln_mutex_init(&cache->lock);
 }
 
@@ -27,56 +26,75 @@ void kiln_plan_cache_destroy(kiln_plan_cache *cache) {
   kiln_mutex_destroy(&cache->lock);
 }
 
-/* Makes the key's entry the newest. NULL if there is none. */
-static entry *touch(kiln_plan_cache *cache, kiln_plan_key key) {
-  for (entry **link = &cache->newest, *e; (e = *link); link = &e->older) {
-    if (e->count != key.count || memcmp(e->words, key.words, key.count * sizeof *e->words) != 0)
-      continue;
-    *link = e->older;
-    e->older = cache->newest;
-    cache->newest = e;
-    return e;
-  }
-  return NULL;
+static uint64_t hash_key(kiln_plan_key key) {
+  return kiln_hash(key.words, key.count * sizeof *key.words, 0);
+}
+
+/* Where the key's entry is linked into its bucket, or would be. */
+static entry **find_link(kiln_plan_cache *cache, kiln_plan_key key, uint64_t hash) {
+  entry **link = &cache->buckets[hash % KILN_PLAN_BUCKETS];
+  while (*link && ((*link)->hash != hash || !kiln_plan_key_equal((*link)->plan->key, key)))
+    link = &(*link)->next_in_bucket;
+  return link;
+}
+
+static void take_out_of_order(kiln_plan_cache *cache, const entry *e) {
+  *(e->newer ? &e->newer->older : &cache->newest) = e->older;
+  *(e->older ? &e->older->newer : &cache->oldest) = e->newer;
+}
+
+static void make_newest(kiln_plan_cache *cache, entry *e) {
+  e->newer = NULL;
+  e->older = cache->newest;
+  *(e->older ? &e->older->newer : &cache->oldest) = e;
+  cache->newest = e;
 }
 
 kiln_plan *kiln_plan_cache_find(kiln_plan_cache *cache, kiln_plan_key key) {
+  const uint64_t hash = hash_key(key);
   kiln_mutex_lock(&cache->lock);
-  const entry *e = touch(cache, key);
+  entry *e = *find_link(cache, key, hash);
+  if (e) {
+    take_out_of_order(cache, e);
+    make_newest(cache, e);
+  }
   kiln_plan *plan = e ? kiln_plan_retain(e->plan) : NULL;
   kiln_mutex_unlock(&cache->lock);
   return plan;
 }
 
-/* Cuts off and returns the entries past the limits. The newest always stays. */
+/* Takes out and returns the entries past the limits. The newest always stays. */
 static entry *trim(kiln_plan_cache *cache) {
-  entry *last = cache->newest;
-  size_t bytes = last->plan->bytes;
-  for (size_t count = 1; count < KILN_MAX_CACHED_PLANS && last->older; count++) {
-    if (bytes + last->older->plan->bytes > KILN_MAX_CACHED_PLAN_BYTES) break;
-    last = last->older;
-    bytes += last->plan->bytes;
+  entry *evicted = NULL;
+  while (cache->count > 1 &&
+         (cache->count > cache->capacity || cache->bytes > KILN_MAX_CACHED_PLAN_BYTES)) {
+    entry *e = cache->oldest;
+    *find_link(cache, e->plan->key, e->hash) = e->next_in_bucket;
+    take_out_of_order(cache, e);
+    e->plan->is_cached = false;
+    cache->count--;
+    cache->bytes -= e->plan->bytes;
+    e->older = evicted;
+    evicted = e;
   }
-  cache->bytes = bytes;
-  entry *rest = last->older;
-  last->older = NULL;
-  return rest;
+  return evicted;
 }
 
-void kiln_plan_cache_add(kiln_plan_cache *cache, kiln_plan_key key, kiln_plan *plan) {
-  const size_t key_bytes = key.count * sizeof *key.words;
-  entry *e = kiln_arena_try_alloc(plan->arena, 1, sizeof *e + key_bytes);
+void kiln_plan_cache_add(kiln_plan_cache *cache, kiln_plan *plan) {
+  entry *e = kiln_arena_try_alloc(plan->arena, 1, sizeof *e);
   if (!e) return;
-  e->count = key.count;
-  memcpy(e->words, key.words, key_bytes);
-  entry *evicted = NULL;
+  e->hash = hash_key(plan->key);
   kiln_mutex_lock(&cache->lock);
-  if (!touch(cache, key)) {
+  entry **link = find_link(cache, plan->key, e->hash);
+  if (!*link) {
+    *link = e;
     e->plan = kiln_plan_retain(plan);
-    e->older = cache->newest;
-    cache->newest = e;
-    evicted = trim(cache);
+    plan->is_cached = true;
+    make_newest(cache, e);
+    cache->count++;
+    cache->bytes += plan->bytes;
   }
+  entry *evicted = trim(cache);
   kiln_mutex_unlock(&cache->lock);
   release_from(evicted);
 }
@@ -89,6 +107,7 @@ void kiln_plan_cache_keep(kiln_plan_cache *cache, kiln_plan *plan, kiln_buffer *
   }
   kiln_mutex_lock(&cache->lock);
   plan->bytes += plan->kept_bytes;
+  if (plan->is_cached) cache->bytes += plan->kept_bytes;
   entry *evicted = trim(cache);
   kiln_mutex_unlock(&cache->lock);
   release_from(evicted);

@@ -18,8 +18,9 @@ typedef struct side {
 static kiln_status *list_names(kiln_status *problem, const side *s) {
   kiln_text names = {0};
   for (size_t i = 0; i < KILN_MIN(s->count, MOST_NAMES_LISTED); i++)
-    kiln_text_printf(&names, "%s'%s'%s", i ? ", " : "", s->ports[i].name,
-                     s->ports[i].fallback ? " (optional)" : "");
+    kiln_text_printf(
+        &names, "%s'%s'%s", i ? ", " : "", s->ports[i].name,
+        s->ports[i].fallback || s->ports[i].value->fact.is_optional ? " (optional)" : "");
   if (s->count > MOST_NAMES_LISTED)
     kiln_text_printf(&names, " and %zu more", s->count - MOST_NAMES_LISTED);
   kiln_status *status =
@@ -61,16 +62,17 @@ static bool fits(const kiln_shape *expected, const kiln_tensor *tensor) {
 static kiln_status *check_input(const kiln_port *port, const kiln_tensor *tensor) {
   const char *name = port->name;
   const kiln_fact *expected = &port->value->fact;
+  const kiln_shape *shape = expected->item ? expected->item : &expected->shape;
   if (tensor->type != expected->type)
     return kiln_invalid("input '%s' has type %s, but the model expects %s", name,
                         kiln_type_name(tensor->type), kiln_type_name(expected->type));
   if (tensor->rank < 0 || tensor->rank > KILN_MAX_RANK)
     return kiln_invalid("input '%s' has rank %d: expected 0 to %d", name, tensor->rank,
                         KILN_MAX_RANK);
-  if (!fits(&expected->shape, tensor))
+  if (!fits(shape, tensor))
     return kiln_invalid("input '%s' has shape %s, but the model expects %s", name,
                         kiln_dims_label(tensor->shape, tensor->rank).text,
-                        kiln_shape_label(&expected->shape).text);
+                        kiln_shape_label(shape).text);
   size_t bytes;
   KILN_TRY_IN(kiln_tensor_bytes(tensor->type, tensor->shape, tensor->rank, &bytes), "input '%s'",
               name);
@@ -90,28 +92,39 @@ static kiln_status *check_input(const kiln_port *port, const kiln_tensor *tensor
 
 static kiln_status *bind_input(kiln_run *run, size_t index, const kiln_tensor *tensor) {
   const kiln_port *port = &run->model->graph->inputs[index];
-  if (run->inputs[index].value) return kiln_invalid("input '%s' is given twice", port->name);
+  kiln_input *input = &run->inputs[index];
+  const bool is_sequence = port->value->fact.is_sequence;
+  const bool is_empty = is_sequence && tensor->rank == KILN_NO_ITEMS;
+  if (input->is_given && (!is_sequence || is_empty || !input->item_count))
+    return kiln_invalid("input '%s' is given twice", port->name);
+  input->is_given = true;
+  if (is_empty) return NULL;
   KILN_TRY(check_input(port, tensor));
-  kiln_view view = {.type = tensor->type, .rank = tensor->rank};
-  memcpy(view.shape, tensor->shape, (size_t)view.rank * sizeof *view.shape);
-  run->inputs[index] = (kiln_given){port->value, {view, kiln_input_base(index)}};
-  run->bases[kiln_input_base(index)] = tensor->data;
+  kiln_datum *held = &input->tensor;
+  if (is_sequence) {
+    kiln_item *item = (kiln_item *)run->items.data + run->item_count++;
+    *item = (kiln_item){index, input->item_count++};
+    held = &item->tensor;
+  }
+  *held = (kiln_datum){{.type = tensor->type, .rank = tensor->rank, .data = tensor->data}, 1};
+  memcpy(held->view.shape, tensor->shape, (size_t)tensor->rank * sizeof *tensor->shape);
+  held->view.pitch = kiln_view_columns(&held->view);
   return NULL;
 }
 
-static kiln_status *refuse_disagreement(const kiln_run *run, const kiln_given *input, int axis) {
-  const kiln_dim dim = input->value->fact.shape.dims[axis];
-  for (const kiln_given *first = run->inputs;; first++) {
-    const kiln_shape *expected = &first->value->fact.shape;
+static kiln_status *refuse_disagreement(const kiln_run *run, size_t index, int axis) {
+  const kiln_port *ports = run->model->graph->inputs;
+  const kiln_dim dim = ports[index].value->fact.shape.dims[axis];
+  for (size_t first = 0;; first++) {
+    const kiln_shape *expected = &ports[first].value->fact.shape;
     for (int i = 0; i < expected->rank; i++) {
       if (!kiln_dim_equal(expected->dims[i], dim)) continue;
-      const kiln_port *ports = run->model->graph->inputs;
-      const kiln_view *a = &first->operand.view, *b = &input->operand.view;
+      const kiln_view *a = &run->inputs[first].tensor.view, *b = &run->inputs[index].tensor.view;
       return kiln_invalid("dimension '%s' is %" PRId64 " in input '%s' %s, but %" PRId64
                           " in input '%s' %s: the model expects them to be equal",
-                          kiln_dim_label(dim).text, a->shape[i], ports[first - run->inputs].name,
+                          kiln_dim_label(dim).text, a->shape[i], ports[first].name,
                           kiln_dims_label(a->shape, a->rank).text, b->shape[axis],
-                          ports[input - run->inputs].name, kiln_dims_label(b->shape, b->rank).text);
+                          ports[index].name, kiln_dims_label(b->shape, b->rank).text);
     }
   }
 }
@@ -120,14 +133,14 @@ static kiln_status *bind_symbols(kiln_run *run) {
   const kiln_graph *graph = run->model->graph;
   const size_t symbol_count = kiln_symbols_count(graph->symbols);
   for (size_t i = 0; i < symbol_count; i++) run->bindings[i] = UNBOUND;
-  for (const kiln_given *input = run->inputs; input < run->inputs + graph->input_count; input++) {
-    const kiln_shape *expected = &input->value->fact.shape;
+  for (size_t index = 0; index < graph->input_count; index++) {
+    const kiln_shape *expected = &graph->inputs[index].value->fact.shape;
     for (int axis = 0; axis < expected->rank; axis++) {
       const int symbol = kiln_dim_symbol_index(expected->dims[axis]);
       if (symbol < 0) continue;
-      const int64_t size = input->operand.view.shape[axis];
+      const int64_t size = run->inputs[index].tensor.view.shape[axis];
       if (run->bindings[symbol] != UNBOUND && run->bindings[symbol] != size)
-        return refuse_disagreement(run, input, axis);
+        return refuse_disagreement(run, index, axis);
       run->bindings[symbol] = size;
     }
   }
@@ -137,18 +150,26 @@ static kiln_status *bind_symbols(kiln_run *run) {
 static kiln_status *bind_inputs(kiln_run *run, const kiln_request *request) {
   const kiln_graph *graph = run->model->graph;
   const side inputs = {"input", graph->inputs, graph->input_count, &run->model->input_ports};
-  for (size_t index = 0; index < inputs.count; index++) run->inputs[index].value = NULL;
+  bool has_sequence = false;
+  for (size_t index = 0; index < inputs.count; index++) {
+    run->inputs[index].is_given = false;
+    run->inputs[index].item_count = 0;
+    has_sequence |= inputs.ports[index].value->fact.is_sequence;
+  }
+  run->item_count = 0;
+  if (has_sequence)
+    KILN_TRY(
+        kiln_block_fit(&run->model->blocks, &run->items, request->input_count * sizeof(kiln_item)));
   for (size_t i = 0, index; i < request->input_count; i++) {
     KILN_TRY(find_port(&inputs, request->inputs[i].name, i, &index));
     KILN_TRY(bind_input(run, index, &request->inputs[i]));
   }
   for (size_t index = 0; index < inputs.count; index++) {
     const kiln_port *port = &inputs.ports[index];
-    if (run->inputs[index].value) continue;
+    if (run->inputs[index].is_given || port->value->fact.is_optional) continue;
     if (!port->fallback)
       return list_names(kiln_invalid("input '%s' is missing", port->name), &inputs);
-    run->inputs[index] = (kiln_given){
-        port->value, {kiln_view_of(&port->fallback->fact), KILN_BASE_NONE}, .fixed = true};
+    run->inputs[index].tensor = (kiln_datum){kiln_view_of(&port->fallback->fact), 1};
   }
   return bind_symbols(run);
 }
@@ -177,6 +198,7 @@ static kiln_status *bind_outputs(kiln_run *run, const kiln_request *request) {
   const kiln_graph *graph = model->graph;
   const side outputs = {"output", graph->outputs, graph->output_count, &model->output_ports};
   memset(run->wanted, 0, outputs.count * sizeof *run->wanted);
+  run->results = run->outputs;
   run->output_count = request->output_count ? request->output_count : outputs.count;
   for (size_t i = 0, index; i < run->output_count; i++) {
     static const kiln_tensor by_position;
@@ -186,6 +208,7 @@ static kiln_status *bind_outputs(kiln_run *run, const kiln_request *request) {
     if (run->wanted[index]) return kiln_invalid("output '%s' is asked for twice", info->name);
     if (asked->data) KILN_TRY(check_buffer(request, asked, info));
     run->wanted[index] = true;
+    run->output_ports[i] = index;
     kiln_delivery *delivery = &run->deliveries[index];
     delivery->tensor = &run->outputs[i];
     delivery->buffer = asked->data;
@@ -194,23 +217,9 @@ static kiln_status *bind_outputs(kiln_run *run, const kiln_request *request) {
   return NULL;
 }
 
-static void make_key(kiln_run *run) {
-  const kiln_graph *graph = run->model->graph;
-  int64_t *word = run->key_words;
-  for (size_t i = 0; i < graph->input_count; i++) {
-    const kiln_view *view = &run->inputs[i].operand.view;
-    *word++ = run->inputs[i].fixed ? -1 : view->rank;
-    for (int axis = 0; axis < view->rank; axis++) *word++ = view->shape[axis];
-  }
-  for (size_t i = 0; i < graph->output_count; i++) *word++ = run->wanted[i];
-  run->key = (kiln_plan_key){run->key_words, (size_t)(word - run->key_words)};
-}
-
 kiln_status *kiln_run_bind(kiln_run *run, const kiln_request *request) {
   if ((request->input_count && !request->inputs) || (request->output_count && !request->outputs))
     return kiln_invalid("the request has a count of tensors, but NULL for their array");
   KILN_TRY(bind_inputs(run, request));
-  KILN_TRY(bind_outputs(run, request));
-  make_key(run);
-  return NULL;
+  return bind_outputs(run, request);
 }

@@ -37,7 +37,7 @@ kiln_status *kiln_model_run(kiln_model *model, const kiln_request *request, kiln
   kiln_run *run;
   KILN_TRY(begin(model, request, &run));
   kiln_status *status = kiln_pool_run(model->context->pool, &run->job);
-  kiln_run_return_stretches(run);
+  kiln_run_return_workspace(run);
   if (status)
     kiln_run_recycle(run);
   else
@@ -47,7 +47,7 @@ kiln_status *kiln_model_run(kiln_model *model, const kiln_request *request, kiln
 
 static void finish(kiln_job *job, kiln_status *status) {
   kiln_run *run = (kiln_run *)job;
-  kiln_run_return_stretches(run);
+  kiln_run_return_workspace(run);
   run->status = status;
   if (status) run->output_count = run->layer_count = 0;
   if (run->done) {
@@ -109,5 +109,5 @@ void kiln_run_release(kiln_run *run) {
 
 const kiln_tensor *kiln_run_outputs(const kiln_run *run, size_t *count) {
   if (count) *count = run->output_count;
-  return run->output_count ? run->outputs : NULL;
+  return run->output_count ? run->results : NULL;
 }

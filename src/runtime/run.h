@@ -4,19 +4,61 @@
 #define KILN_RUNTIME_RUN_H
 
 #include "base/characters.h"
+#include "runtime/datum.h"
 #include "runtime/model.h"
 
-/* The activation block of a stretch that a run has reached. */
-typedef struct kiln_stretch {
-  struct kiln_stretch *next; /* the stretch before, or the next spare */
-  kiln_block block;
-} kiln_stretch;
+/* The memory of a run while it computes. */
+typedef struct kiln_workspace {
+  struct kiln_workspace *next_spare;
+  kiln_block block; /* serves every stretch in turn */
+  kiln_stock stock;
+} kiln_workspace;
+
+/* One graph input. */
+typedef struct kiln_input {
+  kiln_datum tensor;
+  size_t item_count; /* of a sequence */
+  bool is_given;
+} kiln_input;
+
+/* One tensor of a sequence that is an input. */
+typedef struct kiln_item {
+  size_t port, position;
+  kiln_datum tensor;
+} kiln_item;
+
+/* A value that the run holds between stretches, or NULL. */
+typedef struct kiln_register {
+  kiln_datum *held;
+  kiln_certainty certainty;
+} kiln_register;
+
+/* An input that is not given has its default. */
+static inline kiln_register kiln_input_register(kiln_input *input) {
+  return (kiln_register){&input->tensor, input->is_given ? KILN_VARYING : KILN_CONSTANT};
+}
+
+enum { KILN_RECENT_PLANS = 8 };
+
+/* How far a run has come in one routine. No graph contains itself, so each needs only one. */
+typedef struct kiln_frame {
+  const kiln_routine *routine;
+  struct kiln_frame *outer;
+  kiln_register *registers; /* by value id */
+  kiln_plan *plan;          /* of the stretch; NULL before the first */
+  size_t stretch_count, next_turn;
+  int64_t iteration, trip_count; /* of the loop whose turn it is */
+  /* By stretch, holding a reference: the next iteration tries these before any cache. */
+  kiln_plan *recent[KILN_RECENT_PLANS];
+  uint32_t *layers; /* of a profiled run: one more than each node's, by its first output's id */
+} kiln_frame;
 
 /* One graph output. */
 typedef struct kiln_delivery {
   kiln_tensor *tensor; /* its place in the run's outputs, if it is wanted */
   void *buffer;        /* the caller's, if any */
   size_t buffer_bytes;
+  kiln_datum held; /* the tensor, if it is computed in place */
   kiln_block storage;
   kiln_block characters; /* of a string tensor */
 } kiln_delivery;
@@ -28,38 +70,50 @@ struct kiln_run {
   kiln_run *next_spare;
 
   /* The request. */
-  kiln_given *inputs;        /* per graph input */
+  kiln_input *inputs; /* per graph input */
+  kiln_block items;   /* of kiln_item */
+  size_t item_count;
   kiln_delivery *deliveries; /* per graph output */
-  bool *wanted;              /* per graph output, until a stretch has delivered it */
+  bool *wanted;              /* per graph output */
+  size_t *output_ports;      /* of those that are wanted, in order */
   int64_t *bindings;         /* per symbol */
-  char **bases;              /* as plan.h numbers them */
-  int64_t *key_words;
-  kiln_plan_key key;
   bool profile;
   uint64_t start_ns;
 
   /* Progress. */
-  kiln_plan **plans; /* one per stretch so far; layers point into them */
-  size_t plan_count;
+  kiln_frame *frames; /* per routine */
+  kiln_frame *frame;  /* the innermost that is under way; NULL before the start and after the end */
+  enum { KILN_PLANNING, KILN_STEPPING, KILN_TURNING } stage; /* of its stretch */
+  int64_t *key_words;
+  size_t key_room;
+  kiln_arena *rule_arena; /* for the rules of gates and the request of a draft; made on need */
+  kiln_symbols *rule_symbols;
   kiln_draft *draft; /* of the next plan, while that is being made */
-  bool reuses_plan;  /* the first came from the cache */
+  bool reuses_plan;  /* the stretch's was not made for it */
   bool skips_steady; /* the stretch reads its plan's `kept` */
-  kiln_stretch *stretch;
-  size_t used_bytes;
+  kiln_workspace *workspace;
+  char *bases[KILN_BASE_HELD];
+  size_t block_bytes, width, scratch_bytes; /* the most that any stretch has asked for */
+  size_t output_bytes;
   kiln_characters characters; /* of the strings that its steps make */
   size_t next_step;
   int next_phase;
   const kiln_plan_step *step; /* NULL between steps */
   const kiln_phase *phase;
   kiln_view *views;
+  kiln_datum **operands; /* of a turn */
   kiln_call call;
   kiln_tile tile; /* what all tiles of the step share */
 
   /* Results. */
-  kiln_tensor *outputs;
+  kiln_tensor *outputs; /* one per output that is wanted */
+  kiln_tensor *results; /* those or, where some are sequences or absent, `listing` */
+  kiln_block listing;
   size_t output_count;
   kiln_layer *layers; /* made by the first profiled run, with room for every node */
   size_t layer_count;
+  kiln_layer *layer; /* that is being timed */
+  uint64_t layer_start_ns;
   kiln_status *status;
 
   /* For runs that were started. */
@@ -72,8 +126,25 @@ struct kiln_run {
 };
 
 static inline void *kiln_run_address(const kiln_run *run, const kiln_plan_operand *operand) {
-  return operand->base == KILN_BASE_NONE ? operand->view.data
-                                         : run->bases[operand->base] + operand->offset;
+  if (operand->base == KILN_BASE_NONE) return operand->view.data;
+  char *base = operand->base < KILN_BASE_HELD
+                   ? run->bases[operand->base]
+                   : run->frame->registers[operand->base - KILN_BASE_HELD].held->view.data;
+  return base + operand->offset;
+}
+
+/* Beside what its stock has given out. */
+static inline size_t kiln_run_other_bytes(const kiln_run *run) {
+  return run->block_bytes + run->output_bytes + run->characters.used;
+}
+
+static inline size_t kiln_run_bytes(const kiln_run *run) {
+  return kiln_run_other_bytes(run) + (run->workspace ? run->workspace->stock.used : 0);
+}
+
+static inline void kiln_run_drop(kiln_run *run, kiln_register *place) {
+  kiln_datum_release(&run->workspace->stock, place->held);
+  *place = (kiln_register){0};
 }
 
 static inline bool kiln_run_skips(const kiln_run *run, const kiln_plan_step *step) {
@@ -85,16 +156,36 @@ static inline bool kiln_run_skips(const kiln_run *run, const kiln_plan_step *ste
 /* A run with room for any request to `model`, on which it holds a reference. */
 kiln_status *kiln_run_acquire(kiln_model *model, kiln_run **out);
 void kiln_run_recycle(kiln_run *run);
-/* Gives the run a new `stretch`, with a block of at least `bytes`. */
-kiln_status *kiln_run_push_stretch(kiln_run *run, size_t bytes);
-/* Hands the blocks of a run that has ended to the next, and drops any draft. */
-void kiln_run_return_stretches(kiln_run *run);
+kiln_status *kiln_run_take_workspace(kiln_run *run);
+/* Hands the memory of a run that has ended to the next, and lets go of its plans. */
+void kiln_run_return_workspace(kiln_run *run);
 void kiln_free_spares(kiln_model *model);
 
 /* request.c */
 
 /* Checks the request against the model, and fills in that part of the run. */
 kiln_status *kiln_run_bind(kiln_run *run, const kiln_request *request);
+
+/* lookup.c */
+
+/* Moves the frame on to the plan of its next stretch. Leaves a `draft` instead if planning gave
+ * way; call it again then. */
+kiln_status *kiln_run_next_plan(kiln_run *run);
+/* How many threads the run starts with. It has not started yet. */
+size_t kiln_run_first_width(kiln_run *run);
+/* That of the frame's plan. */
+kiln_plan_cache *kiln_run_plan_cache(const kiln_run *run);
+
+/* control.c */
+
+/* Makes the top graph's frame the current one. */
+kiln_status *kiln_run_enter_graph(kiln_run *run);
+/* Carries out the frame's next turn, or enters its body. */
+kiln_status *kiln_run_take_turn(kiln_run *run);
+/* Ends a body's frame, which has its outputs, or starts its next iteration. */
+kiln_status *kiln_run_leave_body(kiln_run *run);
+/* Consumes `status`, and returns it with the nodes whose bodies the run is in. */
+KILN_MUST_USE kiln_status *kiln_run_blame_bodies(const kiln_run *run, kiln_status *status);
 
 /* execute.c */
 
@@ -103,16 +194,20 @@ void kiln_run_prepare_job(kiln_run *run);
 
 /* output.c */
 
-/* Before and after the stretch that gives the result. */
-kiln_status *kiln_output_prepare(kiln_run *run, const kiln_result *result);
-kiln_status *kiln_output_deliver(kiln_run *run, const kiln_result *result);
+/* Gives output `port` storage for a tensor like `view`, as its delivery's `held`. */
+kiln_status *kiln_output_prepare(kiln_run *run, size_t port, const kiln_view *view);
+/* From the registers of the top graph's frame. */
+kiln_status *kiln_outputs_deliver(kiln_run *run);
 
 /* profile.c */
 
 /* Makes room for the layers. */
 kiln_status *kiln_profile_start(kiln_run *run);
-/* Around the run's current step. */
-void kiln_profile_enter(kiln_run *run);
+/* Before the run's current step, or a turn; and after either. */
+void kiln_profile_step(kiln_run *run);
+void kiln_profile_turn(kiln_run *run, const kiln_node *node);
 void kiln_profile_leave(kiln_run *run);
+/* After a turn, with its first output. */
+void kiln_profile_result(kiln_run *run, const kiln_node *node, const kiln_datum *result);
 
 #endif

@@ -2,16 +2,25 @@
 #include "runtime/run.h"
 
 /* Only runs that compute hold a block, but callers may hold many more for their outputs. */
-static size_t most_spare_stretches(const kiln_model *model) {
+static size_t most_spare_workspaces(const kiln_model *model) {
   return (size_t)model->context->threads + 2;
 }
-static size_t most_spare_runs(const kiln_model *model) { return 8 * most_spare_stretches(model); }
+static size_t most_spare_runs(const kiln_model *model) { return 8 * most_spare_workspaces(model); }
 
 typedef struct new_run {
   kiln_model *model;
   kiln_arena *arena;
   kiln_run *run;
 } new_run;
+
+static kiln_frame *allocate_frames(kiln_arena *arena, const kiln_routines *routines) {
+  kiln_frame *frames = KILN_NEW(arena, kiln_frame, routines->count);
+  for (size_t i = 0; i < routines->count; i++) {
+    frames[i].routine = &routines->list[i];
+    frames[i].registers = KILN_NEW(arena, kiln_register, routines->list[i].graph->value_count);
+  }
+  return frames;
+}
 
 static kiln_status *allocate_run(void *argument) {
   new_run *n = argument;
@@ -22,15 +31,14 @@ static kiln_status *allocate_run(void *argument) {
   *n->run = (kiln_run){
       .model = n->model,
       .arena = arena,
-      .inputs = KILN_NEW(arena, kiln_given, inputs),
+      .inputs = KILN_NEW(arena, kiln_input, inputs),
       .deliveries = KILN_NEW(arena, kiln_delivery, outputs),
       .wanted = KILN_NEW(arena, bool, outputs),
+      .output_ports = KILN_NEW(arena, size_t, outputs),
       .bindings = KILN_NEW(arena, int64_t, kiln_symbols_count(graph->symbols)),
-      .bases = KILN_NEW(arena, char *, (size_t)kiln_output_base(graph, outputs)),
-      .key_words = KILN_NEW(arena, int64_t, inputs * (1 + KILN_MAX_RANK) + outputs),
-      /* Each stretch after the first plans at least one node. */
-      .plans = KILN_NEW(arena, kiln_plan *, 1 + graph->node_count),
-      .views = KILN_NEW(arena, kiln_view, n->model->most_operands),
+      .frames = allocate_frames(arena, &n->model->routines),
+      .views = KILN_NEW(arena, kiln_view, n->model->routines.most_operands),
+      .operands = KILN_NEW(arena, kiln_datum *, n->model->routines.most_operands),
       .outputs = KILN_NEW(arena, kiln_tensor, outputs),
   };
   kiln_characters_init(&n->run->characters, kiln_arena_allocator(arena));
@@ -55,6 +63,9 @@ static void destroy_run(kiln_run *run) {
     kiln_block_free(&run->model->blocks, &run->deliveries[port].storage);
     kiln_block_free(&run->model->blocks, &run->deliveries[port].characters);
   }
+  kiln_block_free(&run->model->blocks, &run->items);
+  kiln_block_free(&run->model->blocks, &run->listing);
+  kiln_arena_destroy(run->rule_arena);
   kiln_characters_destroy(&run->characters);
   kiln_condition_destroy(&run->settled);
   kiln_mutex_destroy(&run->lock);
@@ -74,9 +85,19 @@ kiln_status *kiln_run_acquire(kiln_model *model, kiln_run **out) {
   return NULL;
 }
 
+static void release_plans(kiln_run *run) {
+  for (size_t i = 0; i < run->model->routines.count; i++) {
+    kiln_plan **recent = run->frames[i].recent;
+    for (size_t k = 0; k < KILN_RECENT_PLANS && recent[k]; k++) {
+      kiln_plan_release(recent[k]);
+      recent[k] = NULL;
+    }
+  }
+}
+
 void kiln_run_recycle(kiln_run *run) {
   kiln_model *model = run->model;
-  while (run->plan_count) kiln_plan_release(run->plans[--run->plan_count]);
+  release_plans(run);
   kiln_status_free(run->status);
   run->status = NULL;
   run->released = false;
@@ -93,49 +114,57 @@ void kiln_run_recycle(kiln_run *run) {
   kiln_model_release(model);
 }
 
-kiln_status *kiln_run_push_stretch(kiln_run *run, size_t bytes) {
+kiln_status *kiln_run_take_workspace(kiln_run *run) {
   kiln_model *model = run->model;
   kiln_mutex_lock(&model->lock);
-  kiln_stretch *stretch = model->spare_stretches;
-  if (stretch) {
-    model->spare_stretches = stretch->next;
-    model->spare_stretch_count--;
+  run->workspace = model->spare_workspaces;
+  if (run->workspace) {
+    model->spare_workspaces = run->workspace->next_spare;
+    model->spare_workspace_count--;
   }
   kiln_mutex_unlock(&model->lock);
-  if (!stretch) {
-    stretch = kiln_alloc(model->blocks.allocator, sizeof *stretch);
-    if (!stretch) return kiln_out_of_memory();
-    *stretch = (kiln_stretch){0};
+  if (!run->workspace) {
+    run->workspace = kiln_alloc(model->blocks.allocator, sizeof *run->workspace);
+    if (!run->workspace) return kiln_out_of_memory();
+    *run->workspace = (kiln_workspace){.stock = {&model->blocks, model->max_run_bytes}};
   }
-  stretch->next = run->stretch;
-  run->stretch = stretch;
-  return kiln_block_fit(&model->blocks, &stretch->block, bytes);
+  run->workspace->stock.beside = 0;
+  return NULL;
 }
 
-static void free_stretches(kiln_model *model, kiln_stretch *first) {
-  for (kiln_stretch *stretch = first, *next; stretch; stretch = next) {
-    next = stretch->next;
-    kiln_block_free(&model->blocks, &stretch->block);
-    kiln_free(model->blocks.allocator, stretch, sizeof *stretch);
-  }
+static void free_workspace(kiln_model *model, kiln_workspace *workspace) {
+  kiln_block_free(&model->blocks, &workspace->block);
+  kiln_stock_trim(&workspace->stock, 0);
+  kiln_free(model->blocks.allocator, workspace, sizeof *workspace);
 }
 
-void kiln_run_return_stretches(kiln_run *run) {
+/* Only a run that failed has any. */
+static void abandon_frames(kiln_run *run) {
+  for (; run->frame; run->frame = run->frame->outer)
+    for (size_t id = 0; id < run->frame->routine->graph->value_count; id++)
+      kiln_run_drop(run, &run->frame->registers[id]);
+}
+
+void kiln_run_return_workspace(kiln_run *run) {
   kiln_model *model = run->model;
+  kiln_workspace *workspace = run->workspace;
   kiln_draft_destroy(run->draft);
   run->draft = NULL;
+  release_plans(run);
+  if (!workspace) return;
+  abandon_frames(run);
   kiln_characters_clear(&run->characters);
+  kiln_stock_rest(&workspace->stock);
+  run->workspace = NULL;
   kiln_mutex_lock(&model->lock);
-  while (run->stretch && model->spare_stretch_count < most_spare_stretches(model)) {
-    kiln_stretch *stretch = run->stretch;
-    run->stretch = stretch->next;
-    stretch->next = model->spare_stretches;
-    model->spare_stretches = stretch;
-    model->spare_stretch_count++;
+  const bool kept = model->spare_workspace_count < most_spare_workspaces(model);
+  if (kept) {
+    workspace->next_spare = model->spare_workspaces;
+    model->spare_workspaces = workspace;
+    model->spare_workspace_count++;
   }
   kiln_mutex_unlock(&model->lock);
-  free_stretches(model, run->stretch);
-  run->stretch = NULL;
+  if (!kept) free_workspace(model, workspace);
 }
 
 void kiln_free_spares(kiln_model *model) {
@@ -143,5 +172,8 @@ void kiln_free_spares(kiln_model *model) {
     next = run->next_spare;
     destroy_run(run);
   }
-  free_stretches(model, model->spare_stretches);
+  for (kiln_workspace *workspace = model->spare_workspaces, *next; workspace; workspace = next) {
+    next = workspace->next_spare;
+    free_workspace(model, workspace);
+  }
 }

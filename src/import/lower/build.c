@@ -87,11 +87,24 @@ static const kiln_op *find_operator(const char *type) {
   return NULL;
 }
 
-static kiln_node *begin(kiln_lowering *op, const char *type, kiln_value *const *inputs,
-                        int input_count, int output_count) {
+/* NULL on failure. */
+static const kiln_op *require_operator(kiln_lowering *op, const char *type) {
   const kiln_op *descriptor = find_operator(type);
-  kiln_expect_tensors(op, inputs, input_count);
   if (!descriptor) kiln_failed(op, kiln_unsupported("operator %s is not supported", type));
+  return descriptor;
+}
+
+static kiln_node *begin(kiln_lowering *op, const kiln_op *descriptor, kiln_value *const *inputs,
+                        int input_count, int output_count) {
+  if (op->status) return NULL;
+  const char *type = descriptor->name;
+  if (descriptor->flags & KILN_OP_DYNAMIC) {
+    kiln_value **in_graph = KILN_NEW(op->import->scratch, kiln_value *, (size_t)input_count);
+    for (int i = 0; i < input_count; i++) in_graph[i] = kiln_sequence_in_graph(op, inputs[i]);
+    inputs = in_graph;
+  } else {
+    kiln_expect_tensors(op, inputs, input_count);
+  }
   const size_t cost = (size_t)input_count + (size_t)output_count + kiln_name_cost(op->node.name);
   if (kiln_failed(op, kiln_import_spend(op->import, cost))) return NULL;
   const bool principal = kiln_is(type, op->type);
@@ -110,6 +123,15 @@ static void finish(kiln_lowering *op, kiln_node *node, kiln_value **outputs, int
     outputs[i] = node && !op->status ? node->outputs[i] : &op->placeholder;
   if (node && !op->status && count == 1 && kiln_failed(op, evaluate(node, outputs)))
     outputs[0] = &op->placeholder;
+  if (node && !op->status) kiln_recover_ranks(op, node, outputs);
+}
+
+void kiln_build_node(kiln_lowering *op, const kiln_op *type, const kiln_attr *attrs,
+                     kiln_value *const *inputs, int input_count, kiln_value **outputs,
+                     int output_count) {
+  kiln_node *node = begin(op, type, inputs, input_count, output_count);
+  for (; node && attrs && attrs->name; attrs++) kiln_attr_set(node, attrs);
+  finish(op, node, outputs, output_count);
 }
 
 /* The composite sees its own operands in `op->node`, and the caller's come back afterwards. */
@@ -126,9 +148,8 @@ void kiln_build_many(kiln_lowering *op, const char *type, const kiln_attr *attrs
   while (input_count > 0 && !inputs[input_count - 1]) input_count--;
   const kiln_composite *composite = kiln_composite_find(kiln_composites, type);
   if (!composite) {
-    kiln_node *node = begin(op, type, inputs, input_count, output_count);
-    for (; node && attrs && attrs->name; attrs++) kiln_attr_set(node, attrs);
-    finish(op, node, outputs, output_count);
+    kiln_build_node(op, require_operator(op, type), attrs, inputs, input_count, outputs,
+                    output_count);
     return;
   }
   kiln_arena *scratch = op->import->scratch;
@@ -158,7 +179,8 @@ void kiln_build_as_is(kiln_lowering *op, const char *type) {
     build_composite(op, composite, op->node);
     return;
   }
-  kiln_node *node = begin(op, type, op->node.inputs, op->node.input_count, op->node.output_count);
+  kiln_node *node = begin(op, require_operator(op, type), op->node.inputs, op->node.input_count,
+                          op->node.output_count);
   if (node) kiln_attr_copy_all(node, &op->node);
   finish(op, node, op->node.outputs, op->node.output_count);
 }

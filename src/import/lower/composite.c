@@ -9,6 +9,7 @@ const kiln_composite *const kiln_composites[] = {
     kiln_image_composites,
     kiln_loss_composites,
     kiln_patch_composites,
+    kiln_optional_composites,
     kiln_picking_composites,
     kiln_quantized_composites,
     kiln_recurrent_composites,
@@ -30,8 +31,9 @@ const kiln_composite *kiln_composite_find(const kiln_composite *const *tables, c
 
 void kiln_expect_tensors(kiln_lowering *op, kiln_value *const *values, int count) {
   for (int i = 0; i < count; i++)
-    if (kiln_sequence_of(values[i]))
-      kiln_failed(op, kiln_invalid("input %d is a sequence; expected a tensor", i));
+    if (values[i] && !kiln_fact_is_tensor(&values[i]->fact))
+      kiln_failed(op, kiln_invalid("input %d is %s; expected a tensor", i,
+                                   values[i]->fact.is_sequence ? "a sequence" : "an optional"));
 }
 
 void kiln_composite_lower(kiln_lowering *op, const kiln_composite *composite) {

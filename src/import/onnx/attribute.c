@@ -1,7 +1,18 @@
 /* A node's attributes, read without copying into the form that the graph uses. */
 #include "import/onnx/node.h"
 
-enum { FLOAT = 1, INT, STRING, TENSOR, GRAPH, FLOATS, INTS, STRINGS, SPARSE_TENSOR = 11 };
+enum {
+  FLOAT = 1,
+  INT,
+  STRING,
+  TENSOR,
+  GRAPH,
+  FLOATS,
+  INTS,
+  STRINGS,
+  SPARSE_TENSOR = 11,
+  TYPE = 13
+};
 enum { MAX_ATTRIBUTES = 256 };
 
 const onnx_attribute *kiln_onnx_resolve(const kiln_onnx_scope *scope,
@@ -51,8 +62,8 @@ static kiln_status *read_attribute(kiln_onnx_import *import, const char *name,
     *out = (kiln_attr){name, KILN_ATTR_FLOATS, from->n_floats, .floats = from->floats};
   } else if (from->type == INTS) {
     *out = (kiln_attr){name, KILN_ATTR_INTS, from->n_ints, .ints = from->ints};
-  } else if (from->type == GRAPH) {
-    *out = (kiln_attr){name, KILN_ATTR_GRAPH}; /* branches are inlined from the file's node */
+  } else if (from->type == GRAPH || from->type == TYPE) {
+    *out = (kiln_attr){name, KILN_ATTR_GRAPH}; /* its lowering reads the file's node */
   } else if (from->type == STRING && !kiln_is(name, "value_string")) {
     char *text = KILN_NEW(import->base->scratch, char, from->s.len + 1);
     if (from->s.len) memcpy(text, from->s.data, from->s.len);

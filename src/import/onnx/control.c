@@ -1,4 +1,6 @@
-/* Function calls, and branches whose condition is known: both are inlined. */
+/* Function calls, which are inlined, branches and optionals. */
+#include "import/lower/control.h"
+
 #include "import/onnx/node.h"
 
 /* Keeps the names of deeply inlined nodes, and so the memory that they take, bounded. */
@@ -57,41 +59,86 @@ void kiln_onnx_inline_call(kiln_lowering *op, const onnx_function *function) {
       kiln_failed(op, kiln_onnx_look_up(&inner, function->output[i], &op->node.outputs[i]));
 }
 
-static const onnx_graph *find_branch(const kiln_lowering *op, const char *name) {
-  for (size_t i = 0; i < kiln_onnx_message_of(op)->n_attribute; i++)
-    if (kiln_is(kiln_onnx_message_of(op)->attribute[i]->name, name))
-      return kiln_onnx_message_of(op)->attribute[i]->g;
+/* NULL if it is absent. */
+static const onnx_attribute *find_attribute(const kiln_lowering *op, const char *name) {
+  const onnx_node *node = kiln_onnx_message_of(op);
+  for (size_t i = 0; i < node->n_attribute; i++)
+    if (kiln_is(node->attribute[i]->name, name))
+      return kiln_onnx_resolve(kiln_onnx_scope_of(op), node->attribute[i]);
   return NULL;
 }
 
-static kiln_status *inline_branch(kiln_lowering *op) {
-  double condition;
-  if (!kiln_fact_scalar(&op->node.inputs[0]->fact, &condition))
-    return kiln_unsupported(
-        "If is supported only where constants and fixed sizes decide the condition, but this one "
-        "depends on the inputs");
-  const char *name = condition != 0 ? "then_branch" : "else_branch";
-  const onnx_graph *branch = find_branch(op, name);
-  if (!branch || branch->n_output < (size_t)op->node.output_count)
-    return kiln_invalid("expected a %s with %d outputs", name, op->node.output_count);
+const onnx_graph *kiln_onnx_find_graph(const kiln_lowering *op, const char *name) {
+  const onnx_attribute *attribute = find_attribute(op, name);
+  return attribute ? attribute->g : NULL;
+}
+
+static kiln_status *inline_graph(const kiln_lowering *op, const onnx_graph *graph,
+                                 kiln_value *const *arguments, kiln_value **results, int count) {
   kiln_onnx_scope inner;
   KILN_TRY(enter(op, &inner));
   inner.outer = kiln_onnx_scope_of(op);
-  KILN_TRY(
-      kiln_import_spend(inner.import->base, branch->n_initializer + branch->n_sparse_initializer));
-  KILN_TRY(kiln_onnx_declare_initializers(&inner, branch));
-  KILN_TRY(kiln_onnx_convert(&inner, branch->node, branch->n_node));
-  for (int i = 0; i < op->node.output_count; i++)
-    KILN_TRY(kiln_onnx_look_up(&inner, branch->output[i]->name, &op->node.outputs[i]));
+  KILN_TRY(kiln_import_spend(
+      inner.import->base,
+      graph->n_input + graph->n_output + graph->n_initializer + graph->n_sparse_initializer));
+  KILN_TRY(kiln_onnx_declare_initializers(&inner, graph));
+  for (size_t i = 0; arguments && i < graph->n_input; i++)
+    KILN_TRY(kiln_onnx_define(&inner, graph->input[i]->name, arguments[i]));
+  KILN_TRY(kiln_onnx_convert(&inner, graph->node, graph->n_node));
+  for (int i = 0; i < count; i++) {
+    KILN_TRY(kiln_onnx_look_up(&inner, graph->output[i]->name, &results[i]));
+    if (!results[i])
+      return kiln_invalid("'%s' is an optional value that was left out", graph->output[i]->name);
+  }
   return NULL;
 }
 
-static void lower_if(kiln_lowering *op) { kiln_failed(op, inline_branch(op)); }
+void kiln_onnx_inline_graph(kiln_lowering *op, const onnx_graph *graph,
+                            kiln_value *const *arguments, kiln_value **results, int count) {
+  if (!op->status) kiln_failed(op, inline_graph(op, graph, arguments, results, count));
+}
+
+static void build_branch(kiln_lowering *op, void *user, bool holds, kiln_value **results) {
+  const onnx_graph *const *branches = user;
+  kiln_onnx_inline_graph(op, branches[!holds], NULL, results, op->node.output_count);
+}
+
+static void lower_if(kiln_lowering *op) {
+  static const char *const names[] = {"then_branch", "else_branch"};
+  const onnx_graph *branches[KILN_COUNT(names)];
+  for (size_t i = 0; i < KILN_COUNT(names); i++) {
+    branches[i] = kiln_onnx_find_graph(op, names[i]);
+    if (!branches[i] || branches[i]->n_output < (size_t)op->node.output_count)
+      kiln_failed(op,
+                  kiln_invalid("expected a %s with %d outputs", names[i], op->node.output_count));
+  }
+  kiln_build_if(op, op->node.inputs[0], build_branch, branches, op->node.outputs,
+                op->node.output_count);
+}
+
+static void lower_optional(kiln_lowering *op) {
+  op->node.outputs[0] = kiln_node_input(&op->node, 0);
+  if (op->node.outputs[0]) return;
+  const onnx_attribute *type = find_attribute(op, "type");
+  kiln_fact fact = {0};
+  const Kiln__Onnx__TensorType *tensor = kiln_onnx_unwrap(type ? type->tp : NULL, &fact);
+  if (kiln_failed(
+          op, tensor ? kiln_onnx_type(tensor->elem_type, &fact.type)
+                     : kiln_invalid("expected an input, or the type of a tensor or of a sequence")))
+    return;
+  kiln_build_node(op, &kiln_op_optional_empty,
+                  ATTRS(AS_INT("dtype", fact.type), AS_INT("sequence", fact.is_sequence)), NULL, 0,
+                  op->node.outputs, 1);
+}
 
 const kiln_composite kiln_onnx_control_lowerings[] = {
     {{"If", 1, 1, KILN_VARIADIC,
       .attrs = KILN_ATTRS({"then_branch", KILN_ATTR_GRAPH}, {"else_branch", KILN_ATTR_GRAPH})},
      lower_if,
-     ""},
+     "If"},
+    {{"Optional", 0, 1, .attrs = KILN_ATTRS({"type", KILN_ATTR_GRAPH})},
+     lower_optional,
+     "",
+     .takes_sequences = true},
     {{0}},
 };

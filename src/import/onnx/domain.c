@@ -28,6 +28,7 @@ static const kiln_composite *const STANDARD[] = {
     kiln_onnx_basic_lowerings,
     kiln_onnx_random_lowerings,
     kiln_onnx_control_lowerings,
+    kiln_onnx_loop_lowerings,
     kiln_onnx_text_lowerings,
     NULL,
 };

@@ -5,8 +5,12 @@
 #include "import/onnx/node.h"
 #include "import/onnx/onnx.h"
 
-static const Kiln__Onnx__TensorType *tensor_type_of(const onnx_value_info *info) {
-  return info->type ? info->type->tensor_type : NULL;
+const Kiln__Onnx__TensorType *kiln_onnx_unwrap(const Kiln__Onnx__Type *type, kiln_fact *fact) {
+  fact->is_optional = type && type->optional_type;
+  if (fact->is_optional) type = type->optional_type->elem_type;
+  fact->is_sequence = type && type->sequence_type;
+  if (fact->is_sequence) type = type->sequence_type->elem_type;
+  return type ? type->tensor_type : NULL;
 }
 
 static bool is_fixed(const Kiln__Onnx__Dimension *dim) {
@@ -25,15 +29,29 @@ static kiln_dim read_dim(kiln_symbols *symbols, const Kiln__Onnx__Dimension *dim
   return is_fixed(dim) ? kiln_dim_of(dim->dim_value) : kiln_dim_symbol(symbols, name_of(dim));
 }
 
+/* Its tensors bind no symbol: there may be none of them, or several of different sizes. */
+static kiln_status *add_holder(kiln_graph *graph, const char *name, kiln_fact *fact,
+                               kiln_value **out) {
+  if (fact->type == KILN_UNDEFINED) return kiln_invalid("the model does not say what type it has");
+  kiln_shape *item = kiln_arena_copy(graph->arena, &fact->shape, sizeof *item);
+  for (int axis = 0; axis < item->rank; axis++)
+    if (!kiln_dim_known(item->dims[axis])) item->dims[axis] = kiln_dim_unknown(graph->symbols);
+  fact->item = item;
+  fact->shape.rank = KILN_UNKNOWN_RANK;
+  *out = kiln_graph_add_input(graph, name, fact);
+  return NULL;
+}
+
 /* A default cannot follow the sizes of other inputs, so an optional input's are its own. */
 static kiln_status *add_port(kiln_onnx_scope *scope, const onnx_value_info *info, bool optional,
                              kiln_value **out) {
   kiln_graph *graph = scope->import->graph;
-  const Kiln__Onnx__TensorType *type = tensor_type_of(info);
+  kiln_fact fact = {.shape.rank = KILN_UNKNOWN_RANK};
+  const Kiln__Onnx__TensorType *type = kiln_onnx_unwrap(info->type, &fact);
   if (!*info->name) return kiln_invalid("it has no name");
   if (!type)
-    return kiln_unsupported("expected a tensor; sequences, maps and optionals are not supported");
-  kiln_fact fact = {.shape.rank = KILN_UNKNOWN_RANK};
+    return kiln_unsupported(
+        "expected a tensor, a sequence of tensors, or an optional one of those");
   KILN_TRY(kiln_onnx_type(type->elem_type, &fact.type));
   if (type->shape) {
     if (type->shape->n_dim > KILN_MAX_RANK)
@@ -46,6 +64,7 @@ static kiln_status *add_port(kiln_onnx_scope *scope, const onnx_value_info *info
                                                       : read_dim(graph->symbols, dim);
     }
   }
+  if (!kiln_fact_is_tensor(&fact)) return add_holder(graph, info->name, &fact, out);
   const kiln_tensor_info *hint = kiln_input_hint(scope->import->base, info->name);
   return kiln_import_input(graph, info->name, &fact, hint, out);
 }
@@ -58,7 +77,7 @@ static bool is_optional(const kiln_model_options *options, const char *name) {
 
 static kiln_status *check_default(const kiln_fact *value, const kiln_fact *declared) {
   const kiln_shape *shape = &declared->shape;
-  bool fits = value->type == declared->type &&
+  bool fits = kiln_fact_is_tensor(declared) && value->type == declared->type &&
               (shape->rank == KILN_UNKNOWN_RANK || shape->rank == value->shape.rank);
   for (int axis = 0; fits && axis < shape->rank; axis++)
     fits = !kiln_dim_conflict(value->shape.dims[axis], shape->dims[axis]);
@@ -115,11 +134,13 @@ static kiln_status *add_output(kiln_onnx_scope *scope, kiln_map *seen,
   kiln_value *value;
   KILN_TRY(kiln_onnx_look_up(scope, info->name, &value));
   if (!value) return kiln_invalid("it is an optional value that was left out");
-  if (kiln_sequence_of(value))
-    return kiln_unsupported("expected a tensor; a sequence cannot be an output");
+  kiln_lowering op = kiln_lowering_of(scope->import->base, graph, info->name, "SequenceConstruct");
+  value = kiln_sequence_in_graph(&op, value);
+  KILN_TRY(op.status);
   if (kiln_name_get(seen, info->name)) return NULL;
   kiln_name_put(seen, info->name, value);
-  const kiln_fact fact = describe_output(graph->symbols, &value->fact, tensor_type_of(info));
+  const kiln_fact fact =
+      describe_output(graph->symbols, &value->fact, kiln_onnx_unwrap(info->type, &(kiln_fact){0}));
   kiln_graph_add_output(graph, info->name, value, &fact);
   return NULL;
 }

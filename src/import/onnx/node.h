@@ -29,6 +29,7 @@ static inline bool kiln_onnx_wants(const kiln_lowering *op, int index) {
 extern const kiln_composite kiln_onnx_basic_lowerings[];
 extern const kiln_composite kiln_onnx_random_lowerings[];
 extern const kiln_composite kiln_onnx_control_lowerings[];
+extern const kiln_composite kiln_onnx_loop_lowerings[];
 
 /* domain.c */
 
@@ -56,5 +57,15 @@ kiln_value *kiln_onnx_attribute_value(const kiln_attr *attr);
 /* control.c */
 
 void kiln_onnx_inline_call(kiln_lowering *op, const onnx_function *function);
+/* The graph in an attribute of the file's node, or NULL. */
+const onnx_graph *kiln_onnx_find_graph(const kiln_lowering *op, const char *name);
+/* Builds its nodes in a scope of their own, and gives its first `count` outputs. */
+void kiln_onnx_inline_graph(kiln_lowering *op, const onnx_graph *graph,
+                            kiln_value *const *arguments, kiln_value **results, int count);
+
+/* model.c */
+
+/* The tensor in a type, or NULL. Sets `is_sequence` and `is_optional` for what is around it. */
+const Kiln__Onnx__TensorType *kiln_onnx_unwrap(const Kiln__Onnx__Type *type, kiln_fact *fact);
 
 #endif
