@@ -30,6 +30,8 @@ KILN_INLINE void descend(const kiln_tree_node *nodes, const uint64_t *keys, bool
   const size_t stride = lanes_are_rows ? KILN_TREE_LANES : 1;
   uint32_t unfinished;
   do {
+    /* Loading each column again is quicker than the spills from keeping all eight. */
+    __asm__("" : "+r"(keys) : : "memory");
     unfinished = 0;
     FOR_LANES(i) {
       const char *lane = (const char *)(keys + (lanes_are_rows ? i : 0));

@@ -55,8 +55,13 @@ static void note_operator(survey *job, const onnx_node *node) {
   job->for_one_cpu |= kiln_is(node->domain, "com.microsoft.nchwc") ||
                       kiln_is(node->domain, "com.ms.internal.nhwc") ||
                       strncmp(node->op_type, "Nhwc", 4) == 0;
-  kiln_missing_add(&job->missing, kiln_onnx_standard(node->domain) ? "ai.onnx" : node->domain,
-                   node->op_type);
+  const bool takes_maps =
+      kiln_is(node->domain, "ai.onnx.ml") &&
+      (kiln_is(node->op_type, "DictVectorizer") || kiln_is(node->op_type, "CastMap"));
+  const char *origin = takes_maps ? "its input is a map, not a tensor: export the steps after it"
+                       : kiln_onnx_standard(node->domain) ? "ai.onnx"
+                                                          : node->domain;
+  kiln_missing_add(&job->missing, origin, node->op_type);
 }
 
 /* Subgraphs nest no deeper than the file's messages may. */

@@ -96,6 +96,27 @@ static kiln_status *arg_run(const kiln_tile *tile) {
   return NULL;
 }
 
+/* Rows of a few classes, where a search for the place would mostly be mispredicted. */
+static kiln_status *arg_run_short(const kiln_tile *tile) {
+  const search s = *(const search *)tile->params;
+  const float sign = s.smallest ? -1 : 1;
+  const size_t length = s.lines.length;
+  const kiln_range share = kiln_tile_range(tile, kiln_lines_count(s.lines));
+  for (size_t line = share.begin; line < share.end; line++) {
+    const float *x = (const float *)tile->call->in[0].data + line * length;
+    float best = sign * x[0];
+    size_t place = 0, nans = isnan(best) != 0;
+    for (size_t i = 1; i < length; i++) {
+      const float value = sign * x[i];
+      place ^= (place ^ i) & -(size_t)(value > best);
+      best = KILN_MAX(value, best);
+      nans |= isnan(value) != 0;
+    }
+    ((int64_t *)tile->call->out[0].data)[line] = nans ? locate(&s, x, NAN) : (int64_t)place;
+  }
+  return NULL;
+}
+
 KILN_INLINE int64_t integer_at(bool wide, const void *x, size_t at) {
   return wide ? ((const int64_t *)x)[at] : ((const int32_t *)x)[at];
 }
@@ -135,8 +156,11 @@ static kiln_status *arg_plan(const kiln_planning *planning, kiln_step *step) {
   const search s = search_of(&planning->call);
   step->kernel = "find_extreme";
   step->params = kiln_arena_copy(planning->arena, &s, sizeof s);
-  step->phases[0] =
-      kiln_lines_phase(planning, s.lines, 0.4, type == KILN_FLOAT32 ? arg_run : arg_run_integers);
+  const bool is_short = s.lines.inner == 1 && s.lines.length <= 16 && !s.last;
+  step->phases[0] = kiln_lines_phase(planning, s.lines, is_short ? 1 : 0.4,
+                                     type != KILN_FLOAT32 ? arg_run_integers
+                                     : is_short           ? arg_run_short
+                                                          : arg_run);
   return NULL;
 }
 

@@ -39,7 +39,8 @@ static uint64_t word_of(const kiln_key_index *index, const void *items, size_t i
     return kiln_hash(text.data, text.size, (uintptr_t)index);
   }
   if (!kiln_type_is_float(index->type)) return (uint64_t)kiln_load_integer(index->type, items, i);
-  const double real = kiln_load_real(index->type, items, i);
+  const double real = index->type == KILN_FLOAT32 ? ((const float *)items)[i]
+                                                  : kiln_load_real(index->type, items, i);
   if (isnan(real)) return UINT64_MAX;
   uint64_t bits = 0;
   if (real != 0) memcpy(&bits, &real, sizeof bits);

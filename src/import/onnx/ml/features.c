@@ -1,6 +1,5 @@
 /* The operators of ai.onnx.ml that prepare features, and those of com.microsoft that converters
  * put beside them. */
-#include <inttypes.h>
 #include <math.h>
 
 #include "import/onnx/ml/ml.h"

@@ -39,7 +39,7 @@ static void lower_linear_regressor(kiln_lowering *op) {
 
 static void lower_linear_classifier(kiln_lowering *op) {
   const kiln_transform transform = kiln_ml_transform(op);
-  kiln_list labels = kiln_ml_labels(op);
+  const kiln_list labels = kiln_ml_labels(op);
   const size_t intercepts = LIST(op, "intercepts").count;
   const size_t columns = intercepts ? intercepts : labels.count;
   kiln_value *scores = linear_scores(op, (int64_t)columns);
@@ -49,7 +49,7 @@ static void lower_linear_classifier(kiln_lowering *op) {
                      kiln_build_regression(op, scores, columns, transform));
   } else {
     kiln_ml_classify(op, labels, kiln_build_above(op, scores, 0),
-                     kiln_build_both_classes(op, scores, false));
+                     kiln_build_both_classes(op, scores, false, transform));
   }
 }
 
@@ -162,10 +162,11 @@ static void lower_svm_classifier(kiln_lowering *op) {
   kiln_build_many(op, "OneVersusOne", INT_ATTR("classes", classes),
                   VALUES(scores, kiln_build_list(op, slopes), kiln_build_list(op, offsets)),
                   decided, slopes.count || offsets.count ? 2 : 1);
-  kiln_ml_classify(op, labels, decided[0],
-                   classes == 2 && !slopes.count
-                       ? kiln_build_both_classes(op, scores, transform == KILN_TRANSFORM_NONE)
-                       : kiln_build_transform(op, decided[1], transform));
+  kiln_ml_classify(
+      op, labels, decided[0],
+      classes == 2 && !slopes.count
+          ? kiln_build_both_classes(op, scores, transform == KILN_TRANSFORM_NONE, transform)
+          : kiln_build_transform(op, decided[1], transform));
 }
 
 #define LABELS SOME_INTS("classlabels_ints"), SOME_STRINGS("classlabels_strings")

@@ -66,8 +66,10 @@ kiln_value *kiln_build_transform(kiln_lowering *op, kiln_value *scores, kiln_tra
 /* The same, but as in ONNX Runtime a lone target is changed only by the probit. */
 kiln_value *kiln_build_regression(kiln_lowering *op, kiln_value *scores, size_t targets,
                                   kiln_transform transform);
-/* Two columns from one: its negative, or else its complement to 1, and then itself. */
-kiln_value *kiln_build_both_classes(kiln_lowering *op, kiln_value *score, bool negates);
+/* Two columns from the second class's score. The first has the negative of a margin, or else the
+ * complement to 1. As in ONNX Runtime, only the logistic function transforms them. */
+kiln_value *kiln_build_both_classes(kiln_lowering *op, kiln_value *score, bool is_margin,
+                                    kiln_transform transform);
 
 /* Fails if there are none. */
 kiln_list kiln_ml_labels(kiln_lowering *op);

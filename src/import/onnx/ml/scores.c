@@ -62,9 +62,13 @@ kiln_value *kiln_build_regression(kiln_lowering *op, kiln_value *scores, size_t 
   return applies ? kiln_build_transform(op, scores, transform) : scores;
 }
 
-kiln_value *kiln_build_both_classes(kiln_lowering *op, kiln_value *score, bool negates) {
+kiln_value *kiln_build_both_classes(kiln_lowering *op, kiln_value *score, bool is_margin,
+                                    kiln_transform transform) {
+  if (transform == KILN_TRANSFORM_PROBIT)
+    kiln_failed(op, kiln_unsupported("PROBIT is not supported for two classes with one score"));
   kiln_value *both = BUILD(op, "Mul", score, kiln_build_floats(op, (const float[]){-1, 1}, 2));
-  return negates ? both : BUILD(op, "Add", both, kiln_build_floats(op, (const float[]){1, 0}, 2));
+  if (transform == KILN_TRANSFORM_LOGISTIC) return BUILD(op, "Sigmoid", both);
+  return is_margin ? both : BUILD(op, "Add", both, kiln_build_floats(op, (const float[]){1, 0}, 2));
 }
 
 kiln_list kiln_ml_labels(kiln_lowering *op) {

@@ -148,10 +148,12 @@ static kiln_status *fill_trie(const kiln_lowering *op, const int32_t *tokens, si
  * Converters put a Flatten between the two. */
 static const kiln_node *sole_tokenizer(const kiln_value *x, const kiln_key_index *words) {
   const kiln_node *node = x->producer;
-  if (node && node->op == &kiln_op_flatten && kiln_attr_int(node, "axis", 1) == 1)
-    node = node->inputs[0]->producer;
-  if (!node || node->op != &kiln_op_tokens || node->inputs[0]->fact.shape.rank != 1 ||
-      kiln_attr_int(node, "mark", 0))
+  const bool flattens = node && node->op == &kiln_op_flatten && kiln_attr_int(node, "axis", 1) == 1;
+  if (flattens) node = node->inputs[0]->producer;
+  if (!node || node->op != &kiln_op_tokens || kiln_attr_int(node, "mark", 0)) return NULL;
+  const kiln_shape *documents = &node->inputs[0]->fact.shape;
+  if (documents->rank != 1 &&
+      !(flattens && documents->rank == 2 && kiln_dim_is(documents->dims[1], 1)))
     return NULL;
   const char *pad = kiln_attr_string(node, "pad", "");
   int32_t place;
@@ -179,10 +181,20 @@ static kiln_value *count_ngrams(kiln_lowering *op, kiln_list pool) {
     return BUILD_WITH(op, "TokenCounts",
                       ATTRS(AS_INT("width", t.width), *kiln_attr_find(source, "separates"),
                             *kiln_attr_find(source, "min_characters")),
-                      source->inputs[0], source->inputs[1], keys, edges, columns);
+                      BUILD(op, "Reshape", source->inputs[0], INTS(op, -1)), source->inputs[1],
+                      keys, edges, columns);
   if (x->fact.type == KILN_INT32) x = kiln_build_cast(op, x, KILN_INT64);
   return BUILD_WITH(op, "NgramCounts", ATTRS(AS_INT("width", t.width), AS_INT("max_skip", skip)),
                     BUILD(op, "Lookup", x, keys), edges, columns);
+}
+
+/* The file lists weights in the order of the pool. */
+static kiln_value *by_column(kiln_lowering *op, kiln_value *counts, kiln_list weights) {
+  const kiln_list columns = LIST(op, "ngram_indexes");
+  kiln_list_has(op, weights, columns.count);
+  kiln_value *zeros = BUILD(op, "ConstantOfShape", kiln_build_size(op, counts, -1));
+  return BUILD(op, "ScatterElements", zeros, kiln_build_list(op, columns),
+               kiln_build_list(op, weights));
 }
 
 static void lower_tf_idf(kiln_lowering *op) {
@@ -194,8 +206,7 @@ static void lower_tf_idf(kiln_lowering *op) {
   if (op->status) return;
   kiln_value *y = count_ngrams(op, pool);
   if (mode == IDF) y = BUILD(op, "Sign", y);
-  /* ONNX Runtime and ONNX's reference both weigh by column, not by place in the pool. */
-  if (mode != TF && weights.count) y = BUILD(op, "Mul", y, kiln_build_list(op, weights));
+  if (mode != TF && weights.count) y = BUILD(op, "Mul", y, by_column(op, y, weights));
   op->node.outputs[0] = y;
 }
 

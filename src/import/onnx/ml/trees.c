@@ -265,14 +265,12 @@ static void classify_two(kiln_lowering *op, kiln_file_forest *forest, kiln_list 
   }
   forest->targets = 1;
   kiln_list base = base_values(op);
-  if (base.count == 2)
-    base =
-        (kiln_list){base.name, base.type, 1, (const char *)base.data + kiln_type_size(base.type)};
+  if (!op->status && base.count == 2 && kiln_list_real(base, 0) == kiln_list_real(base, 1))
+    base.count = 1;
   kiln_value *score = add_base(op, kiln_build_forest(op, forest), base, 1);
-  kiln_value *both =
-      kiln_build_both_classes(op, kiln_build_cast(op, score, KILN_FLOAT32), is_margin);
-  kiln_ml_classify(op, labels, kiln_build_above(op, score, is_margin ? 0 : 0.5),
-                   kiln_build_transform(op, both, transform));
+  kiln_ml_classify(
+      op, labels, kiln_build_above(op, score, is_margin ? 0 : 0.5),
+      kiln_build_both_classes(op, kiln_build_cast(op, score, KILN_FLOAT32), is_margin, transform));
 }
 
 static void lower_classifier(kiln_lowering *op) {
