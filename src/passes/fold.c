@@ -103,7 +103,8 @@ static bool afford(kiln_rewriter *rw, const kiln_node *node) {
     if (!kiln_size_add(bytes, kiln_view_bytes(&view), &bytes)) return false;
     written += kiln_view_count(&view);
   }
-  if (written > read && bytes > MAX_INFLATED_BYTES) return false;
+  /* Packed weights would otherwise be unpacked by every plan. */
+  if (written > read && bytes > MAX_INFLATED_BYTES && node->op != &kiln_op_unpack) return false;
   const double rate = kiln_is_f32(node->outputs[0]) ? MULTIPLY_ADDS_PER_BYTE : 1;
   const double cost = (double)bytes + (double)written * depth / rate;
   if (cost > (double)rw->foldable_bytes) return false;

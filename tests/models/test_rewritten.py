@@ -60,7 +60,8 @@ def test_optimized_files_run_the_same_layers(name, model_type):
     assert oracle.load(path).signature.batch_dependence is None
 
 
-# ONNX Runtime's products of uint8 and int8 saturate on AVX2, so only these are a fair reference.
+# ONNX Runtime's products of uint8 and int8 saturate on AVX2, so weights are unsigned or, per
+# channel, where they cannot be, of seven bits.
 UNSIGNED = {"weight_type": QuantType.QUInt8}
 STATIC = {"activation_type": QuantType.QUInt8, **UNSIGNED}
 
@@ -69,7 +70,7 @@ STATIC = {"activation_type": QuantType.QUInt8, **UNSIGNED}
     ("name", "form", "options"),
     [
         ("mobilenet_v2", "QOperator", STATIC),
-        pytest.param("resnet50", "QOperator", {"per_channel": True, **STATIC}, marks=long),
+        pytest.param("resnet50", "QOperator", {"per_channel": True, "reduce_range": True, **STATIC}, marks=long),
         pytest.param("resnet50", "QDQ", {"per_channel": True}, marks=long),
         pytest.param("minilm", "dynamic", UNSIGNED, marks=long),
     ],

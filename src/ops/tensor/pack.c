@@ -5,6 +5,7 @@
 #include "ops/batch.h"
 #include "ops/math/lines.h"
 #include "ops/registry.h"
+#include "ops/step.h"
 #include "ops/tensor/rule.h"
 
 typedef struct coding {
@@ -114,6 +115,38 @@ static kiln_status *pack_reference(const kiln_call *call) {
   return NULL;
 }
 
+/* Codes that divide bytes evenly, as the weights of quantized models do. */
+static kiln_status *unpack_tile(const kiln_tile *tile) {
+  const kiln_view *x = tile->call->in, *y = tile->call->out;
+  const unsigned bits = *(const unsigned *)tile->params;
+  const size_t columns = kiln_view_columns(y);
+  const kiln_range rows = kiln_tile_range(tile, kiln_view_rows(y));
+  for (size_t row = rows.begin; row < rows.end; row++) {
+    const uint8_t *bytes = (const uint8_t *)x->data + row * x->pitch;
+    uint8_t *codes = (uint8_t *)y->data + row * y->pitch;
+    for (size_t i = 0, bit = 0; i < columns; i++, bit += bits)
+      codes[i] = (uint8_t)(bytes[bit / 8] >> bit % 8 & ((1u << bits) - 1));
+  }
+  return NULL;
+}
+
+static kiln_status *unpack_plan(const kiln_planning *planning, kiln_step *step) {
+  const kiln_call *call = &planning->call;
+  const unsigned bits = (unsigned)kiln_attr_int(call->node, "bits", 0);
+  const int rank = call->in[0].rank;
+  if (!bits || 8 % bits || call->in[0].type != KILN_UINT8 ||
+      kiln_accepted_axis(call->node, -1, rank) != rank - 1) {
+    step->reason = "only codes that divide bytes along the last axis have a tuned kernel";
+    return NULL;
+  }
+  step->kernel = "unpack";
+  step->params = kiln_arena_copy(planning->arena, &bits, sizeof bits);
+  step->phases[0] =
+      (kiln_phase){unpack_tile, kiln_tile_count(planning, kiln_view_rows(call->out),
+                                                0.5 * (double)kiln_view_count(call->out))};
+  return NULL;
+}
+
 #define CODING_ATTRS                                                                  \
   {"bits", KILN_ATTR_INT}, {"radix", KILN_ATTR_INT}, {"group_size", KILN_ATTR_INT}, { \
     "axis", KILN_ATTR_INT                                                             \
@@ -136,5 +169,6 @@ const kiln_op kiln_op_unpack = {
     .attrs = KILN_ATTRS(CODING_ATTRS),
     .infer = pack_infer,
     .reference = pack_reference,
+    .plan = unpack_plan,
     .batch = kiln_batch_lines,
 };

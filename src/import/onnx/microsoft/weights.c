@@ -39,7 +39,7 @@ static void lower_matmul(kiln_lowering *op) {
   if (zeros) b = kiln_build_cast(op, b, zeros->fact.type);
   b = BUILD_WITH(op, "DequantizeLinear", INT_ATTR("block_size", groups ? 1 : block), b, scales,
                  zeros ? zeros : midpoint(op, bits));
-  b = kiln_ms_columns(op, b, INTS(op, 0), INTS(op, depth));
+  if (depth % block) b = kiln_ms_columns(op, b, INTS(op, 0), INTS(op, depth));
   op->node.outputs[0] =
       BUILD_WITH(op, "MatMul", INT_ATTR("transB", 1), in[A], b, kiln_ms_given(op, BIAS));
 }
