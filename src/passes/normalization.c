@@ -90,6 +90,20 @@ static bool divide_by_length(kiln_rewriter *rw, kiln_node *node) {
   return kiln_replace(rw, node->outputs[0], kiln_finish(rw, norm));
 }
 
+/* x - log(sum(exp(x))). The operator also keeps results that this would round to 0. */
+static bool subtract_log_sum(kiln_rewriter *rw, kiln_node *node) {
+  kiln_value *x = node->inputs[0];
+  const kiln_node *logarithm = kiln_privately_made_by(node->inputs[1], &kiln_op_log);
+  if (!logarithm || !kiln_is_plain(node)) return false;
+  int axis = 0;
+  const kiln_node *power =
+      kiln_made_by(match_reduction(logarithm->inputs[0], &kiln_op_reduce_sum, &axis), &kiln_op_exp);
+  if (!power || power->inputs[0] != x) return false;
+  kiln_node *softmax = KILN_BEGIN(rw, &kiln_op_log_softmax, x);
+  kiln_attr_set_int(softmax, "axis", axis);
+  return kiln_replace(rw, node->outputs[0], kiln_finish(rw, softmax));
+}
+
 static bool is_row_norm(const kiln_node *node) {
   if (!node || node->output_count != 1 || !kiln_is_f32(node->inputs[0]) ||
       (node->op != &kiln_op_layer_normalization && node->op != &kiln_op_rms_normalization)) {
@@ -152,6 +166,7 @@ const kiln_rule kiln_normalization_rules[] = {
     {"layer or RMS norm", &kiln_op_div, divide_by_deviation},
     {"L2 norm", &kiln_op_div, divide_by_length},
     {"Reshape before a norm", &kiln_op_reshape, reshape_rows_first},
+    {"log of softmax", &kiln_op_sub, subtract_log_sum},
     {"scale of a norm", &kiln_op_mul, absorb_constant},
     {"bias of a norm", &kiln_op_add, absorb_constant},
     {0},

@@ -46,6 +46,27 @@ def test_roi_align(mode, samples, element, kernel):
     assert [layer.kernel for layer in layers if layer.op == "RoiAlign"] == [kernel]
 
 
+@pytest.mark.parametrize("samples", [0, 1, 2])
+def test_roi_align_by_maximum(samples):
+    g = Sketch()
+    g.layers(regions(g, mode="max", sampling_ratio=samples, spatial_scale=0.5), sizes=COUNTS)
+
+
+@pytest.mark.parametrize("threshold", [0.0, 0.25, 1 / 3, 0.5, 0.7])
+def test_suppression_of_boxes_on_a_grid(threshold):
+    """Whole corners give empty and equal boxes, and overlaps that are exactly the threshold."""
+    g = Sketch()
+    boxes, scores = g.Round(g.input(1, "boxes", 4) * 2), g.Round(g.input(1, 2, "boxes") * 8)
+    g.layers(g.NonMaxSuppression(boxes, scores, [1000], threshold, 0.0), sizes=({"boxes": 1500},))
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize("k", [1, 7, 1000])
+def test_top_k_breaks_ties_by_position(k, largest):
+    g = Sketch()
+    g.layers(*g.TopK(g.Round(g.input(2, 3000) * 3), [k], largest=largest, outputs=2))
+
+
 def test_a_vast_region_is_almost_all_padding():
     g = Sketch()
     rois = np.float32([[-1e15, -1e15, 1e15, 1e15], [0, 0, np.inf, np.inf], [np.nan] * 4])

@@ -17,24 +17,22 @@ def refusal(source):
 
 def test_all_missing_operators_are_named_at_once():
     text = """(float[2] x, bool c) => (y) {
-        a = Det(x) b = Det(a) d = com.example.Fancy(b) e = local.Used(d)
-        y = Loop(, c) <body = body (i, k) => (k, t) { t = RandomNormalLike(e) }> }"""
-    text += function("Used (x) => (y) { y = DFT(x) }")
-    text += function("Unused (x) => (y) { y = STFT(x) }")
+        a = Blur(x) b = Blur(a) d = com.example.Fancy(b) e = local.Used(d)
+        y = Repeat(, c) <body = body (i, k) => (k, t) { t = Shuffle(e) }> }"""
+    text += function("Used (x) => (y) { y = ImageDecoder(x) }")
+    text += function("Unused (x) => (y) { y = Sharpen(x) }")
     assert refusal(parse(18, text)).endswith(
-        "5 operators that Kiln does not support: DFT (ai.onnx, 1 node), Det (ai.onnx, 2 nodes), "
-        "Loop (ai.onnx, 1 node), RandomNormalLike (ai.onnx, 1 node), Fancy (com.example, 1 node)"
+        "5 operators that Kiln does not support: Blur (ai.onnx, 2 nodes), "
+        "ImageDecoder (ai.onnx, 1 node), Repeat (ai.onnx, 1 node), Shuffle (ai.onnx, 1 node), "
+        "Fancy (com.example, 1 node)"
     )
-
-
-BRANCHES = "<then_branch = a () => (t) { t = Relu(x) }, else_branch = b () => (e) { e = Neg(x) }>"
 
 
 @pytest.mark.parametrize(
     ("opset", "body", "message"),
     [
-        (6, "y = Relu(x)", "opset 6; expected 7 to"),
-        (999, "y = Relu(x)", "opset 999; expected 7 to"),
+        (-1, "y = Relu(x)", "opset -1; expected 1 to"),
+        (999, "y = Relu(x)", "opset 999; expected 1 to"),
         (18, "y = Relu(z)", "'z' is not an input, an initializer or the output of a node"),
         (18, "z = Relu(x)", "output 'y'"),
         (18, "y = Relu(x) y = Neg(x)", "'y' is defined twice"),
@@ -44,10 +42,7 @@ BRANCHES = "<then_branch = a () => (t) { t = Relu(x) }, else_branch = b () => (e
         (18, "y = MatMul<transB=1>(x, x)", "attribute 'transB' is not supported"),
         (18, "y = MatMul(x, x, x)", "has 3 inputs; expected at most 2"),
         (18, "y = Gemm(x)", "has 1 inputs; expected at least 2"),
-        (18, "y = Dropout(x, , c)", "training mode is not supported"),
-        (18, f"y = If(c) {BRANCHES}", "depends on the inputs"),
         (18, 'y = Einsum<equation="ijk->i">(x)', "equation 'ijk->i'"),
-        (18, "s = SplitToSequence(x) y = SequenceLength(s)", "number of parts must be known"),
         (18, "s = SequenceConstruct(x) y = Relu(s)", "input 0 is a sequence"),
     ],
 )

@@ -138,7 +138,11 @@ SWEEP: dict[str, Exported | Published] = {
         lambda: whisper().model.encoder, Sounds(WHISPER), HIDDEN, trained=True
     ),
     "whisper_decoder": Exported(
-        WhisperDecoder, Transcripts(WHISPER), trained=True, fixed_length=("encoder_hidden_states",)
+        WhisperDecoder,
+        Transcripts(WHISPER),
+        trained=True,
+        origins=("dynamo",),
+        fixed_length=("encoder_hidden_states",),
     ),
     "lstm": Exported(lambda: Tagger(nn.LSTM), TOKENS),
     "gru": Exported(lambda: Tagger(nn.GRU), TOKENS),

@@ -4,7 +4,7 @@
 
 #include "import/lower/composite.h"
 
-enum { MAX_AXES = KILN_MAX_RANK / 2 - 1 };
+enum { MAX_AXES = KILN_MAX_RANK - 2 };
 
 typedef struct sliding {
   int axes;
@@ -123,7 +123,7 @@ static void lower_col2im(kiln_lowering *op) {
                  RESHAPE(op, x, planes, points));
   op->node.outputs[0] = BUILD(op, "Pad", RESHAPE(op, sums, planes, padded),
                               BUILD(op, "Neg", list_of(op, s.pads, 2 * axes)), NULL,
-                              list_of(op, (const int64_t[]){2, 3, 4}, axes));
+                              list_of(op, (const int64_t[]){2, 3, 4, 5, 6, 7}, axes));
 }
 
 static void lower_max_unpool(kiln_lowering *op) {
@@ -147,18 +147,11 @@ static void lower_max_unpool(kiln_lowering *op) {
   op->node.outputs[0] = RESHAPE(op, y, shape);
 }
 
-/* From a place in pixels to GridSample's, whose -1 and 1 are the outer edges of the image. */
-static kiln_value *to_unit(kiln_lowering *op, kiln_value *place, kiln_value *size) {
-  kiln_value *one = kiln_build_scalar_like(op, place, 1);
-  kiln_value *doubled = BUILD(op, "Add", BUILD(op, "Add", place, place), one);
-  return BUILD(op, "Sub", BUILD(op, "Div", doubled, BUILD(op, "CastLike", size, place)), one);
-}
-
 /* Samples every tap into a channel of its own, which leaves a convolution of one pixel. */
 static void lower_deform_conv(kiln_lowering *op) {
   const kiln_node *node = &op->node;
   kiln_value *x = node->inputs[0], *w = node->inputs[1], *mask = kiln_node_input(node, 4);
-  if (!kiln_has_rank(op, x, "X", 4, 2 + MAX_AXES)) return;
+  if (!kiln_has_rank(op, x, "X", 4, 5)) return;
   const sliding s = read_sliding(op, x->fact.shape.rank - 2);
   if (!kiln_has_rank(op, w, "W", s.axes + 2, s.axes + 2)) return;
   kiln_value *one = INTS(op, 1), *image = spatial_sizes(op, x), *kernel = spatial_sizes(op, w);
@@ -176,13 +169,13 @@ static void lower_deform_conv(kiln_lowering *op) {
     kiln_value *offset = BUILD_WITH(op, "Gather", INT_ATTR("axis", 2), offsets,
                                     kiln_graph_add_scalar(op->graph, KILN_INT64, i));
     place = BUILD(op, "Add", offset, BUILD(op, "CastLike", place, offset));
-    parts[s.axes - 1 - i] =
-        BUILD(op, "Unsqueeze", to_unit(op, place, item(op, image, i)), INTS(op, -1));
+    parts[s.axes - 1 - i] = BUILD(op, "Unsqueeze", place, INTS(op, -1));
   }
   kiln_value *grid = kiln_build(op, "Concat", INT_ATTR("axis", -1), parts, s.axes);
   if (s.axes == 3) grid = BUILD(op, "Unsqueeze", grid, one);
   kiln_value *share = BUILD(op, "Div", channels, groups);
-  kiln_value *samples = BUILD(op, "GridSample", RESHAPE(op, x, images, share, image), grid);
+  kiln_value *samples = BUILD_WITH(op, "GridSample", INT_ATTR("in_pixels", 1),
+                                   RESHAPE(op, x, images, share, image), grid);
   samples = RESHAPE(op, samples, images, share, taps, windows);
   if (mask) samples = BUILD(op, "Mul", samples, RESHAPE(op, mask, images, one, taps, windows));
   samples = RESHAPE(op, samples, batch, BUILD(op, "Mul", channels, taps), windows);
@@ -194,7 +187,7 @@ static void lower_deform_conv(kiln_lowering *op) {
 
 static void lower_affine_grid(kiln_lowering *op) {
   kiln_value *theta = op->node.inputs[0], *size = op->node.inputs[1];
-  const int axes = known_length(op, size, "size", 4, 2 + MAX_AXES) - 2;
+  const int axes = known_length(op, size, "size", 4, 5) - 2;
   if (axes < 0) return;
   kiln_value *image = BUILD(op, "Slice", size, INTS(op, 2), INTS(op, 2 + axes));
   kiln_value *unit = kiln_graph_add_scalar(op->graph, KILN_FLOAT64, 1), *rows[MAX_AXES + 1];

@@ -3,8 +3,9 @@
 
 /* Passes add inputs and attributes to standard operators, and rely on a file having none. */
 static kiln_status *refuse_extensions(const kiln_node *node, const char *type) {
-  static const char *const reserved[] = {"activation", "channels_last", "input_relu",
-                                         "mask_broadcasts", "transB"};
+  static const char *const reserved[] = {"activation", "channels_last",   "in_pixels",
+                                         "input_relu", "mask_broadcasts", "transB"};
+  if (kiln_is(type, "GroupedMatMul")) return NULL; /* its transB is standard */
   /* A composite's signature refuses what it does not know. */
   if (kiln_composite_find(kiln_composites, type) && !kiln_is(type, "Attention")) return NULL;
   for (size_t a = 0; a < node->attr_count; a++)

@@ -1,4 +1,5 @@
-/* GridSample. The grid's layout does not depend on `channels_last`. */
+/* With Kiln's own `in_pixels`, the grid counts pixels from the centre of the first.
+ * GridSample. The grid's layout does not depend on `channels_last`. */
 #include <math.h>
 
 #include "kernels/spatial.h"
@@ -14,7 +15,7 @@ enum { MAX_AXIS_TAPS = 4, MAX_TAPS = MAX_AXIS_TAPS * MAX_AXIS_TAPS * MAX_AXIS_TA
 typedef struct grid_params {
   kiln_filter filter;
   int padding;
-  bool align_corners;
+  bool align_corners, in_pixels;
 } grid_params;
 
 static kiln_status *params_of(const kiln_node *node, grid_params *out) {
@@ -25,6 +26,7 @@ static kiln_status *params_of(const kiln_node *node, grid_params *out) {
   KILN_TRY(kiln_read_choice(node, "mode", modes, &mode));
   out->filter = filters[mode];
   out->align_corners = kiln_attr_int(node, "align_corners", 0) != 0;
+  out->in_pixels = kiln_attr_int(node, "in_pixels", 0) != 0;
   return kiln_read_choice(node, "padding_mode", paddings, &out->padding);
 }
 
@@ -70,6 +72,7 @@ KILN_INLINE void add_axis(const grid_params *params, kiln_filter filter, double 
   const double size = (double)(int64_t)pixels;
   double x =
       params->align_corners ? (coordinate + 1) / 2 * (size - 1) : ((coordinate + 1) * size - 1) / 2;
+  if (params->in_pixels) x = coordinate;
   if (filter != KILN_FILTER_CUBIC) x = pad(params, x, size);
   const int radius = filter == KILN_FILTER_CUBIC ? 2 : filter == KILN_FILTER_LINEAR;
   const double first = radius ? floor(x) + 1 - radius : nearbyint(x);
@@ -180,7 +183,8 @@ const kiln_op kiln_op_grid_sample = {
     .max_inputs = 2,
     .flags = KILN_OP_CHANNELS_LAST,
     .attrs = KILN_ATTRS({"channels_last", KILN_ATTR_INT}, {"mode", KILN_ATTR_STRING},
-                        {"padding_mode", KILN_ATTR_STRING}, {"align_corners", KILN_ATTR_INT}),
+                        {"padding_mode", KILN_ATTR_STRING}, {"align_corners", KILN_ATTR_INT},
+                        {"in_pixels", KILN_ATTR_INT}),
     .infer = grid_sample_infer,
     .reference = grid_sample_reference,
     .plan = grid_sample_plan,
