@@ -214,6 +214,16 @@ def add_windows() -> None:
     for auto_pad, size in product(("same_upper", "same_lower"), ([6, 8], [7, 6], [8, 10])):
         how = {"auto_pad": auto_pad, "dilations": [1, 1], "output_padding": [0, 0], **plain}
         case("ConvolutionBackpropData-1", x(2, 4, 3, 4), w(4, 6, 3, 3), size, **how)
+    how = {"dilations": [1, 1], "deformable_group": 2, "bilinear_interpolation_pad": True, **plain}
+    case(
+        "DeformableConvolution-8",
+        x(1, 4, 6, 6),
+        x(1, 16, 3, 3),
+        w(3, 4, 2, 2),
+        unit(1, 8, 3, 3),
+        group=1,
+        **how,
+    )
     line: dict[str, Any] = {"pads_begin": [1], "pads_end": [1], "strides": [2], "dilations": [1]}
     case("Convolution-1", x(2, 4, 9), w(6, 4, 3), auto_pad="explicit", **line)
     for rounding, kernel, pad in product(("ceil", "ceil_torch"), (2, 3), (0, 1)):
@@ -268,6 +278,17 @@ def add_sampling() -> None:
         "mode": "avg",
     }
     case("ROIAlign-3", *regions, **pooled)
+    boxes = Fed(f32([[1, 1, 2, 9, 12], [0, 0, 3, 15, 8]]))
+    case(
+        "ROIPooling-2",
+        x(2, 3, 9, 9),
+        boxes,
+        output_size=[2, 3],
+        pooled_h=2,
+        pooled_w=3,
+        spatial_scale=0.5,
+        method="max",
+    )
     for aligned_mode in ("asymmetric", "half_pixel_for_nn", "half_pixel"):
         case("ROIAlign-9", *regions, **pooled, aligned_mode=aligned_mode)
 

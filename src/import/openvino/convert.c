@@ -28,6 +28,7 @@ static const kiln_ov_operator *const TABLES[] = {
     kiln_ov_normalizing_operators,
     kiln_ov_sampling_operators,
     kiln_ov_recurrent_operators,
+    kiln_ov_control_operators,
     kiln_ov_detection_operators,
 };
 

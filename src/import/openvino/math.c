@@ -90,7 +90,12 @@ static void lower_is_finite(kiln_lowering *op) {
 /* ---- Types ---- */
 
 static void lower_convert(kiln_lowering *op) {
-  const kiln_type type = kiln_ov_type(op, "destination_type", KILN_UNDEFINED);
+  kiln_type type = kiln_ov_type(op, "destination_type", KILN_UNDEFINED);
+  /* OpenVINO scales NormalFloat levels without first rounding them, whatever the file says. */
+  const kiln_xml *data =
+      kiln_xml_child(kiln_ov_layer_of(op)->inputs[0].source->layer->element, "data");
+  const char *stored = kiln_xml_attribute(data, "element_type");
+  if (stored && kiln_is(stored, "nf4") && type == KILN_FLOAT16) type = KILN_FLOAT32;
   /* Converters count in float32 and convert back, which only loses what is known of the count. */
   const kiln_node *cast = IN(0)->producer;
   const bool counted = cast && cast->op == &kiln_op_cast && cast->inputs[0]->producer &&
@@ -135,6 +140,9 @@ static void lower_binary(kiln_lowering *op) { OUT(0) = combine(op, kiln_ov_targe
 
 /* For an operator whose low 32 bits depend on no others. */
 static void lower_arithmetic(kiln_lowering *op) {
+  /* The scale of NormalFloat levels. */
+  if (IN(0)->fact.type == KILN_FLOAT32 && IN(1)->fact.type == KILN_FLOAT16)
+    IN(1) = kiln_build_cast(op, IN(1), KILN_FLOAT32);
   kiln_value *a = kiln_ov_widened(op, IN(0)), *b = a ? kiln_ov_widened(op, IN(1)) : NULL;
   if (b) IN(0) = a, IN(1) = b;
   lower_binary(op);

@@ -98,9 +98,19 @@ static void lower_roi_align(kiln_lowering *op) {
                       IN(0), regions, kiln_ov_list(op, IN(2)));
 }
 
+static void lower_roi_pooling(kiln_lowering *op) {
+  const int64_t size[] = {kiln_ov_int(op, "pooled_h", 0), kiln_ov_int(op, "pooled_w", 0)};
+  CHOICE("method", "max");
+  OUT(0) = BUILD_WITH(op, "MaxRoiPool",
+                      ATTRS(AS_INTS("pooled_shape", size, 2),
+                            AS_FLOAT("spatial_scale", (float)kiln_ov_real(op, "spatial_scale", 1))),
+                      IN(0), IN(1));
+}
+
 const kiln_ov_operator kiln_ov_sampling_operators[] = {
     {"GridSample", 2, 2, lower_grid_sample, "GridSample"},
     {"Interpolate", 2, 4, lower_interpolate, "Resize"},
     {"ROIAlign", 3, 3, lower_roi_align, "RoiAlign"},
+    {"ROIPooling", 2, 2, lower_roi_pooling, "MaxRoiPool"},
     {0},
 };

@@ -67,6 +67,19 @@ static void lower_convolution(kiln_lowering *op) {
   OUT(0) = BUILD_WITH(op, "Conv", ATTRS(WINDOW_ATTRS(w), AS_INT("group", groups)), IN(0), IN(1));
 }
 
+static void lower_deformable(kiln_lowering *op) {
+  const window w = read_window(op);
+  kiln_ov_refuse(op, w.padding >= SAME_UPPER, "automatic padding");
+  kiln_ov_refuse(op, !kiln_ov_flag(op, "bilinear_interpolation_pad", false),
+                 "bilinear_interpolation_pad=false");
+  OUT(0) = BUILD_WITH(
+      op, "DeformConv",
+      ATTRS(AS_INTS("strides", w.strides, w.axes), AS_INTS("pads", w.pads, 2 * w.axes),
+            AS_INTS("dilations", w.dilations, w.axes), AS_INT("group", kiln_ov_int(op, "group", 1)),
+            AS_INT("offset_group", kiln_ov_int(op, "deformable_group", 1))),
+      IN(0), IN(2), IN(1), NULL, IN(3));
+}
+
 /* What to cut from the start and end of each axis of `whole` to leave the size that was asked. */
 static kiln_value *cuts_for(kiln_lowering *op, const window *w, kiln_value *whole) {
   kiln_value *excess = BUILD(op, "Sub", BUILD_WITH(op, "Shape", INT_ATTR("start", 2), whole),
@@ -187,6 +200,7 @@ const kiln_ov_operator kiln_ov_window_operators[] = {
     {"AvgPool", 1, 1, lower_average_pool, "AveragePool"},
     {"Convolution", 2, 2, lower_convolution, "Conv"},
     {"ConvolutionBackpropData", 2, 3, lower_backprop, "ConvTranspose"},
+    {"DeformableConvolution", 3, 4, lower_deformable, "GridSample Conv"},
     {"GroupConvolution", 2, 2, lower_convolution, "Conv"},
     {"GroupConvolutionBackpropData", 2, 3, lower_backprop, "ConvTranspose"},
     {"MaxPool", 1, 1, lower_max_pool, "MaxPool"},
