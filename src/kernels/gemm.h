@@ -35,6 +35,10 @@ typedef struct kiln_gemm_kernels {
   size_t panel_columns;
   size_t bytes_per_prefetch; /* of a panel, that a microkernel consumes between two prefetches */
   void (*multiply)(kiln_gemm_strips *job, size_t strip_rows, size_t strips);
+  /* The whole product where B is one column, which needs no packing. It leaves out the activation.
+   */
+  void (*multiply_vector)(const float *a, size_t a_pitch, size_t rows, size_t depth, const float *b,
+                          const kiln_output *output);
   /* Writes `rows` rows of one panel. */
   void (*pack)(kiln_matrix source, size_t rows, size_t columns, float *panel);
 } kiln_gemm_kernels;

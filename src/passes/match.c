@@ -154,6 +154,12 @@ static bool match_split(const kiln_node *node, int output, kiln_cut *out) {
   return kiln_dim_known(kiln_size(node->inputs[0], out->axis));
 }
 
+int kiln_reduced_axis(const kiln_node *node) {
+  const kiln_value *axes = kiln_node_input(node, 1);
+  int64_t axis;
+  return axes && read_one_int(axes, &axis) ? kiln_axis_of(node->inputs[0], axis) : -1;
+}
+
 bool kiln_match_cut(const kiln_node *node, int output, kiln_cut *out) {
   if (node->op == &kiln_op_gather) return match_gather(node, out);
   if (node->op == &kiln_op_slice) return match_slice(node, out);

@@ -18,6 +18,8 @@ bool kiln_is_rounded(const kiln_value *value);
 static inline int kiln_axis_of(const kiln_value *value, int64_t axis) {
   return (int)(axis < 0 ? axis + kiln_rank(value) : axis);
 }
+/* The one axis that a Reduce node is given, counted from the front; or -1. */
+int kiln_reduced_axis(const kiln_node *node);
 /* Whether `constant` broadcasts to `x` and varies on no axis of it but `axis`, whose size is known.
  */
 bool kiln_runs_along(const kiln_value *constant, const kiln_value *x, int axis);

@@ -9,6 +9,7 @@
 
 kiln_status *kiln_optimize(kiln_graph *graph) {
   KILN_TRY(KILN_RUN_PASS(graph, "widen", kiln_widening_rules));
+  KILN_TRY(KILN_RUN_PASS(graph, "large tables", kiln_large_table_rules));
   /* Patterns ask who else reads a value, so Shape chains and twins must be gone before them. */
   KILN_TRY(KILN_RUN_PASS(graph, "canonicalise", CANONICAL, kiln_ramp_rules, kiln_merge_rules));
   KILN_TRY(KILN_RUN_PASS(graph, "recognise", CANONICAL, kiln_activation_rules, kiln_moment_rules,
@@ -21,5 +22,8 @@ kiln_status *kiln_optimize(kiln_graph *graph) {
                          kiln_convolution_rules, kiln_epilogue_rules, kiln_merge_rules));
   KILN_TRY(KILN_RUN_PASS(graph, "dead rows", kiln_fold_rules, kiln_identity_rules,
                          kiln_movement_rules, kiln_dead_row_rules, kiln_merge_rules));
+  KILN_TRY(KILN_RUN_PASS(graph, "features", kiln_fold_rules, kiln_identity_rules,
+                         kiln_movement_rules, kiln_pair_rules, kiln_embedding_rules,
+                         kiln_column_rules, kiln_merge_rules));
   return kiln_run_on_bodies(graph, kiln_optimize);
 }

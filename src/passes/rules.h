@@ -39,4 +39,12 @@ extern const kiln_rule kiln_epilogue_rules[];
 /* Leaves out the rows that nothing reads, such as all tokens but a classifier's. */
 extern const kiln_rule kiln_dead_row_rules[];
 
+/* Arithmetic on a large table, done on the rows that are picked. It must come before folding. */
+extern const kiln_rule kiln_large_table_rules[];
+/* The same work on many features, as one node: arithmetic, and lookups. */
+extern const kiln_rule kiln_column_rules[];
+extern const kiln_rule kiln_embedding_rules[];
+/* Products of each pair of features. */
+extern const kiln_rule kiln_pair_rules[];
+
 #endif

@@ -189,14 +189,6 @@ static void lower_to_tensor(kiln_lowering *op) {
                   level ? rows : wanted_size(op, shape, 0, rows),
                   wanted_size(op, shape, level + 1, longest));
   }
-  /* TensorFlow also cuts or pads the values' own axes. */
-  for (int axis = levels + 1; shape->fact.shape.rank && axis < dense->fact.shape.rank; axis++) {
-    kiln_value *size = kiln_build_size(op, dense, axis),
-               *wanted = wanted_size(op, shape, axis, size);
-    kiln_value *pads =
-        BUILD_WITH(op, "Concat", INT_ATTR("axis", 0), INTS(op, 0), BUILD(op, "Sub", wanted, size));
-    if (wanted != size) dense = BUILD(op, "Pad", dense, pads, in[2], INTS(op, axis));
-  }
   op->node.outputs[0] = dense;
 }
 

@@ -135,14 +135,10 @@ static void lower_stitch(kiln_lowering *op) {
 
 const kiln_tf_operator kiln_tf_segment_operators[] = {
     SEGMENTS("SegmentMax", 2, lower_sorted, "max"),
-    SEGMENTS("SegmentMaxV2", 3, lower_unsorted, "max"),
     SEGMENTS("SegmentMean", 2, lower_sorted, "mean"),
     SEGMENTS("SegmentMin", 2, lower_sorted, "min"),
-    SEGMENTS("SegmentMinV2", 3, lower_unsorted, "min"),
     SEGMENTS("SegmentProd", 2, lower_sorted, "prod"),
-    SEGMENTS("SegmentProdV2", 3, lower_unsorted, "prod"),
     SEGMENTS("SegmentSum", 2, lower_sorted, "sum"),
-    SEGMENTS("SegmentSumV2", 3, lower_unsorted, "sum"),
     SEGMENTS("SparseSegmentMean", 3, lower_sparse, "mean"),
     SEGMENTS("SparseSegmentMeanWithNumSegments", 4, lower_sparse, "mean"),
     SEGMENTS("SparseSegmentSqrtN", 3, lower_sparse, "sqrtn"),

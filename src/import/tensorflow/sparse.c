@@ -233,7 +233,7 @@ static void lower_ragged_cross(kiln_lowering *op) {
 
 const kiln_tf_operator kiln_tf_sparse_operators[] = {
     {"RaggedCross", 1, KILN_VARIADIC, lower_ragged_cross, "Cross HashBucket",
-     "input_order hashed_output num_buckets hash_key", "output_values output_row_splits"},
+     "Nsparse input_order hashed_output num_buckets hash_key", "output_values output_row_splits"},
     {"SparseConcat", 6, KILN_VARIADIC, lower_concat, "Concat SparseOrder Gather", "concat_dim",
      SPARSE_OUTPUTS},
     {"SparseCross", 1, KILN_VARIADIC, lower_cross, CROSSES, "hashed_output num_buckets hash_key",

@@ -75,8 +75,10 @@ static void lower_join(kiln_lowering *op) {
 }
 
 static kiln_value *join_rows(kiln_lowering *op, kiln_value *x, kiln_value *splits) {
-  return BUILD_WITH(op, "JoinStrings", ATTRS(AS_STRING("separator", text_attr(op, "separator"))), x,
-                    splits);
+  return BUILD_WITH(op, "JoinStrings",
+                    ATTRS(AS_STRING("separator", text_attr(op, "separator")),
+                          AS_INT("skips_leading", kiln_is(op->type, "UnsortedSegmentJoin"))),
+                    x, splits);
 }
 
 /* Axes are joined in the order that they are listed. */
@@ -150,6 +152,9 @@ static void lower_case(kiln_lowering *op) {
 static void lower_in_units(kiln_lowering *op) {
   const bool in_characters = kiln_is(kiln_tf_string(op, "unit", ""), "UTF8_CHAR");
   if (!in_characters) kiln_tf_expect_default(op, "unit", "BYTE");
+  kiln_value **in = op->node.inputs;
+  if (in_characters && op->node.input_count == 3) /* a negative length takes none of them */
+    in[2] = BUILD(op, "Max", in[2], kiln_build_scalar_like(op, in[2], 0));
   kiln_value *y =
       kiln_build(op, kiln_tf_operator_of(op)->runs_as, INT_ATTR("characters", in_characters),
                  op->node.inputs, op->node.input_count);

@@ -93,6 +93,42 @@ static void multiply(kiln_gemm_strips *job, size_t strip_rows, size_t strips) {
   tiles[(job->columns - 1) / KILN_LANES * KILN_GEMM_STRIP + strip_rows - 1](job, strips);
 }
 
+enum { VECTOR_ROWS = 8 };
+
+/* A panel would leave all lanes but one idle, so here they run along the depth. */
+KILN_INLINE void dot_rows(const float *a, size_t a_pitch, size_t rows, size_t depth, const float *b,
+                          kiln_output output) {
+  kiln_vf sums[VECTOR_ROWS];
+  const size_t tail = depth % KILN_LANES, whole = depth - tail;
+  KILN_UNROLLED
+  for (size_t r = 0; r < rows; r++)
+    sums[r] = tail ? kiln_vf_mul(kiln_vf_load_n(a + r * a_pitch + whole, tail),
+                                 kiln_vf_load_n(b + whole, tail))
+                   : kiln_vf_zero();
+  for (size_t k = 0; k < whole; k += KILN_LANES) {
+    const kiln_vf weights = kiln_vf_load(b + k);
+    KILN_UNROLLED
+    for (size_t r = 0; r < rows; r++)
+      sums[r] = kiln_vf_fma(kiln_vf_load(a + r * a_pitch + k), weights, sums[r]);
+  }
+  KILN_UNROLLED
+  for (size_t r = 0; r < rows; r++) {
+    float sum = kiln_vf_sum(sums[r]);
+    if (output.bias) sum += *output.bias;
+    if (output.residual) sum += output.residual[r * output.residual_pitch];
+    output.data[r * output.pitch] = sum;
+  }
+}
+
+static void multiply_vector(const float *a, size_t a_pitch, size_t rows, size_t depth,
+                            const float *b, const kiln_output *output) {
+  size_t r = 0;
+  for (; r + VECTOR_ROWS <= rows; r += VECTOR_ROWS)
+    dot_rows(a + r * a_pitch, a_pitch, VECTOR_ROWS, depth, b, kiln_output_at(output, r, 0));
+  for (; r < rows; r++)
+    dot_rows(a + r * a_pitch, a_pitch, 1, depth, b, kiln_output_at(output, r, 0));
+}
+
 /* Packs up to a square of lanes from a source whose columns are contiguous. */
 KILN_INLINE void pack_transposed(const float *from, size_t column_stride, size_t rows, size_t lanes,
                                  float *to, size_t width) {
@@ -138,5 +174,6 @@ const kiln_gemm_kernels KILN_ISA(kiln_gemm_kernels) = {
     .panel_columns = KILN_PANEL_COLUMNS,
     .bytes_per_prefetch = BYTES_PER_PREFETCH,
     .multiply = multiply,
+    .multiply_vector = multiply_vector,
     .pack = pack,
 };

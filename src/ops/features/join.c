@@ -29,12 +29,14 @@ static kiln_status *join_reference(const kiln_call *call) {
   const kiln_string *x = call->in[X].data, separator = kiln_attr_text(call->node, "separator");
   const int64_t *splits = kiln_call_input(call, SPLITS) ? call->in[SPLITS].data : NULL;
   const size_t rows = kiln_view_count(call->out), count = kiln_view_count(&call->in[X]);
+  const bool skips_leading = kiln_attr_int(call->node, "skips_leading", 0);
   if (splits) KILN_TRY(kiln_check_splits(splits, rows, count));
   kiln_spelling spelling = kiln_spelling_of(call);
   for (size_t row = 0; row < rows; row++) {
     const kiln_range items = kiln_row_items(splits, rows, count, row);
     for (size_t i = items.begin; i < items.end; i++) {
-      if (i > items.begin) kiln_spell(&spelling, separator);
+      if (skips_leading ? spelling.text.size > 0 : i > items.begin)
+        kiln_spell(&spelling, separator);
       kiln_spell(&spelling, x[i]);
     }
     ((kiln_string *)call->out->data)[row] = kiln_spelling_keep(&spelling);
@@ -51,7 +53,7 @@ const kiln_op kiln_op_join_strings = {
     .min_inputs = 1,
     .max_inputs = 2,
     .flags = KILN_OP_INTERNAL,
-    .attrs = KILN_ATTRS({"separator", KILN_ATTR_STRING}),
+    .attrs = KILN_ATTRS({"separator", KILN_ATTR_STRING}, {"skips_leading", KILN_ATTR_INT}),
     .infer = infer_join,
     .reference = join_reference,
     .batch = join_batch,

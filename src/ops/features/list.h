@@ -15,7 +15,8 @@
  *     text   at each `delimiter`, or at runs of blanks if that is empty
  *     bytes  at any byte of `delimiter`, or between all bytes; it may `skip_empty` parts
  * JoinStrings(x, splits?)
- *   Each row of `x`, or each that `splits` cuts, with `separator` between its strings.
+ *   Each row of `x`, or each that `splits` cuts, with `separator` between its strings. With
+ *   `skips_leading`, empty strings at the start of a row are left out.
  * JoinNgrams(x, splits)
  *   Splits and values: each row's runs of each of the `widths`, joined by `separator`. Rows get up
  *   to `padding` of `left` and `right`, or all that fit if that is negative. With `keeps_short`, a

@@ -138,6 +138,31 @@ static kiln_status *matmul_tile(const kiln_tile *tile) {
   return NULL;
 }
 
+/* Each B is one column, which is read where it lies. */
+static kiln_status *vector_tile(const kiln_tile *tile) {
+  const matmul_params *params = tile->params;
+  const kiln_view *a = &tile->call->in[0], *b = &tile->call->in[1];
+  const size_t height = params->grid.rows, depth = params->grid.depth;
+  kiln_output output = kiln_epilogue_output(tile->call, params->activation);
+  if (b->rank == 1) output.pitch = output.residual_pitch = 1;
+
+  const kiln_range rows = kiln_tile_range(tile, params->grid.matrices * height);
+  for (size_t row = rows.begin, count; row < rows.end; row += count) {
+    count = KILN_MIN(height - row % height, rows.end - row);
+    const size_t first = source_matrix(tile->call, 0, row / height) * height + row % height;
+    const kiln_output part = kiln_output_at(&output, row, 0);
+    tile->kernels->gemm->multiply_vector(
+        (const float *)a->data + first * a->pitch, a->pitch, count, depth,
+        (const float *)b->data + source_matrix(tile->call, 1, row / height) * depth, &part);
+  }
+  if (params->activation.kind == KILN_ACTIVATION_NONE) return NULL;
+  float *y = output.data + rows.begin * output.pitch;
+  const size_t count = rows.end - rows.begin, columns = output.pitch == 1 ? count : 1;
+  tile->kernels->math->activate(&params->activation, output.pitch == 1 ? 1 : count, columns, y,
+                                output.pitch, y, output.pitch);
+  return NULL;
+}
+
 static kiln_status *matmul_plan(const kiln_planning *planning, kiln_step *step) {
   const kiln_call *call = &planning->call;
   const kiln_view *b = &call->in[1];
@@ -148,6 +173,15 @@ static kiln_status *matmul_plan(const kiln_planning *planning, kiln_step *step) 
   matmul_params *params = KILN_NEW(planning->arena, matmul_params, 1);
   params->activation = kiln_fused_activation(call->node);
   params->grid = (kiln_grid){p.matrices, p.rows, p.columns, p.depth};
+  step->kernel = "gemm";
+  step->params = params;
+  /* Times a vector, the output's rows are not the product's. */
+  if (b->rank > 1) kiln_epilogue_plan(step);
+  if (p.columns == 1) {
+    const double ns = kiln_move_ns((double)step->multiply_adds);
+    step->phases[0] = (kiln_phase){vector_tile, kiln_tile_count(planning, p.matrices * p.rows, ns)};
+    return NULL;
+  }
   params->weights = (kiln_weights){
       .groups = kiln_view_span(b, 0, batch_rank(b)),
       .members = 1,
@@ -161,10 +195,6 @@ static kiln_status *matmul_plan(const kiln_planning *planning, kiln_step *step) 
   kiln_phase *phase;
   KILN_TRY(kiln_weights_plan(planning, &params->weights, step, &phase));
   *phase = (kiln_phase){matmul_tile, kiln_grid_plan(planning, &params->grid, step)};
-  step->kernel = "gemm";
-  step->params = params;
-  /* Times a vector, the output's rows are not the product's. */
-  if (b->rank > 1) kiln_epilogue_plan(step);
   return NULL;
 }
 

@@ -14,7 +14,7 @@
  *              end. With `closed`, the list has that end as one more entry
  *     rows     each row of `indices`, whose other axes lead the output's
  *   An empty segment is 0, or 1 for prod. By `ids`, it is the type's lowest for max, and its
- *   largest for min.
+ *   largest for min. Negative indices count from the end only if `wraps` is 1.
  * Embeddings(ids, tables...)
  *   `ids` is [rows, fields] and each table a matrix. `fields` says how many columns of `ids` each
  *   table serves. A row of y is the rows that they pick, side by side. `wraps` is as for Gather.

@@ -140,35 +140,48 @@ static void combine_integers(const job *j, size_t item, size_t from, size_t to, 
   kiln_store_integer(type, out, to, x);
 }
 
-static kiln_status *add_items(const job *j, size_t segment, kiln_range items) {
+/* `picks` are those of `items`, or NULL. `readable` of them exist. */
+static void add_picked(const job *j, size_t segment, kiln_range items, const int64_t *picks,
+                       size_t readable) {
   const kiln_view *data = &j->call->in[DATA];
-  for (size_t i = items.begin; j->picks && i < items.end; i++) {
-    if ((uint64_t)j->picks[i] < (uint64_t)data->shape[0]) continue;
-    kiln_status *status =
-        kiln_invalid("index %" PRId64 " is out of range for a table of %" PRId64 " rows",
-                     j->picks[i], data->shape[0]);
-    return kiln_blame_origin(status, j->call->node, INDICES, KILN_ANY_COLUMN);
-  }
   const bool is_new = j->sizes[segment] == 0;
   j->sizes[segment] += items.end - items.begin;
   if (j->kernels) {
     const float *weights = j->weights;
-    const kiln_bag bag = {(const float *)data->data + (j->picks ? 0 : items.begin * j->width),
+    const kiln_bag bag = {(const float *)data->data + (picks ? 0 : items.begin * j->width),
                           j->width,
                           j->width,
-                          j->picks ? j->picks + items.begin : NULL,
+                          picks,
                           weights ? weights + items.begin : NULL,
                           items.end - items.begin,
-                          j->picks ? j->items - items.begin : 0};
+                          readable};
     j->kernels->sparse->add_bag(&bag, (float *)j->call->out[0].data + segment * j->out_pitch);
-    return NULL;
+    return;
   }
   for (size_t i = items.begin; i < items.end; i++) {
-    const size_t from = (j->picks ? (size_t)j->picks[i] : i) * j->width;
+    const size_t from = (picks ? (size_t)picks[i - items.begin] : i) * j->width;
     for (size_t k = 0; k < j->width; k++)
       (kiln_type_is_float(data->type) ? combine_reals : combine_integers)(
           j, i, from + k, segment * j->width + k, is_new && i == items.begin);
   }
+}
+
+static kiln_status *add_items(const job *j, size_t segment, kiln_range items) {
+  const int64_t rows = j->call->in[DATA].shape[0];
+  for (size_t i = items.begin; j->picks && i < items.end; i++) {
+    const int64_t pick = j->picks[i];
+    if ((uint64_t)pick < (uint64_t)rows) continue;
+    if (pick >= 0 || pick < -rows || !kiln_attr_int(j->call->node, "wraps", 0))
+      return kiln_blame_origin(
+          kiln_invalid("index %" PRId64 " is out of range for a table of %" PRId64 " rows", pick,
+                       rows),
+          j->call->node, INDICES, KILN_ANY_COLUMN);
+    add_picked(j, segment, (kiln_range){items.begin, i}, j->picks + items.begin, 0);
+    add_picked(j, segment, (kiln_range){i, i + 1}, &(int64_t){pick + rows}, 0);
+    items.begin = i + 1;
+  }
+  add_picked(j, segment, items, j->picks ? j->picks + items.begin : NULL,
+             j->picks ? j->items - items.begin : 0);
   return NULL;
 }
 
@@ -296,7 +309,7 @@ const kiln_op kiln_op_segment_reduce = {
     .max_inputs = 5,
     .flags = KILN_OP_INTERNAL,
     .attrs = KILN_ATTRS({"reduction", KILN_ATTR_STRING}, {"by", KILN_ATTR_STRING},
-                        {"closed", KILN_ATTR_INT}),
+                        {"closed", KILN_ATTR_INT}, {"wraps", KILN_ATTR_INT}),
     .infer = infer_segments,
     .reference = reference,
     .plan = plan,

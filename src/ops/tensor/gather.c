@@ -3,6 +3,7 @@
 
 #include "kernels/move.h"
 #include "ops/batch.h"
+#include "ops/origin.h"
 #include "ops/registry.h"
 #include "ops/step.h"
 #include "ops/tensor/picks.h"
@@ -14,12 +15,17 @@ static kiln_status *infer_gather(const kiln_infer *infer) {
   return kiln_follow_contents(infer, 1);
 }
 
+static kiln_status *locate(const kiln_call *call, kiln_range picks, int64_t *blocks) {
+  kiln_status *status = kiln_picker_of(call->node)->locate(call, picks, blocks);
+  return kiln_blame_origin(status, call->node, 1, KILN_ANY_COLUMN);
+}
+
 static kiln_status *reference(const kiln_call *call) {
   const size_t bytes = kiln_pick_block_size(call) * kiln_type_size(call->in[0].type);
   const size_t picks = kiln_view_bytes(&call->out[0]) / bytes;
   for (size_t pick = 0; pick < picks; pick++) {
     int64_t block;
-    KILN_TRY(kiln_picker_of(call->node)->locate(call, (kiln_range){pick, pick + 1}, &block));
+    KILN_TRY(locate(call, (kiln_range){pick, pick + 1}, &block));
     memcpy((char *)call->out[0].data + pick * bytes,
            (const char *)call->in[0].data + (size_t)block * bytes, bytes);
   }
@@ -45,7 +51,7 @@ static kiln_status *gather_tile(const kiln_tile *tile) {
   for (size_t first = picks.begin; first < picks.end; first += KILN_PICK_BATCH) {
     const kiln_range batch = {first, KILN_MIN(first + KILN_PICK_BATCH, picks.end)};
     int64_t blocks[KILN_PICK_BATCH];
-    KILN_TRY(kiln_picker_of(tile->call->node)->locate(tile->call, batch, blocks));
+    KILN_TRY(locate(tile->call, batch, blocks));
     tile->kernels->move->gather_blocks(
         (char *)out->data + first * to_stride + part.begin * size, (ptrdiff_t)to_stride,
         (const char *)in->data + part.begin * size, (ptrdiff_t)from_stride, blocks,

@@ -17,17 +17,12 @@ WORK = ["Private", "Self-emp", "Federal-gov", "Local-gov"]
 JOBS = ["Sales", "Tech-support", "Craft-repair", "Exec-managerial", "Farming-fishing", "Ärztin"]
 
 
-def _columns(folder: Path) -> tuple[list[Any], list[Any]]:
+def _columns(work: Any) -> tuple[list[Any], list[Any]]:
     """The wide ones and the deep ones."""
-    vocabulary = folder.parent / "work.txt"
-    vocabulary.write_text("\n".join(WORK) + "\n")
     age = columns.numeric_column("age")
     hours = columns.numeric_column("hours", default_value=40.0)
     ages = columns.bucketized_column(age, [18, 25, 30, 40, 50, 65])
     education = columns.categorical_column_with_vocabulary_list("education", EDUCATION)
-    work = columns.categorical_column_with_vocabulary_file(
-        "work", str(vocabulary), len(WORK), num_oov_buckets=2
-    )
     jobs = columns.categorical_column_with_hash_bucket("jobs", 1000)
     region = columns.categorical_column_with_identity("region", 10, default_value=0)
     items = columns.categorical_column_with_hash_bucket("items", 2000, tf.int64)
@@ -87,7 +82,9 @@ def _weights(shape: Any) -> Any:
 
 
 def wide_deep(folder: Path) -> list[tuple[str, Arrays]]:
-    wide, deep = _columns(folder)
+    # Here TensorFlow would not copy a vocabulary file into the model.
+    work = columns.categorical_column_with_vocabulary_list("work", WORK, num_oov_buckets=2)
+    wide, deep = _columns(work)
     layers = tf.keras.layers
     model = tf.Module()
     model.wide = tf.keras.Sequential(
@@ -113,7 +110,13 @@ def wide_deep_tf1(folder: Path) -> list[tuple[str, Arrays]]:
     """With the signatures of an estimator: classification, regression and predict."""
     with tf.Graph().as_default(), v1.Session() as session:
         v1.disable_resource_variables()
-        wide, deep = _columns(folder)
+        vocabulary = folder.parent / "work.txt"
+        vocabulary.write_text("\n".join(WORK) + "\n")
+        wide, deep = _columns(
+            columns.categorical_column_with_vocabulary_file(
+                "work", str(vocabulary), num_oov_buckets=2
+            )
+        )
         examples = v1.placeholder(tf.string, [None], "input_example_tensor")
         features = v1.parse_example(examples, columns.make_parse_example_spec(wide + deep))
         hidden = v1.feature_column.input_layer(features, deep)
