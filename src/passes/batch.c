@@ -1,37 +1,30 @@
 /* Proves that the rows of a batch are independent. The shape rules run again with one symbol on
  * every free first axis, and each operator's hook follows the rows through its node. */
-#include "ops/batch.h"
-
 #include "ops/registry.h"
 #include "passes/passes.h"
+#include "passes/proof.h"
 
-typedef struct traced {
-  kiln_fact fact;
-  kiln_batched batched;
-} traced;
+enum { MOST_VALUES_IN_BODIES = 1 << 18 };
 
-typedef struct proof {
-  kiln_graph *graph;
-  kiln_dim size;     /* the batch's */
-  kiln_dim *renamed; /* by symbol: `size` for those on a first axis, and otherwise itself */
-  traced **values;   /* by id; NULL for constants */
-} proof;
-
-static const kiln_fact *fact_of(const proof *p, const kiln_value *value) {
+static const kiln_fact *fact_of(const kiln_proof *p, const kiln_value *value) {
   return p->values[value->id] ? &p->values[value->id]->fact : &value->fact;
 }
 
-static kiln_batched batched_of(const proof *p, const kiln_value *value) {
+static kiln_batched batched_of(const kiln_proof *p, const kiln_value *value) {
   return value && p->values[value->id] ? p->values[value->id]->batched : (kiln_batched){0};
 }
 
-static void record(proof *p, const kiln_value *value, const kiln_fact *fact, kiln_batched batched) {
-  p->values[value->id] =
-      kiln_arena_copy(p->graph->arena, &(traced){*fact, batched}, sizeof(traced));
+kiln_traced kiln_proof_recall(const kiln_proof *p, const kiln_value *value) {
+  return (kiln_traced){*fact_of(p, value), batched_of(p, value)};
 }
 
-/* A bit for each axis whose size involves the batch's. */
-static unsigned batch_axes(const proof *p, const kiln_shape *shape) {
+void kiln_proof_record(kiln_proof *p, const kiln_value *value, const kiln_fact *fact,
+                       kiln_batched batched) {
+  p->values[value->id] =
+      kiln_arena_copy(p->graph->arena, &(kiln_traced){*fact, batched}, sizeof(kiln_traced));
+}
+
+unsigned kiln_proof_batch_axes(const kiln_proof *p, const kiln_shape *shape) {
   unsigned axes = 0;
   for (int axis = 0; axis < shape->rank; axis++)
     if (kiln_dim_involves(shape->dims[axis], p->size)) axes |= 1u << axis;
@@ -44,7 +37,7 @@ static bool has_rows(const kiln_shape *shape) {
   return shape->rank > 0 && kiln_dim_symbol_index(shape->dims[0]) >= 0;
 }
 
-static void name_batch(proof *p) {
+static void name_batch(kiln_proof *p) {
   const kiln_graph *graph = p->graph;
   for (const kiln_port *in = graph->inputs; in < graph->inputs + graph->input_count; in++) {
     const kiln_shape *shape = &in->value->fact.shape;
@@ -60,7 +53,7 @@ static void name_batch(proof *p) {
   }
 }
 
-static const char *trace_input(proof *p, const kiln_port *port) {
+static const char *trace_input(kiln_proof *p, const kiln_port *port) {
   kiln_fact fact = port->value->fact;
   if (fact.shape.rank == KILN_UNKNOWN_RANK) return "has no declared rank";
   const bool rows = has_rows(&fact.shape);
@@ -68,9 +61,11 @@ static const char *trace_input(proof *p, const kiln_port *port) {
   for (int axis = 0; axis < fact.shape.rank; axis++)
     fact.shape.dims[axis] =
         kiln_dim_substitute(p->graph->symbols, fact.shape.dims[axis], p->renamed);
-  if (batch_axes(p, &fact.shape) > 1) return "has the batch's size on another axis than its first";
-  record(p, port->value, &fact,
-         (kiln_batched){rows ? KILN_BATCH_ROWS : KILN_BATCH_SHARED, .outer = kiln_dim_of(1)});
+  if (kiln_proof_batch_axes(p, &fact.shape) > 1)
+    return "has the batch's size on another axis than its first";
+  kiln_proof_record(
+      p, port->value, &fact,
+      (kiln_batched){rows ? KILN_BATCH_ROWS : KILN_BATCH_SHARED, .outer = kiln_dim_of(1)});
   return NULL;
 }
 
@@ -88,7 +83,7 @@ static bool reads_only_shared(const kiln_batching *b) {
 
 /* Contents that are expressions tell for themselves whether they involve the batch. An unknown
  * among them hides that, unless it is a size of a tensor. */
-static bool trace_sizes(proof *p, const kiln_batching *b) {
+static bool trace_sizes(kiln_proof *p, const kiln_batching *b) {
   const kiln_node *node = b->node;
   for (int i = 0; i < node->output_count; i++) {
     kiln_fact fact = b->out[i];
@@ -105,19 +100,19 @@ static bool trace_sizes(proof *p, const kiln_batching *b) {
         return false;
     }
     fact.symbolic = kiln_arena_copy(p->graph->arena, sizes, (size_t)count * sizeof *sizes);
-    record(p, node->outputs[i], &fact, (kiln_batched){role});
+    kiln_proof_record(p, node->outputs[i], &fact, (kiln_batched){role});
   }
   return true;
 }
 
 /* Finds the one axis on which all outputs have a multiple of the batch's size. */
-static bool find_batch_axis(const proof *p, kiln_batching *b) {
-  const unsigned axes = batch_axes(p, &b->out->shape);
+static bool find_batch_axis(const kiln_proof *p, kiln_batching *b) {
+  const unsigned axes = kiln_proof_batch_axes(p, &b->out->shape);
   if (__builtin_popcount(axes) != 1) return false;
   b->axis = __builtin_ctz(axes);
   const kiln_dim size = b->out->shape.dims[b->axis];
   for (int i = 1; i < b->node->output_count; i++)
-    if (batch_axes(p, &b->out[i].shape) != axes ||
+    if (kiln_proof_batch_axes(p, &b->out[i].shape) != axes ||
         !kiln_dim_equal(b->out[i].shape.dims[b->axis], size))
       return false;
   kiln_dim places;
@@ -131,7 +126,7 @@ static bool ask_operator(const kiln_batching *b) {
   return op->flags & KILN_OP_ELEMENTWISE && kiln_batch_elementwise(b);
 }
 
-static bool keeps_rows_apart(const proof *p, kiln_batching *b) {
+static bool keeps_rows_apart(const kiln_proof *p, kiln_batching *b) {
   if (!find_batch_axis(p, b)) return false;
   *b->result = (kiln_batched){KILN_BATCH_ROWS, b->axis};
   if (!ask_operator(b) || kiln_symbols_take_fault(b->symbols)) return false;
@@ -150,9 +145,7 @@ static const char *objection(const kiln_batching *b) {
   return "may mix the rows of a batch";
 }
 
-static const char *trace_node(proof *p, const kiln_node *node) {
-  /* Even with shared inputs, a body may read the batch's size. */
-  if (node->op == &kiln_op_if || node->op == &kiln_op_loop) return "may mix the rows of a batch";
+static const char *trace_node(kiln_proof *p, const kiln_node *node) {
   kiln_arena *arena = p->graph->arena;
   const size_t inputs = (size_t)node->input_count;
   const kiln_fact **in = KILN_NEW(arena, const kiln_fact *, inputs);
@@ -177,15 +170,33 @@ static const char *trace_node(proof *p, const kiln_node *node) {
                      from,
                      .result = &result,
                      KILN_NEW(arena, bool, inputs)};
+  if (node->op->flags & KILN_OP_ANY_RANK) return kiln_prove_holder(p, &b) ? NULL : objection(&b);
   if (trace_sizes(p, &b)) return NULL;
   if ((!inputs || !reads_only_shared(&b)) && !keeps_rows_apart(p, &b)) return objection(&b);
-  for (int i = 0; i < node->output_count; i++) record(p, node->outputs[i], &out[i], result);
+  for (int i = 0; i < node->output_count; i++)
+    kiln_proof_record(p, node->outputs[i], &out[i], result);
+  return NULL;
+}
+
+const char *kiln_prove_nodes(kiln_proof *p) {
+  for (const kiln_node *node = p->graph->first; node; node = node->next) {
+    const char *why = NULL;
+    if (node->op != &kiln_op_if && node->op != &kiln_op_loop)
+      why = trace_node(p, node);
+    else if (!kiln_prove_bodies(p, node, &why) && why)
+      return why;
+    else if (!p->values[node->outputs[0]->id])
+      why = "may not treat all rows of a batch alike";
+    if (why)
+      return kiln_arena_printf(p->graph->arena, "node '%s' (%s) %s", node->name, node->op->name,
+                               why);
+  }
   return NULL;
 }
 
 /* ---- The whole ---- */
 
-static const char *check_output(const proof *p, const kiln_value *value) {
+static const char *check_output(const kiln_proof *p, const kiln_value *value) {
   const kiln_batched batched = batched_of(p, value);
   if (batched.role != KILN_BATCH_ROWS || !kiln_dim_equal(fact_of(p, value)->shape.dims[0], p->size))
     return "does not have the batch as its first axis";
@@ -194,18 +205,17 @@ static const char *check_output(const proof *p, const kiln_value *value) {
 
 const char *kiln_batch_dependence(kiln_graph *graph) {
   kiln_arena *arena = graph->arena;
-  proof p = {graph, .renamed = KILN_NEW(arena, kiln_dim, kiln_symbols_count(graph->symbols)),
-             .values = KILN_NEW(arena, traced *, graph->value_count)};
+  kiln_proof p = {graph, .renamed = KILN_NEW(arena, kiln_dim, kiln_symbols_count(graph->symbols)),
+                  .values = KILN_NEW(arena, kiln_traced *, graph->value_count),
+                  .budget = &(size_t){MOST_VALUES_IN_BODIES}};
   name_batch(&p);
   for (const kiln_port *in = graph->inputs; in < graph->inputs + graph->input_count; in++) {
     const char *why = trace_input(&p, in);
     if (why) return kiln_arena_printf(arena, "input '%s' %s", in->name, why);
   }
   if (kiln_dim_known(p.size)) return "no input has a free first axis";
-  for (const kiln_node *node = graph->first; node; node = node->next) {
-    const char *why = trace_node(&p, node);
-    if (why) return kiln_arena_printf(arena, "node '%s' (%s) %s", node->name, node->op->name, why);
-  }
+  const char *obstacle = kiln_prove_nodes(&p);
+  if (obstacle) return obstacle;
   for (const kiln_port *out = graph->outputs; out < graph->outputs + graph->output_count; out++) {
     const char *why = check_output(&p, out->value);
     if (why) return kiln_arena_printf(arena, "output '%s' %s", out->name, why);

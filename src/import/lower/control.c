@@ -1,5 +1,7 @@
 #include "import/lower/control.h"
 
+#include <string.h>
+
 #include "graph/body.h"
 #include "graph/join.h"
 #include "import/lower/composite.h"
@@ -199,13 +201,13 @@ static kiln_value *empty_stack(kiln_lowering *op, const kiln_fact *part) {
     if (kiln_dim_evaluable(part->shape.dims[axis])) sizes[1 + axis] = part->shape.dims[axis];
   const kiln_attr attrs[] = {{"dims", KILN_ATTR_DIMS, (size_t)part->shape.rank + 1, .dims = sizes},
                              {0}};
-  kiln_value *none;
+  kiln_value *zero;
   void *data;
   if (kiln_failed(op,
-                  kiln_graph_new_constant(op->graph, part->type, &(kiln_shape){1}, &none, &data)))
+                  kiln_graph_new_constant(op->graph, part->type, &(kiln_shape){0}, &zero, &data)))
     return NULL;
-  return BUILD_WITH(op, "Reshape", INT_ATTR("allowzero", 1), none,
-                    kiln_build(op, "Dims", attrs, NULL, 0));
+  memset(data, 0, kiln_type_size(part->type));
+  return BUILD(op, "Expand", zero, kiln_build(op, "Dims", attrs, NULL, 0));
 }
 
 /* `trip_count` is given if the loop never ends early. */
