@@ -24,6 +24,7 @@ static void print_tensors(kiln_arena *arena, const char *heading, const kiln_ten
     kiln_table_cell(&table, info->rank < 0 ? "any shape%s" : "[%s]", kiln_text_string(sizes));
     kiln_text *remarks = kiln_arena_text(arena);
     if (info->optional) kiln_text_puts(remarks, "optional");
+    if (info->sequence) kiln_text_printf(remarks, "%ssequence", info->optional ? " " : "");
     for (size_t i = 0; i < info->alias_count; i++)
       kiln_text_printf(remarks, "%s%s%s", remarks->size ? ", " : "", i ? "" : "also named ",
                        info->aliases[i]);

@@ -13,6 +13,7 @@ static char *file_stem(kiln_arena *arena, const char *name) {
   char *stem = kiln_arena_printf(arena, "%.*s", LONGEST_FILE_STEM, name);
   for (char *c = stem; *c; c++)
     if (*c == '/' || (unsigned char)*c < ' ') *c = '_';
+  if (strcmp(stem, "..") == 0) *stem = '_'; /* a sequence's stem names a folder */
   return stem;
 }
 
@@ -44,6 +45,12 @@ static void add_first_elements(kiln_table *table, const kiln_tensor *tensor) {
                   count > ELEMENTS_SHOWN ? ",…]" : "]");
 }
 
+static bool is_sequence(const kiln_signature *signature, const char *name) {
+  for (size_t i = 0; i < signature->output_count; i++)
+    if (strcmp(signature->outputs[i].name, name) == 0) return signature->outputs[i].sequence;
+  return false;
+}
+
 static kiln_status *run_model(kiln_invocation *invocation) {
   const kiln_trial_settings *settings = invocation->settings;
   kiln_arena *arena = invocation->arena;
@@ -58,16 +65,30 @@ static kiln_status *run_model(kiln_invocation *invocation) {
   kiln_table table = {arena, "<<<<"};
   size_t count;
   const kiln_tensor *outputs = kiln_run_outputs(run, &count);
-  for (const kiln_tensor *output = outputs; output < outputs + count; output++) {
-    kiln_table_cell(&table, "%s", output->name);
+  for (size_t i = 0, item = 0; i < count; i++) {
+    const kiln_tensor *output = &outputs[i];
+    const bool is_item = is_sequence(trial.inputs.signature, output->name);
+    item = i && strcmp(output->name, outputs[i - 1].name) == 0 ? item + 1 : 0;
+    if (is_item && output->rank != KILN_NO_ITEMS)
+      kiln_table_cell(&table, "%s[%zu]", output->name, item);
+    else
+      kiln_table_cell(&table, "%s", output->name);
     kiln_table_cell(&table, "%s", kiln_type_name(output->type));
+    if (output->rank == KILN_NO_ITEMS) {
+      kiln_table_cell(&table, "%s", "");
+      kiln_table_cell(&table, "%s", "an empty sequence");
+      continue;
+    }
     kiln_table_cell(&table, "%s", kiln_dims_label(output->shape, output->rank).text);
     if (!settings->output_dir) {
       add_first_elements(&table, output);
       continue;
     }
     const char *stem = kiln_map_get(&stems, output->name, strlen(output->name));
-    const char *path = kiln_arena_printf(arena, "%s/%s.npy", settings->output_dir, stem);
+    const char *path = kiln_arena_printf(arena, "%s/%s", settings->output_dir, stem);
+    if (is_item) KILN_TRY(kiln_folder_create(path));
+    path = is_item ? kiln_arena_printf(arena, "%s/%zu.npy", path, item)
+                   : kiln_arena_printf(arena, "%s.npy", path);
     KILN_TRY(kiln_npy_write(arena, path, output));
     kiln_table_cell(&table, "%s", path);
   }
@@ -93,7 +114,9 @@ const kiln_command kiln_command_run = {
     .usage = "MODEL --input NAME=FILE.npy ... [--output-dir DIR]",
     .description =
         "Runs MODEL once and lists its outputs. Each file must have the type and shape that the "
-        "model declares; 'kiln info MODEL' shows them.",
+        "model declares; 'kiln info MODEL' shows them. For a sequence, give --input once for each "
+        "item; "
+        "the items of an output are written to DIR/NAME/0.npy and on.",
     .examples =
         "# In Python: numpy.save('cat.npy', pixels.astype('float32'))\n"
         "kiln run resnet50.onnx --input cat.npy --output-dir out\n"

@@ -41,11 +41,26 @@ static kiln_status *read_model(kiln_config *config, const char *folder, const ch
   return NULL;
 }
 
+/* The protocols carry one tensor under each name, and every output that is asked for. */
+static kiln_status *check_ports(const kiln_model *model) {
+  const kiln_signature *s = kiln_model_signature(model, 0);
+  for (size_t i = 0; i < s->input_count + s->output_count; i++) {
+    const bool is_input = i < s->input_count;
+    const kiln_tensor_info *port = is_input ? &s->inputs[i] : &s->outputs[i - s->input_count];
+    if (port->sequence || (port->optional && !is_input))
+      return kiln_unsupported("%s '%s' is %s, which the protocols cannot carry: expected a tensor",
+                              is_input ? "input" : "output", port->name,
+                              port->sequence ? "a sequence" : "optional");
+  }
+  return NULL;
+}
+
 static kiln_status *load_model(kiln_config *config, const kiln_version_folder *folder,
                                kiln_served *served, kiln_verdict *verdict) {
   const char *file = folder->file;
   if (!file) KILN_TRY(kiln_layout_file(config, folder->path, &file));
   KILN_TRY(read_model(config, folder->path, file, served, verdict));
+  KILN_TRY(check_ports(served->model));
   const kiln_signature *signature;
   KILN_TRY(kiln_sequence_signature(config, kiln_model_signature(served->model, 0), &signature));
   KILN_TRY(kiln_interface_build(config, signature, &served->interface));

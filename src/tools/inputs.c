@@ -84,7 +84,7 @@ kiln_status *kiln_inputs_add(kiln_inputs *inputs, const kiln_input_argument *arg
   kiln_tensor tensor = argument->tensor;
   const kiln_tensor_info *info = find_input(inputs->signature, tensor.name);
   if (!info) return unknown_input(inputs, argument);
-  if (kiln_inputs_find(inputs, info->name))
+  if (!info->sequence && kiln_inputs_find(inputs, info->name))
     return kiln_invalid("input '%s' is given more than once", info->name);
   if (argument->path && tensor.type != info->type)
     return kiln_invalid("input '%s' takes %s, but '%s' holds %s; save it with astype('%s')",

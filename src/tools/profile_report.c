@@ -1,4 +1,5 @@
 /* A profile as text and as JSON. */
+#include <inttypes.h>
 #include <math.h>
 #include <string.h>
 
@@ -12,11 +13,11 @@ static double share_of(const kiln_profile *profile, const kiln_layer *layer) {
 }
 
 /* Exporters' names are paths, whose ends tell them apart. */
-static void add_name(kiln_table *table, const char *name) {
+static void add_name(kiln_table *table, const char *name, int depth) {
   const size_t size = strlen(name);
   const char *tail = size > NAME_WIDTH ? name + size - (NAME_WIDTH - 1) : name;
   while ((*tail & 0xc0) == 0x80) tail++;
-  kiln_table_cell(table, "%s%s", tail == name ? "" : "…", tail);
+  kiln_table_cell(table, "%*s%s%s", 2 * depth, "", tail == name ? "" : "…", tail);
 }
 
 static void add_kernel(kiln_table *table, const kiln_layer *layer) {
@@ -49,18 +50,36 @@ static size_t note_number(kiln_arena *arena, notes *list, const char *reason) {
   return list->count;
 }
 
+/* How many branches and loops layer `index` is in. Each is listed before the layers of its body. */
+static int depth_of(const kiln_profile *profile, size_t index) {
+  int depth = 0;
+  for (const char *within = profile->layers[index].within; within && index-- > 0;) {
+    if (profile->layers[index].name != within) continue;
+    within = profile->layers[index].within;
+    depth++;
+  }
+  return depth;
+}
+
+static void add_operator(kiln_table *table, const kiln_layer *layer) {
+  kiln_text *text = kiln_arena_text(table->arena);
+  kiln_text_puts(text, layer->op);
+  if (layer->source_count > 1) kiln_text_printf(text, " +%zu", layer->source_count - 1);
+  if (layer->calls > 1) kiln_text_printf(text, " x%" PRIu64, layer->calls);
+  kiln_table_cell(table, "%s", kiln_text_string(text));
+}
+
 static void print_layers(const kiln_profile *profile, FILE *stream) {
   kiln_arena *arena = profile->trial->arena;
   notes list = {0};
   kiln_table table = {arena, "<<<<<<>>>"};
+  bool has_bodies = false;
   kiln_table_titles(&table, "Layer|Operator|Output|Kernel|Uses||Time|Share|Rate   ");
   for (size_t i = 0; i < profile->layer_count; i++) {
     const kiln_layer *layer = &profile->layers[i];
-    add_name(&table, layer->name);
-    if (layer->source_count > 1)
-      kiln_table_cell(&table, "%s +%zu", layer->op, layer->source_count - 1);
-    else
-      kiln_table_cell(&table, "%s", layer->op);
+    has_bodies |= layer->within != NULL;
+    add_name(&table, layer->name, depth_of(profile, i));
+    add_operator(&table, layer);
     kiln_table_cell(&table, "%s", kiln_dims_label(layer->shape, layer->rank).text);
     add_kernel(&table, layer);
     if (layer->reason)
@@ -70,6 +89,8 @@ static void print_layers(const kiln_profile *profile, FILE *stream) {
     add_cost(&table, profile, layer);
   }
   fputs("\nLayers, in order (+N: so many more nodes of the file are fused in)\n", stream);
+  if (has_bodies)
+    fputs("Those in a branch or loop are indented (xN: the time is that of N calls)\n", stream);
   kiln_table_print(&table, stream);
   if (list.count) fputs("\nWhy no faster kernel\n", stream);
   for (size_t i = 0; i < list.count; i++)
@@ -125,6 +146,8 @@ static void write_layer(const kiln_profile *profile, const kiln_layer *layer,
   for (size_t i = 0; i < layer->source_count; i++) kiln_json_string(json, NULL, layer->sources[i]);
   kiln_json_end_array(json);
   kiln_json_elements(json, "shape", KILN_INT64, layer->shape, (size_t)layer->rank);
+  kiln_json_string(json, "within", layer->within);
+  kiln_json_uint(json, "calls", layer->calls);
   kiln_json_string(json, "provider", layer->provider);
   write_cost(profile, layer, json);
   kiln_json_string(json, "reason", layer->reason);
