@@ -68,6 +68,7 @@ ENGINE_OBJECTS := \
 # The parts of formats/ that importers use.
 IMPORT_FORMATS := protobuf.c crc32c.c tensor_proto.c tensorflow.proto
 IMPORT_FORMATS += xml.c
+IMPORT_FORMATS += json_bridge.cc json_floats.c json_read.c
 IMPORT_OBJECTS := $(call objects,src/steps src/import $(addprefix src/formats/,$(IMPORT_FORMATS)))
 PROGRAM_OBJECTS := $(filter-out $(IMPORT_OBJECTS), \
   $(call objects,$(addprefix src/,formats serve net protocol tools cli)))
@@ -76,8 +77,9 @@ PROTO_HEADERS := $(patsubst src/%.proto,$(BUILD)/gen/%.pb-c.h,$(filter %.proto,$
 IMPORT_LIBS := -lprotobuf-c -lisal
 IMPORT_LIBS += -lpcre2-8 -lutf8proc
 IMPORT_LIBS += -lexpat
+IMPORT_LIBS += -lzip -lsimdjson -lstdc++
 IMPORT_LIBS += -lm
-PROGRAM_LIBS := -lmicrohttpd -lnghttp2 -luv -lsimdjson -lz -lstdc++ $(IMPORT_LIBS)
+PROGRAM_LIBS := -lmicrohttpd -lnghttp2 -luv -lz $(IMPORT_LIBS)
 
 .PHONY: all clean
 .SECONDARY:
