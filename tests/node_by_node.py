@@ -10,7 +10,13 @@ from onnx import helper
 import oracle
 from zoo.agreement import check_outputs
 
-EXACT = {"QuantizeLinear", "DequantizeLinear", "DynamicQuantizeLinear", "MatMulInteger", "ConvInteger"}
+EXACT = {
+    "QuantizeLinear",
+    "DequantizeLinear",
+    "DynamicQuantizeLinear",
+    "MatMulInteger",
+    "ConvInteger",
+}
 
 
 def check_steps(got, wanted, name=""):

@@ -24,7 +24,10 @@ def samples_for(name, path):
     """The optimizer makes token ids int32."""
     types = {port.name: port.type.tensor_type.elem_type for port in onnx.load(path).graph.input}
     return [
-        {key: x.astype(onnx.helper.tensor_dtype_to_np_dtype(types[key])) for key, x in sample.items()}
+        {
+            key: x.astype(onnx.helper.tensor_dtype_to_np_dtype(types[key]))
+            for key, x in sample.items()
+        }
         for sample in zoo.samples(name)[:2]
     ]
 
@@ -70,7 +73,12 @@ STATIC = {"activation_type": QuantType.QUInt8, **UNSIGNED}
     ("name", "form", "options"),
     [
         ("mobilenet_v2", "QOperator", STATIC),
-        pytest.param("resnet50", "QOperator", {"per_channel": True, "reduce_range": True, **STATIC}, marks=long),
+        pytest.param(
+            "resnet50",
+            "QOperator",
+            {"per_channel": True, "reduce_range": True, **STATIC},
+            marks=long,
+        ),
         pytest.param("resnet50", "QDQ", {"per_channel": True}, marks=long),
         pytest.param("minilm", "dynamic", UNSIGNED, marks=long),
     ],

@@ -56,7 +56,7 @@ def test_errors_become_exceptions(tmp_path):
     with pytest.raises(kiln.KilnError, match="float64"):
         model.run({"x": [1.0]})
     with pytest.raises(TypeError, match="timedelta"):
-        model.run({"x": [1j]})
+        model.run({"x": np.zeros(1, "m8[s]")})
 
 
 def test_outputs_outlive_their_model_and_inputs():

@@ -36,7 +36,13 @@ def scales(*shape):
 @pytest.mark.parametrize("dtype", INTEGERS + FLOATS)
 @pytest.mark.parametrize(
     ("shape", "attributes"),
-    [((), {}), ((10,), {}), ((40,), {"axis": -1}), ((3, 2, 40), {"block_size": 5}), ((3, 10, 3), {"axis": 2, "block_size": 16})],
+    [
+        ((), {}),
+        ((10,), {}),
+        ((40,), {"axis": -1}),
+        ((3, 2, 40), {"block_size": 5}),
+        ((3, 10, 3), {"axis": 2, "block_size": 16}),
+    ],
 )
 def test_conversions(shape, attributes, dtype, real):
     scale = scales(*shape).astype(real)
@@ -54,7 +60,13 @@ def test_a_quotient_is_not_a_product_by_the_reciprocal():
     x = np.stack([halves, np.nextafter(halves, np.inf), np.nextafter(halves, -np.inf)])
     assert (np.rint(x / scale) != np.rint(x * (1 / scale))).any()
     check("QuantizeLinear", x, Fixed(scale), Fixed(np.int8(1)))
-    check("QuantizeLinear", x, Fixed(scale), output_dtype=TensorProto.INT8, precision=TensorProto.FLOAT16)
+    check(
+        "QuantizeLinear",
+        x,
+        Fixed(scale),
+        output_dtype=TensorProto.INT8,
+        precision=TensorProto.FLOAT16,
+    )
 
 
 def test_passes_keep_the_rounding_of_a_quantized_graph():
@@ -86,14 +98,31 @@ def test_products(a, b):
     right = Fixed(integers(b, 301, 45)), Fixed(scales(45)), Fixed(integers(b, 45))
     check("MatMulInteger", left[0], right[0], left[2], right[2])
     check("QLinearMatMul", *left, *right, *y)
-    check("QLinearMatMul", left[0], np.float16(0.0131), left[2], right[0], np.float16(0.0173), right[2], np.float16(0.7), y[1])
+    check(
+        "QLinearMatMul",
+        left[0],
+        np.float16(0.0131),
+        left[2],
+        right[0],
+        np.float16(0.0173),
+        right[2],
+        np.float16(0.7),
+        y[1],
+    )
 
     image = integers(a, 2, 6, 9, 8), *left[1:]
     for group in 1, 2, 6:
         w = Fixed(integers(b, 6, 6 // group, 3, 2)), Fixed(scales(6)), Fixed(integers(b, 6))
         window = {"group": group, "pads": [1, 0, 2, 1], "strides": [2, 1]}
         check("ConvInteger", image[0], w[0], image[2], w[2], **window)
-        check("QLinearConv", *image, *w, *y, Fixed(integers(np.int32, 6, low=-9999, high=9999)), **window)
+        check(
+            "QLinearConv",
+            *image,
+            *w,
+            *y,
+            Fixed(integers(np.int32, 6, low=-9999, high=9999)),
+            **window,
+        )
 
 
 @pytest.mark.parametrize(
@@ -121,7 +150,9 @@ def test_files_from_the_quantizer(form, tmp_path):
     pooled = g.GlobalAveragePool(g.MaxPool(both, kernel_shape=[2, 2], strides=[2, 2]))
     y = g.Gemm(g.Flatten(pooled) @ g.weights(16, 20), g.weights(9, 20), g.weights(9), transB=1)
     model = g.model(g.Softmax(y))
-    model.graph.output[0].CopyFrom(helper.make_tensor_value_info(model.graph.output[0].name, TensorProto.FLOAT, ["batch", 9]))
+    model.graph.output[0].CopyFrom(
+        helper.make_tensor_value_info(model.graph.output[0].name, TensorProto.FLOAT, ["batch", 9])
+    )
     feed, source, path = g.feed({"batch": 4}), tmp_path / "float.onnx", tmp_path / "quantized.onnx"
     onnx.save(model, source)
     activations = {} if form == "dynamic" else {"activation_type": QuantType.QUInt8}

@@ -64,5 +64,6 @@ def quantize(source: Path, path: Path, form: str, inputs: list[Arrays], **option
 def quantized(name: str, source: Path, form: str, **options: Any) -> Path:
     """`source` is a file of the zoo's model `name`."""
     return _cached(
-        _variant(source, form), lambda path: quantize(source, path, form, samples(name)[:1], **options)
+        _variant(source, form),
+        lambda path: quantize(source, path, form, samples(name)[:1], **options),
     )
