@@ -254,6 +254,56 @@ static void lower_pool(kiln_lowering *op) {
   op->node.outputs[0] = kiln_tf_leave_image(op, y, w.axes + 2);
 }
 
+/* ---- Patches ---- */
+
+/* Whether square patches cover the image exactly, as a vision transformer's do. */
+static bool tiles_image(const window *w, const int64_t *kernel, const kiln_shape *shape) {
+  bool tiles = shape->rank == 4;
+  for (int i = 0; tiles && i < 2; i++)
+    tiles = kernel[i] == kernel[0] && w->strides[i] == kernel[0] && w->dilations[i] == 1 &&
+            kiln_dim_known(shape->dims[1 + i]) && shape->dims[1 + i].value % kernel[0] == 0;
+  return tiles;
+}
+
+/* Each tap of the window is a strided slice of the padded image, and they join along the channels.
+ */
+static void lower_patches(kiln_lowering *op) {
+  enum { MAX_TAPS = 4096 };
+  window w = window_of(op);
+  int64_t kernel[2];
+  read_spatial(op, "ksizes", 2, 1, 1, kernel);
+  read_spatial(op, "rates", 2, 1, 1, w.dilations);
+  if (op->status) return;
+  kiln_value *x = op->node.inputs[0], *axes = INTS(op, 1, 2), *one = INTS(op, 1);
+  if (kernel[0] * kernel[1] > MAX_TAPS) {
+    kiln_failed(op, kiln_unsupported("a patch may have at most %d pixels", MAX_TAPS));
+    return;
+  }
+  if (tiles_image(&w, kernel, &x->fact.shape)) {
+    kiln_value *y = BUILD_WITH(op, "SpaceToDepth", INT_ATTR("blocksize", kernel[0]),
+                               kiln_tf_enter_image(op, x, 4));
+    op->node.outputs[0] = kiln_tf_leave_image(op, y, 4);
+    return;
+  }
+  kiln_value *steps = INTS(op, w.strides[0], w.strides[1]);
+  kiln_value *reach = INTS(op, (kernel[0] - 1) * w.dilations[0], (kernel[1] - 1) * w.dilations[1]);
+  if (w.same) {
+    kiln_value *last = BUILD(op, "Sub", BUILD(op, "Gather", BUILD(op, "Shape", x), axes), one);
+    kiln_value *total =
+        BUILD(op, "Max", BUILD(op, "Sub", reach, BUILD(op, "Mod", last, steps)), INTS(op, 0));
+    kiln_value *before = BUILD(op, "Div", total, INTS(op, 2));
+    x = BUILD(op, "Pad", x, JOIN(op, before, BUILD(op, "Sub", total, before)), NULL, axes);
+  }
+  kiln_value *starts = BUILD(op, "Sub", BUILD(op, "Gather", BUILD(op, "Shape", x), axes), reach);
+  const int count = (int)(kernel[0] * kernel[1]);
+  kiln_value **taps = KILN_NEW(op->import->scratch, kiln_value *, (size_t)count);
+  for (int i = 0; i < count; i++) {
+    kiln_value *at = INTS(op, i / kernel[1] * w.dilations[0], i % kernel[1] * w.dilations[1]);
+    taps[i] = BUILD(op, "Slice", x, at, BUILD(op, "Add", at, starts), axes, steps);
+  }
+  op->node.outputs[0] = kiln_build(op, "Concat", INT_ATTR("axis", 3), taps, count);
+}
+
 #define POOL "data_format explicit_paddings ksize padding strides"
 #define CONV "data_format dilations explicit_paddings padding strides use_cudnn_on_gpu"
 #define FUSED CONV " epsilon filter_format fused_ops leakyrelu_alpha num_args num_host_args"
@@ -268,6 +318,8 @@ const kiln_tf_operator kiln_tf_convolution_operators[] = {
     {"Conv3D", 2, 2, lower_conv, "Conv", CONV},
     {"Conv3DBackpropInputV2", 3, 3, lower_conv_transpose, "ConvTranspose", CONV},
     {"DepthwiseConv2dNative", 2, 2, lower_depthwise, "Conv", CONV},
+    {"ExtractImagePatches", 1, 1, lower_patches, "Slice Concat SpaceToDepth",
+     "ksizes padding rates strides"},
     {"MaxPool", 1, 1, lower_pool, "MaxPool", POOL},
     {"MaxPool3D", 1, 1, lower_pool, "MaxPool", POOL},
     {"MaxPoolV2", 3, 3, lower_pool, "MaxPool", POOL},

@@ -1,4 +1,4 @@
-/* Operators on images, other than convolutions and pools. */
+/* Operators on images, other than windows and resizing. */
 #include <math.h>
 
 #include "import/tensorflow/idioms.h"
@@ -71,77 +71,12 @@ static void lower_lrn(kiln_lowering *op) {
   op->node.outputs[0] = kiln_tf_leave_image(op, y, 4);
 }
 
-/* ---- Resampling ---- */
+/* ---- Blocks ---- */
 
 static void lower_blocks(kiln_lowering *op) {
   kiln_value *y = BUILD_WITH(op, op->type, INT_ATTR("blocksize", kiln_tf_int(op, "block_size", 0)),
                              kiln_tf_enter_image(op, op->node.inputs[0], 4));
   op->node.outputs[0] = kiln_tf_leave_image(op, y, 4);
-}
-
-static const int64_t PIXEL_AXES[] = {1, 2};
-
-/* `variant` is the filter. */
-static void lower_resize(kiln_lowering *op) {
-  const char *filter = kiln_tf_operator_of(op)->variant;
-  const bool corners = kiln_tf_bool(op, "align_corners", false);
-  const bool centres = kiln_tf_bool(op, "half_pixel_centers", false);
-  const char *transform = corners ? "align_corners" : centres ? "half_pixel" : "asymmetric";
-  const kiln_attr *attrs = ATTRS(AS_STRING("mode", filter), AS_INTS("axes", PIXEL_AXES, 2),
-                                 AS_STRING("coordinate_transformation_mode", transform),
-                                 AS_FLOAT("cubic_coeff_a", centres ? -0.5f : -0.75f),
-                                 AS_INT("exclude_outside", centres && kiln_is(filter, "cubic")));
-  op->node.outputs[0] =
-      BUILD_WITH(op, "Resize", attrs, kiln_build_cast(op, op->node.inputs[0], KILN_FLOAT32), NULL,
-                 NULL, kiln_tf_index_list(op, op->node.inputs[1]));
-}
-
-/* The pixel that each of `count` reads along `axis`, in TensorFlow's own float32 steps: where a
- * position falls between two pixels, their rounding decides. */
-static kiln_value *nearest_pixels(kiln_lowering *op, kiln_value *x, int axis, kiln_value *count) {
-  const bool corners = kiln_tf_bool(op, "align_corners", false);
-  kiln_value *size = kiln_build_size(op, x, axis), *one = INTS(op, 1),
-             *last = BUILD(op, "Sub", size, one);
-  kiln_value *span = corners ? BUILD(op, "Max", BUILD(op, "Sub", count, one), one) : count;
-  kiln_value *scale = BUILD(op, "Div", kiln_build_cast(op, corners ? last : size, KILN_FLOAT32),
-                            kiln_build_cast(op, span, KILN_FLOAT32));
-  kiln_value *at =
-      BUILD(op, "Range", kiln_graph_add_scalar(op->graph, KILN_INT64, 0),
-            BUILD(op, "Squeeze", count), kiln_graph_add_scalar(op->graph, KILN_INT64, 1));
-  kiln_value *half = kiln_build_scalar_like(op, scale, 0.5);
-  at = kiln_build_cast(op, at, KILN_FLOAT32);
-  if (kiln_tf_bool(op, "half_pixel_centers", false)) at = BUILD(op, "Add", at, half);
-  at = BUILD(op, "Mul", at, scale);
-  if (corners) at = BUILD(op, "Add", at, half);
-  return BUILD(op, "Min", kiln_build_cast(op, BUILD(op, "Floor", at), KILN_INT64), last);
-}
-
-/* Whether both sizes grow by a power of two, so that nothing is rounded. */
-static bool doubles(kiln_lowering *op, const kiln_value *x, const kiln_value *sizes) {
-  kiln_dim wanted[2];
-  bool exact = x->fact.shape.rank == 4 && kiln_fact_dims(&sizes->fact, wanted, 2) == 2;
-  for (int i = 0; exact && i < 2; i++) {
-    exact = false;
-    for (int64_t factor = 1; factor <= 64; factor *= 2)
-      exact |= kiln_dim_equal(wanted[i], kiln_dim_mul(op->graph->symbols, x->fact.shape.dims[1 + i],
-                                                      kiln_dim_of(factor)));
-  }
-  return exact && !kiln_tf_bool(op, "align_corners", false);
-}
-
-static void lower_resize_nearest(kiln_lowering *op) {
-  kiln_value *x = op->node.inputs[0], *sizes = kiln_tf_index_list(op, op->node.inputs[1]);
-  if (doubles(op, x, sizes)) {
-    x = BUILD_WITH(op, "Resize",
-                   ATTRS(AS_INTS("axes", PIXEL_AXES, 2), AS_STRING("nearest_mode", "floor"),
-                         AS_STRING("coordinate_transformation_mode", "asymmetric")),
-                   x, NULL, NULL, sizes);
-  } else {
-    for (int axis = 2; axis > 0; axis--)
-      x = BUILD_WITH(op, "Gather", INT_ATTR("axis", axis), x,
-                     nearest_pixels(op, x, axis, BUILD(op, "Gather", sizes, INTS(op, axis - 1))));
-  }
-  op->node.outputs[0] = x;
 }
 
 /* ---- Detection ---- */
@@ -164,7 +99,6 @@ static void lower_suppression(kiln_lowering *op) {
 
 #define NORM "data_format epsilon exponential_avg_factor is_training"
 #define NORM_OUTPUTS "y batch_mean batch_variance reserve_space_1 reserve_space_2 reserve_space_3"
-#define RESIZE "align_corners half_pixel_centers"
 
 const kiln_tf_operator kiln_tf_image_operators[] = {
     {"BatchNormWithGlobalNormalization", 5, 5, lower_global_norm, "BatchNormalization",
@@ -178,9 +112,6 @@ const kiln_tf_operator kiln_tf_image_operators[] = {
     {"NonMaxSuppressionV3", 5, 5, lower_suppression, "NonMaxSuppression"},
     {"NonMaxSuppressionV4", 5, 5, lower_suppression, "NonMaxSuppression", "pad_to_max_output_size",
      "selected_indices valid_outputs"},
-    {"ResizeBicubic", 2, 2, lower_resize, "Resize", RESIZE, .variant = "cubic"},
-    {"ResizeBilinear", 2, 2, lower_resize, "Resize", RESIZE, .variant = "linear"},
-    {"ResizeNearestNeighbor", 2, 2, lower_resize_nearest, "Resize Gather", RESIZE},
     {"SpaceToDepth", 1, 1, lower_blocks, "SpaceToDepth", "block_size data_format"},
     {"_FusedBatchNormEx", 5, 6, lower_batch_norm, "BatchNormalization",
      NORM " activation_mode num_side_inputs", NORM_OUTPUTS},

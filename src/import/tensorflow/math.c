@@ -105,6 +105,32 @@ static void lower_select(kiln_lowering *op) {
   lower_select_v2(op);
 }
 
+/* Rounds to one of 2^bits levels between two bounds, which are first moved so that 0 is a level. */
+static void lower_fake_quantize(kiln_lowering *op) {
+  kiln_value *const *in = op->node.inputs, *half = number(op, 0.5);
+  const bool given = op->node.input_count == 3;
+  kiln_value *low = given ? in[1] : number(op, kiln_tf_float(op, "min", -6));
+  kiln_value *high = given ? in[2] : number(op, kiln_tf_float(op, "max", 6));
+  const int64_t bits = kiln_tf_int(op, "num_bits", 8);
+  if (bits < 2 || bits > 16) {
+    kiln_failed(op, kiln_invalid("'num_bits' is %lld; expected 2 to 16", (long long)bits));
+    return;
+  }
+  kiln_value *first = number(op, kiln_tf_bool(op, "narrow_range", false));
+  kiln_value *last = number(op, (1 << bits) - 1), *steps = BUILD(op, "Sub", last, first);
+  kiln_value *width = BUILD(op, "Sub", high, low), *step = BUILD(op, "Div", width, steps);
+  kiln_value *zero =
+      BUILD(op, "Clip", BUILD(op, "Sub", first, BUILD(op, "Div", low, step)), first, last);
+  zero = BUILD(op, "Floor", BUILD(op, "Add", zero, half));
+  low = BUILD(op, "Mul", BUILD(op, "Sub", first, zero), step);
+  high = BUILD(op, "Mul", BUILD(op, "Sub", last, zero), step);
+  kiln_value *above = BUILD(op, "Sub", BUILD(op, "Max", BUILD(op, "Min", in[0], high), low), low);
+  kiln_value *scaled = BUILD(op, "Mul", above, BUILD(op, "Div", steps, width));
+  kiln_value *level = BUILD(op, "Floor", BUILD(op, "Add", scaled, half));
+  kiln_value *y = BUILD(op, "Mul", BUILD(op, "Sub", level, BUILD(op, "Sub", zero, first)), step);
+  op->node.outputs[0] = unless_zero(op, width, y);
+}
+
 /* ---- Reductions ---- */
 
 /* An empty list of axes reduces none. */
@@ -197,6 +223,11 @@ const kiln_tf_operator kiln_tf_math_operators[] = {
     {"DivNoNan", 2, 2, lower_div_no_nan, "Div Where"},
     {"Equal", 2, 2, lower_same, "Equal", "incompatible_shape_error"},
     {"Erfc", 1, 1, lower_erfc, "Erf Add"},
+    {"FakeQuantWithMinMaxArgs", 1, 1, lower_fake_quantize, "Floor Mul",
+     "max min narrow_range num_bits"},
+    {"FakeQuantWithMinMaxVars", 3, 3, lower_fake_quantize, "Floor Mul", "narrow_range num_bits"},
+    {"FakeQuantWithMinMaxVarsPerChannel", 3, 3, lower_fake_quantize, "Floor Mul",
+     "narrow_range num_bits"},
     {"FloorDiv", 2, 2, lower_composite, "Div Floor", .variant = "FloorDiv"},
     {"FloorMod", 2, 2, lower_composite, "Mod", .variant = "FloorMod"},
     {"IsFinite", 1, 1, lower_is_finite, "IsInf IsNaN"},

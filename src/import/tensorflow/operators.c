@@ -10,6 +10,7 @@
   X(indexing) \
   X(math) \
   X(product) \
+  X(resize) \
   X(sequence) \
   X(shape) \
   X(example) \

@@ -205,6 +205,21 @@ static void lower_band_part(kiln_lowering *op) {
   op->node.outputs[0] = x;
 }
 
+/* Only the main diagonal. Inputs from 2 on may give sizes and a padding value; -1 is the length. */
+static void lower_diagonal(kiln_lowering *op) {
+  kiln_value *const *in = op->node.inputs, *x = in[0], *length = kiln_build_size(op, x, -1);
+  kiln_value *places =
+      BUILD(op, "Range", kiln_graph_add_scalar(op->graph, KILN_INT64, 0),
+            BUILD(op, "Squeeze", length), kiln_graph_add_scalar(op->graph, KILN_INT64, 1));
+  for (int i = 1; i < KILN_MIN(op->node.input_count, 4); i++)
+    if (kiln_tf_scalar(op, in[i], i == 1 ? "'k'" : "the size") != (i == 1 ? 0 : -1))
+      kiln_failed(op, kiln_unsupported("expected the main diagonal of a square matrix"));
+  op->node.outputs[0] =
+      BUILD(op, "Where", BUILD(op, "Equal", BUILD(op, "Unsqueeze", places, INTS(op, 1)), places),
+            BUILD(op, "Unsqueeze", x, INTS(op, -1)),
+            op->node.input_count > 4 ? in[4] : kiln_build_scalar_like(op, x, 0));
+}
+
 const kiln_tf_operator kiln_tf_shape_operators[] = {
     {"BroadcastArgs", 2, 2, lower_broadcast_args, "Shape"},
     {"BroadcastTo", 2, 2, lower_with_list, "Expand"},
@@ -215,6 +230,9 @@ const kiln_tf_operator kiln_tf_shape_operators[] = {
     {"ExpandDims", 2, 2, lower_with_list, "Unsqueeze"},
     {"Fill", 2, 2, lower_fill, "Expand"},
     {"MatrixBandPart", 3, 3, lower_band_part, "Trilu"},
+    {"MatrixDiag", 1, 1, lower_diagonal, "Where"},
+    {"MatrixDiagV2", 5, 5, lower_diagonal, "Where"},
+    {"MatrixDiagV3", 5, 5, lower_diagonal, "Where", "align"},
     {"MirrorPad", 2, 2, lower_mirror_pad, "Pad Gather", "mode"},
     {"OnesLike", 1, 1, lower_ones_like, "Expand"},
     {"Pack", 1, KILN_VARIADIC, lower_pack, "Concat", "axis"},

@@ -23,6 +23,7 @@ kiln_status *kiln_sampling_of(const kiln_node *node, kiln_sampling *out) {
   out->exclude_outside = kiln_attr_int(node, "exclude_outside", 0) != 0;
   out->crops = out->transform == CROP;
   out->cubic_a = kiln_attr_float(node, "cubic_coeff_a", -0.75f);
+  out->grid = (double)kiln_attr_int(node, "grid", 0);
   return NULL;
 }
 
@@ -108,7 +109,8 @@ kiln_status *kiln_sample_axis(const kiln_sampling *sampling, kiln_arena *arena,
     const double x = axis->unchanged ? (double)at : source_of(sampling->transform, axis, (float)at);
     axis->outside[at] = sampling->crops && !(x >= 0 && x <= (double)(axis->input - 1));
     if (blends) {
-      weigh(sampling, axis, at, x, stretch);
+      weigh(sampling, axis, at, sampling->grid > 0 ? rint(x * sampling->grid) / sampling->grid : x,
+            stretch);
     } else {
       axis->sources[at] = clamp_index(nearest(sampling->rounding, axis->scale, x), axis->input);
       axis->weights[at] = 1;

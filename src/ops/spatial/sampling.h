@@ -23,6 +23,7 @@ typedef struct kiln_sampling {
   bool antialias, exclude_outside;
   bool crops; /* the transform is tf_crop_and_resize, the only one that reads `roi` */
   float cubic_a;
+  double grid; /* TensorFlow rounds cubic positions to this many per pixel; 0 for no rounding */
 } kiln_sampling;
 
 kiln_status *kiln_sampling_of(const kiln_node *node, kiln_sampling *out);
