@@ -6,7 +6,7 @@ from tensorflow.python.framework.convert_to_constants import convert_variables_t
 
 import kiln
 import oracle
-from zoo.agreement import TOLERANCE, check_outputs
+from zoo.agreement import check_outputs
 
 RANDOM = np.random.default_rng(0)
 
@@ -36,7 +36,7 @@ def traced(function, arrays, free):
     return flat.get_concrete_function(*specs)
 
 
-def check(function, *arrays, free=1, frozen=False, tolerance=TOLERANCE):
+def check(function, *arrays, free=1, frozen=False):
     """Returns Kiln's layers. Freezing turns variables into constants, and branches and loops into
     TensorFlow 1's."""
     arrays = [np.asarray(array) for array in arrays]
@@ -48,7 +48,7 @@ def check(function, *arrays, free=1, frozen=False, tolerance=TOLERANCE):
     model = load(saved.graph.as_graph_def(), inputs=hints, outputs=names)
     got, layers = model.profile(inputs)
     want = [np.asarray(tensor) for tensor in concrete(*map(tf.constant, arrays))]
-    check_outputs(got, dict(zip(names, want, strict=True)), tolerance)
+    check_outputs(got, dict(zip(names, want, strict=True)))
     return layers
 
 

@@ -58,6 +58,20 @@ def test_casts():
     check(lambda x: [tf.cast(x, kind) for kind in kinds] + [tf.bitcast(x, tf.int32)], floats(9) * 9)
 
 
+def test_fake_quantization():
+    q = tf.quantization
+    low, high = np.float32([-1, 0.1, -2]), np.float32([0.7, 2, -0.5])
+    check(
+        lambda x: [
+            q.fake_quant_with_min_max_args(x),
+            q.fake_quant_with_min_max_vars(x, -0.9, 1.3, 4, narrow_range=True),
+            q.fake_quant_with_min_max_vars(x, 0.0, 0.0),
+            q.fake_quant_with_min_max_vars_per_channel(x, low, high, 5),
+        ],
+        floats(30, 3),
+    )
+
+
 def test_selects():
     x, y = floats(3, 3), floats(3, 3)
     check(lambda c, x, y: [v1.where(c, x, y), tf.where(c, x, y)], [True, False, False], x, y)
@@ -129,6 +143,7 @@ def test_rearranging(free):
             [tf.linalg.band_part(x, *band) for band in [(-1, 0), (1, 2)]],
             [tf.size(x), tf.rank(x), tf.shape_n([x, x[0]], tf.int64)],
             [tf.zeros_like(x), tf.ones_like(x), tf.fill(tf.shape(x), 3), tf.range(2, tf.size(x), 7)],
+            [tf.linalg.diag(x), tf.eye(tf.shape(x)[1])],
             tf.broadcast_dynamic_shape(tf.shape(x), [2, 1, 1, 1]),
         ]
 
@@ -160,7 +175,7 @@ def test_gathers():
 def test_negative_indices_are_refused(pick):
     inputs = {"x0": floats(3), "x1": ints([[-1]])}
     model = load(traced(pick, inputs.values(), 0).graph.as_graph_def())
-    with pytest.raises(kiln.Error, match="index -1 is out of range for axis 0; expected 0 to 2"):
+    with pytest.raises(kiln.KilnError, match="index -1 is out of range for axis 0; expected 0 to 2"):
         model.run(inputs)
 
 
@@ -184,6 +199,8 @@ def test_windows(padding, free):
             nn.conv3d(x[..., None], floats(2, 3, 2, 1, 3), [1, 2, 1, 2, 1], padding),
             [pool(x, [3, 2], s, padding) for pool in (nn.max_pool, nn.avg_pool) for s in (1, 2, 4)],
             [pool(x[..., None], 2, 2, padding) for pool in (nn.max_pool3d, nn.avg_pool3d)],
+            tf.image.extract_patches(x, [1, 3, 2, 1], [1, 2, 3, 1], [1, 1, 2, 1], padding),
+            tf.image.extract_patches(x[:, 1:], [1, 2, 2, 1], [1, 2, 2, 1], [1] * 4, padding),
             raw.MaxPoolV2(input=x, ksize=[1, 2, 2, 1], strides=[1, 3, 3, 1], padding=padding),
         ]
 
@@ -205,19 +222,15 @@ def test_transposed_convolutions(padding, free):
 
 @pytest.mark.parametrize("free", [1, 3])
 def test_resizes(free):
-    kinds = [raw.ResizeNearestNeighbor, raw.ResizeBilinear]
+    kinds = [raw.ResizeNearestNeighbor, raw.ResizeBilinear, raw.ResizeBicubic]
     sizes = [(12, 28), (6, 14), (4, 9), (1, 1), (15, 49), (10, 3)]
     modes = [{}, {"align_corners": True}, {"half_pixel_centers": True}]
     x = floats(2, 6, 14, 3)
-
-    def resized(kinds):
-        cases = list(itertools.product(kinds, sizes, modes))
-        return lambda x: [kind(images=x, size=size, **mode) for kind, size, mode in cases]
-
-    check(resized(kinds), x, free=free)
+    cases = list(itertools.product(kinds, sizes, modes))
+    check(lambda x: [kind(images=x, size=s, **mode) for kind, s, mode in cases], x, free=free)
     check(lambda x: tf.image.resize(x, (9, 9)), (x * 50 + 128).clip(0, 255).astype(np.uint8))
-    # TensorFlow rounds each position to 1/1024 of a pixel, to look its weights up in a table.
-    check(resized([raw.ResizeBicubic]), x, free=free, tolerance=2e-3)
+    smooth = list(itertools.product([(4, 5), (9, 20)], ["bilinear", "bicubic"]))
+    check(lambda x: [tf.image.resize(x, *case, antialias=True) for case in smooth], x, free=free)
 
 
 def test_images():
