@@ -219,6 +219,7 @@ typedef struct kiln_signature {
    * of those inputs, and not on the batch's size or the row's place in it. Otherwise a phrase that
    * says what stands in the way, such as "node 'sum' (CumSum) may mix the rows of a batch". */
   const char *batch_dependence;
+  const char *method; /* a SavedModel's, such as "tensorflow/serving/classify"; otherwise NULL */
 } kiln_signature;
 
 /* Signature 0 is the default; past the last one this returns NULL. It lives with the model. */

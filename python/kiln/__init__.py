@@ -46,6 +46,7 @@ class Signature:
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
     batch_dependence: str | None
+    method: str | None = None
 
     @functools.cached_property
     def sequences(self) -> frozenset[str]:
@@ -267,6 +268,7 @@ def _signature(signature: _native.Signature) -> Signature:
         tuple(map(_tensor_info, signature.inputs[: signature.input_count])),
         tuple(map(_tensor_info, signature.outputs[: signature.output_count])),
         decode(signature.batch_dependence) if signature.batch_dependence else None,
+        decode(signature.method) if signature.method else None,
     )
 
 

@@ -93,6 +93,7 @@ class Signature(ctypes.Structure):
         ("outputs", POINTER(TensorInfo)),
         ("output_count", c_size_t),
         ("batch_dependence", c_char_p),
+        ("method", c_char_p),
     )
 
 

@@ -65,9 +65,10 @@ struct kiln_graph {
   size_t input_count, output_count;
   const char **signatures; /* the ways to call a model that this graph answers */
   size_t signature_count;
-  kiln_graph *next; /* that of further signatures, which this one owns */
-  bool is_body;     /* see body.h */
-  size_t number;    /* for the runtime, among the bodies of a model */
+  const char *method; /* as in kiln_signature */
+  kiln_graph *next;   /* that of further signatures, which this one owns */
+  bool is_body;       /* see body.h */
+  size_t number;      /* for the runtime, among the bodies of a model */
 };
 
 kiln_status *kiln_graph_create(const kiln_allocator *allocator, kiln_graph **out);

@@ -106,6 +106,7 @@ static kiln_status *assemble(void *argument) {
           index_ports(graph->arena, graph->outputs, graph->output_count, &model->output_ports),
       .output_count = graph->output_count,
       .batch_dependence = kiln_batch_dependence(graph),
+      .method = graph->method,
   };
   model->signature_count = KILN_MAX(graph->signature_count, 1);
   model->signatures = KILN_NEW(graph->arena, kiln_signature, model->signature_count);

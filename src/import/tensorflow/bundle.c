@@ -10,7 +10,7 @@
 #include "import/lower/names.h"
 #include "import/tensorflow/schema.pb-c.h"
 #include "import/tensorflow/sorted_table.h"
-#include "ops/view.h"
+#include "ops/tensor/copy.h"
 
 #define PREFIX "variables/variables"
 
@@ -265,14 +265,12 @@ static kiln_status *open_slice(kiln_tf_bundle *bundle, const char *name, const k
 /* Numbers are copied, so the part's own memory goes at once. */
 static void insert(const piece *from, const kiln_view *whole) {
   const kiln_view view = kiln_view_of(&from->value->fact);
-  const size_t item = kiln_type_size(view.type), run = kiln_view_columns(&view) * item;
-  for (size_t row = 0; run && row < kiln_view_rows(&view); row++) {
-    size_t at = view.rank ? (size_t)from->place.start[view.rank - 1] : 0, rest = row;
-    for (int axis = view.rank - 2; axis >= 0; rest /= (size_t)view.shape[axis--])
-      at += ((size_t)from->place.start[axis] + rest % (size_t)view.shape[axis]) *
-            kiln_view_span(whole, axis + 1, view.rank);
-    memcpy((char *)whole->data + at * item, (const char *)view.data + row * run, run);
+  kiln_copy copy = kiln_copy_between(whole, &view);
+  for (int axis = 0; axis < view.rank; axis++) {
+    copy.axes[axis].size = (size_t)view.shape[axis];
+    copy.to += from->place.start[axis] * copy.axes[axis].to;
   }
+  if (kiln_view_count(&view)) kiln_copy_run(&copy, NULL);
   if (view.type == KILN_STRING) return;
   kiln_buffer_release(from->value->buffer);
   from->value->buffer = NULL;

@@ -4,7 +4,7 @@
 #include "passes/evaluate.h"
 
 /* Of a model's constants that are repeated values, or are computed while it is imported. */
-enum { MAX_INFLATED_BYTES = 1 << 30 };
+enum { MAX_INFLATED_BYTES = 1 << 28 };
 
 static kiln_status *inflate(kiln_tf_import *import, size_t bytes) {
   if (bytes > MAX_INFLATED_BYTES - import->inflated_bytes)

@@ -1,10 +1,4 @@
 #include "import/tensorflow/control.h"
-#define kiln_build_if(op, ...)      \
-  ((void)build_branch, (void)count, \
-   kiln_failed(op, kiln_unsupported("branches on data are not supported"))) /*TEMP*/
-#define kiln_build_loop(op, ...)   \
-  ((void)build_body, (void)begins, \
-   kiln_failed(op, kiln_unsupported("loops are not supported"))) /*TEMP*/
 
 static bool is_gap(const kiln_lowering *op, const kiln_value *value) {
   return value && kiln_tf_gap_of(kiln_tf_import_of(op), value);

@@ -203,7 +203,7 @@ kiln_status *kiln_tf_add_output(kiln_tf_scope *scope, kiln_tf_edge edge, const c
   if (import->missing.count) return NULL;
   value = kiln_tf_read(&op, value);
   KILN_TRY(op.status);
-  if (false /*SEQ*/) return kiln_unsupported("'%s' is a list; expected a tensor", name);
+  if (value->fact.is_sequence) return kiln_unsupported("'%s' is a list; expected a tensor", name);
   kiln_graph_add_output(import->graph, name, value, NULL);
   return NULL;
 }

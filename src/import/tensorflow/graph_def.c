@@ -180,7 +180,7 @@ static kiln_status *probe(graph_def *model, port *input) {
   KILN_TRY(add_placeholders(&model->import, input, 1, &sources));
   KILN_TRY(add_inputs(&scope, &sources));
   KILN_TRY(kiln_tf_fetch(&scope, input->edge, &value));
-  if (!false /*SEQ*/) input->probed = (kiln_fact){value->fact.type, value->fact.shape};
+  if (!value->fact.is_sequence) input->probed = (kiln_fact){value->fact.type, value->fact.shape};
   return NULL;
 }
 

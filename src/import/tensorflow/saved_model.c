@@ -235,6 +235,7 @@ static kiln_status *add_ports(saved_model *model, kiln_graph *graph) {
                 signature->inputs[i]->key);
   for (size_t i = 0; i < signature->n_outputs; i++)
     KILN_TRY(add_output(&scope, signature->outputs[i]));
+  graph->method = kiln_arena_printf(graph->arena, "%s", signature->method_name);
   return NULL;
 }
 
