@@ -3,14 +3,13 @@
 #include <expat.h>
 #include <string.h>
 
-enum { MAX_DEPTH = 256, MAX_TEXT = 47, CHUNK = 1 << 20 };
+enum { MAX_DEPTH = 256, MAX_PROLOGUE = 1 << 16, CHUNK = 1 << 20 };
 
 typedef struct reader {
   XML_Parser parser;
   kiln_arena *arena;
   kiln_status *status;
   int depth;
-  kiln_xml *open[MAX_DEPTH];
   kiln_xml **tails[MAX_DEPTH + 1]; /* where the next element of each depth is linked */
 } reader;
 
@@ -49,7 +48,7 @@ static void open_element(void *user, const char *name, const char **attributes) 
     stop(r, kiln_out_of_memory());
     return;
   }
-  *r->tails[r->depth] = r->open[r->depth] = element;
+  *r->tails[r->depth] = element;
   r->tails[r->depth] = &element->next;
   r->tails[++r->depth] = &element->first_child;
 }
@@ -58,21 +57,6 @@ static void close_element(void *user, const char *name) {
   (void)name;
   reader *r = user;
   if (!r->status) r->depth--;
-}
-
-static bool is_space(char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; }
-
-static void add_text(void *user, const char *text, int length) {
-  reader *r = user;
-  for (int i = 0; i < length && !r->status; i++) {
-    if (is_space(text[i])) continue;
-    char **kept = &r->open[r->depth - 1]->text;
-    if (!*kept) *kept = kiln_arena_try_alloc(r->arena, MAX_TEXT + 1, 1);
-    if (!*kept)
-      stop(r, kiln_out_of_memory());
-    else if (strlen(*kept) < MAX_TEXT)
-      (*kept)[strlen(*kept)] = text[i];
-  }
 }
 
 static void refuse_doctype(void *user, const char *name, const char *system, const char *public,
@@ -89,7 +73,6 @@ kiln_status *kiln_xml_parse(kiln_arena *arena, const void *data, size_t bytes,
   if (!r.parser) return kiln_out_of_memory();
   XML_SetUserData(r.parser, &r);
   XML_SetElementHandler(r.parser, open_element, close_element);
-  XML_SetCharacterDataHandler(r.parser, add_text);
   XML_SetStartDoctypeDeclHandler(r.parser, refuse_doctype);
   bool parsed;
   size_t at = 0;
@@ -110,13 +93,16 @@ kiln_status *kiln_xml_parse(kiln_arena *arena, const void *data, size_t bytes,
   return NULL;
 }
 
-bool kiln_xml_recognises(const void *data, size_t bytes) {
+static bool is_space(char c) { return c == ' ' || c == '\t' || c == '\r' || c == '\n'; }
+
+bool kiln_xml_recognises(const void *data, size_t bytes, const char *tag) {
   const char *text = data;
   if (bytes >= 4 && (!memcmp(text, "\xff\xfe<\0", 4) || !memcmp(text, "\xfe\xff\0<", 4)))
     return true;
   size_t at = bytes >= 3 && !memcmp(text, "\xef\xbb\xbf", 3) ? 3 : 0;
   while (at < bytes && is_space(text[at])) at++;
-  return at < bytes && text[at] == '<';
+  return at < bytes && text[at] == '<' &&
+         memmem(text, KILN_MIN(bytes, MAX_PROLOGUE), tag, strlen(tag));
 }
 
 const char *kiln_xml_attribute(const kiln_xml *element, const char *name) {

@@ -23,6 +23,8 @@ ACTIVATIONS = [
     ("HardSigmoid", lambda g, x: g.Clip(x + 3, 0, 6) / 6),
     ("HardSigmoid", lambda g, x: g.Clip(0.2 * x + 0.5, 0, 1)),
     ("Mish", lambda g, x: x * g.Tanh(g.Softplus(x))),
+    ("Clip", lambda g, x: g.Min(g.Max(x, -1), 2)),
+    ("Clip", lambda g, x: g.Max(g.Min(x, 2), -1)),
 ]
 
 
@@ -40,6 +42,7 @@ def test_activations_are_recognised(op, spelling):
         ("Erf", lambda g, x: x * (g.Erf(x / ROOT_2) + 2) * 0.5),
         ("Erf", lambda g, x: g.input(8) * (g.Erf(x / ROOT_2) + 1) * 0.5),
         ("Tanh", lambda g, x: 0.5 * x * (1 + g.Tanh(ROOT_2_OVER_PI * (x + 0.05 * x**3)))),
+        ("Max", lambda g, x: g.Max(g.Min(x, -1), 2)),
         ("Mul", lambda g, x: x * g.Sigmoid(x + 1)),
         ("Mul", lambda g, x: x * g.HardSigmoid(x)),
         ("Mul", lambda g, x: x * g.Clip(x + 2, 0, 6) / 6),

@@ -113,8 +113,8 @@ OVERLAPS = [
     [
         (MODEL[:300], "line 6: the XML is cut short"),
         (MODEL.replace("<net", BOMB), "a DOCTYPE is not allowed"),
-        ("<html></html>", "its root is <html>; expected <net>"),
-        ("<a>" * 999, "nest deeper than the limit"),
+        ("<network/>", "its root is <network>; expected <net>"),
+        ("<net>" * 999, "nest deeper than the limit"),
         (net(LAYERS, EDGES, 7), "IR version '7' is not supported; expected 10 or 11"),
         (MODEL.replace('"Add"', '"ReadValue"'), "stateful models"),
         (

@@ -193,7 +193,7 @@ static const char *model_of_weights(const kiln_import *import) {
 }
 
 static bool recognises(const kiln_import *import) {
-  return kiln_xml_recognises(import->data, import->bytes) || model_of_weights(import);
+  return kiln_xml_recognises(import->data, import->bytes, "<net") || model_of_weights(import);
 }
 
 static kiln_status *import_model(kiln_import *import) {
