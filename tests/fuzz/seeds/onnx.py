@@ -10,6 +10,8 @@ import numpy as np
 import onnx
 from onnx.backend.test.case.node import collect_testcases
 
+from fuzz.seeds import classical
+
 MOST_PER_OPERATOR = 3
 MOST_BYTES = 4096
 
@@ -40,3 +42,4 @@ def write(folder: Path) -> None:
     onnx.save(digits, folder / "digits.onnx")
     (folder / "external").mkdir()
     onnx.save(digits, folder / "external/model.onnx", save_as_external_data=True, location="data")
+    classical.write(folder)
