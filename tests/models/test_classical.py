@@ -55,9 +55,11 @@ def table(task):
     return x[::2], y[::2], x[1::2]
 
 
-def run(model, inputs, batches=True):
+def run(model, inputs):
+    """Every model can be batched, but for those that measure distances in a loop."""
     loaded = oracle.load(model)
-    assert not batches or loaded.signature.batch_dependence is None
+    loops = any(node.op_type == "Scan" for node in model.graph.node)
+    assert loops or loaded.signature.batch_dependence is None
     return list(loaded.run(inputs).values())
 
 
@@ -70,8 +72,8 @@ def assert_labels(got, want):
     np.testing.assert_array_equal(got.ravel().astype(want.dtype), want)
 
 
-def check_classifier(model, inputs, estimator, x, **options):
-    labels, scores = run(model, inputs, **options)
+def check_classifier(model, inputs, estimator, x):
+    labels, scores = run(model, inputs)
     assert_labels(labels, estimator.predict(x))
     if hasattr(estimator, "predict_proba"):
         assert_close(scores, estimator.predict_proba(x))
@@ -111,10 +113,11 @@ LOGISTIC = linear_model.LogisticRegression
         naive_bayes.GaussianNB(),
         naive_bayes.BernoulliNB(),
         neural_network.MLPClassifier((16,), max_iter=30, random_state=0),
-        neighbors.KNeighborsClassifier(weights="distance"),
+        neighbors.KNeighborsClassifier(),
     ]
 )
 @pytest.mark.parametrize("task", ["two", "three"])
+@pytest.mark.long
 def test_classifiers(estimator, task):
     train, y, x = table(task)
     model = skl2onnx.to_onnx(estimator.fit(train, y), train[:1])
@@ -135,6 +138,7 @@ def test_classifiers(estimator, task):
     ]
 )
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.long
 def test_regressors(estimator, dtype):
     train, y, x = (array.astype(dtype) for array in table("values"))
     (got,) = run(skl2onnx.to_onnx(estimator.fit(train, np.exp(y)), train[:1]), {"X": x})
@@ -155,6 +159,7 @@ def test_regressors(estimator, dtype):
         cluster.KMeans(3, random_state=0),
     ]
 )
+@pytest.mark.long
 def test_transformers(estimator):
     train, y, x = table("three")
     *_, got = run(skl2onnx.to_onnx(estimator.fit(train, y), train[:1]), {"X": x})

@@ -1,4 +1,4 @@
-"""ONNX files with the operators of ai.onnx.ml and of text, which the specification hardly covers."""
+"""ONNX files of classical models and text, which the specification's cases hardly cover."""
 
 from pathlib import Path
 
