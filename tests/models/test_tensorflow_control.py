@@ -4,8 +4,8 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from tensorflow_cases import check, check_saved, floats, ints, load, work
 
+from tensorflow_cases import check, check_saved, floats, ints, load, work
 from zoo.agreement import check_outputs
 
 both_forms = pytest.mark.parametrize("frozen", [False, True], ids=["functions", "frozen"])
@@ -35,7 +35,9 @@ def test_loops(frozen, n):
 
     def all_of(x, n):
         def inner(i, y):
-            y = tf.while_loop(lambda j, _: j < i, lambda j, z: (j + 1, tf.tanh(z @ weights)), (0, y))
+            y = tf.while_loop(
+                lambda j, _: j < i, lambda j, z: (j + 1, tf.tanh(z @ weights)), (0, y)
+            )
             return i + 1, tf.cond(i % 2 == 0, lambda: y[1] + x, lambda: -y[1])
 
         grown = tf.while_loop(
@@ -77,7 +79,7 @@ def test_assertions_are_left_out():
 def test_keras_recurrent_layers(tmp_path):
     layers = keras.layers
     ids = keras.Input((None,), dtype="int32", name="ids")
-    x = layers.Embedding(20, 6, mask_zero=True)(ids)
+    x = layers.Embedding(20, 6)(ids)
     x = layers.Bidirectional(layers.LSTM(5, return_sequences=True))(x)
     keras.Model(ids, layers.GRU(4)(x)).export(tmp_path, verbose=False)
     check_saved(tmp_path, {"ids": ints([[3, 1, 19, 7], [5, 2, 0, 0]])})

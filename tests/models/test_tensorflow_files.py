@@ -6,9 +6,9 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from tensorflow_cases import check_saved, floats, load, traced
 
 import kiln
+from tensorflow_cases import check_saved, floats, load, traced
 from zoo.agreement import check_outputs
 
 v1 = tf.compat.v1
@@ -106,10 +106,11 @@ def test_no_signature(tmp_path):
 
 def test_shards_and_defaults(tmp_path):
     module = tf.Module()
+    two = tf.constant(2.0)
     module.parts = [tf.Variable(floats(3, 30)) for _ in range(3)]
 
     @tf.function(input_signature=[ROWS, tf.TensorSpec([], name="scale")], autograph=False)
-    def serve(x, scale=2.0):
+    def serve(x, scale=two):
         return {"y": x @ tf.add_n(module.parts) * scale}
 
     policy = tf.train.experimental.MaxShardSizePolicy(500)
@@ -125,7 +126,9 @@ def test_tensorflow_1(tmp_path, resource):
     with tf.Graph().as_default(), v1.Session() as session:
         x = v1.placeholder(tf.float32, (None, 3))
         options = {"initializer": v1.random_normal_initializer(), "use_resource": resource}
-        wide = v1.get_variable("w", (3, 9000), partitioner=v1.fixed_size_partitioner(3, 1), **options)
+        wide = v1.get_variable(
+            "w", (3, 9000), partitioner=v1.fixed_size_partitioner(3, 1), **options
+        )
         local = v1.get_variable("l", initializer=np.arange(9000, dtype="f"), collections=[])
         y = tf.matmul(x, wide) + local * v1.get_variable("b", (), **options)
         session.run([v1.global_variables_initializer(), local.initializer])
@@ -186,7 +189,9 @@ def test_any_tensor_can_be_a_port(graph):
     assert model.signature.inputs == (
         kiln.TensorInfo("hidden:0", "float32", (None, 3), aliases=("hidden",)),
     )
-    np.testing.assert_array_equal(model.run({"hidden": X["x"]})["best:1"], np.argsort(-X["x"])[:, :2])
+    np.testing.assert_array_equal(
+        model.run({"hidden": X["x"]})["best:1"], np.argsort(-X["x"])[:, :2]
+    )
     assert "did you mean 'hidden'?" in refusal(graph, outputs=["hiden"])
     assert "has no output 2" in refusal(graph, outputs=["best:2"])
 

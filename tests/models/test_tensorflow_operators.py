@@ -7,9 +7,9 @@ import pytest
 import tensorflow as tf
 from tensorflow.core.protobuf import config_pb2, meta_graph_pb2
 from tensorflow.python.grappler import tf_optimizer
-from tensorflow_cases import RANDOM, check, floats, ints, load, traced, work
 
 import kiln
+from tensorflow_cases import RANDOM, check, floats, ints, load, traced, work
 from zoo.agreement import check_outputs
 
 raw = tf.raw_ops
@@ -112,11 +112,21 @@ def test_products():
 @pytest.mark.parametrize("free", [0, 3])
 def test_strided_slices(free):
     s = np.s_
-    keys = [s[1], s[-1], s[:, 1:], s[::-1], s[..., ::2], s[1:, None, ..., -2], s[None, 0, ::-2, 1:3]]
+    keys = [
+        s[1],
+        s[-1],
+        s[:, 1:],
+        s[::-1],
+        s[..., ::2],
+        s[1:, None, ..., -2],
+        s[None, 0, ::-2, 1:3],
+    ]
     keys += [s[..., None], s[5:], s[:, -1:0:-1], s[:, -99:99], s[0, 1, 2], s[:, 3:1], s[:, 99::-3]]
     keys += [s[:, -99::-1]] if not free else []
     check(lambda x: [x[key] for key in keys], floats(3, 4, 5), free=free)
-    check(lambda x, i: [x[i], x[:, i:], x[..., ::i], x[:, :-i]], floats(3, 4, 5), ints(2), free=free)
+    check(
+        lambda x, i: [x[i], x[:, i:], x[..., ::i], x[:, :-i]], floats(3, 4, 5), ints(2), free=free
+    )
 
 
 @pytest.mark.parametrize("free", [0, 3])
@@ -142,7 +152,12 @@ def test_rearranging(free):
             tf.roll(x, [1, -7], [0, 2]),
             [tf.linalg.band_part(x, *band) for band in [(-1, 0), (1, 2)]],
             [tf.size(x), tf.rank(x), tf.shape_n([x, x[0]], tf.int64)],
-            [tf.zeros_like(x), tf.ones_like(x), tf.fill(tf.shape(x), 3), tf.range(2, tf.size(x), 7)],
+            [
+                tf.zeros_like(x),
+                tf.ones_like(x),
+                tf.fill(tf.shape(x), 3),
+                tf.range(2, tf.size(x), 7),
+            ],
             [tf.linalg.diag(x), tf.eye(tf.shape(x)[1])],
             tf.broadcast_dynamic_shape(tf.shape(x), [2, 1, 1, 1]),
         ]
@@ -175,7 +190,9 @@ def test_gathers():
 def test_negative_indices_are_refused(pick):
     inputs = {"x0": floats(3), "x1": ints([[-1]])}
     model = load(traced(pick, inputs.values(), 0).graph.as_graph_def())
-    with pytest.raises(kiln.KilnError, match="index -1 is out of range for axis 0; expected 0 to 2"):
+    with pytest.raises(
+        kiln.KilnError, match="index -1 is out of range for axis 0; expected 0 to 2"
+    ):
         model.run(inputs)
 
 
@@ -317,7 +334,12 @@ def test_channels_last_costs_nothing():
         y = nn.relu6(nn.bias_add(nn.atrous_conv2d(y, floats(3, 3, 8, 8), 2, "SAME"), floats(8)) + y)
         return tf.reduce_mean(y, [1, 2])
 
-    assert work(check(block, floats(2, 9, 9, 8))) == ["Conv", "MaxPool", "Conv", "GlobalAveragePool"]
+    assert work(check(block, floats(2, 9, 9, 8))) == [
+        "Conv",
+        "MaxPool",
+        "Conv",
+        "GlobalAveragePool",
+    ]
 
 
 def test_one_dimensional_convolutions_fuse():

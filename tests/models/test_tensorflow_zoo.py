@@ -22,7 +22,9 @@ def test_agrees_with_tensorflow(name, form):
         got, layers = model.profile(inputs)
         check_outputs(got, want)
         if "predictions" in want:  # their logarithms are the logits, but for a constant
-            assert relative_error(np.log(got["predictions"]), np.log(want["predictions"])) < TOLERANCE
+            assert (
+                relative_error(np.log(got["predictions"]), np.log(want["predictions"])) < TOLERANCE
+            )
         assert not [layer.name for layer in layers if layer.kernel == "reference"]
         assert not SPELLED_OUT & {layer.op for layer in layers}
     for output, batch in samples[1][1].items():

@@ -173,8 +173,11 @@ static kiln_status *add_default(kiln_tf_scope *scope, const tf_tensor *tensor, k
   kiln_value *value;
   KILN_TRY(kiln_tf_read_tensor(scope->import, tensor, &value));
   const kiln_shape *declared = &port->declared.shape, *shape = &value->fact.shape;
-  if (value->fact.type != port->declared.type ||
-      (declared->rank != KILN_UNKNOWN_RANK && !kiln_shape_equal(declared, shape)))
+  bool fits = value->fact.type == port->declared.type &&
+              (declared->rank == KILN_UNKNOWN_RANK || declared->rank == shape->rank);
+  for (int axis = 0; fits && axis < declared->rank; axis++)
+    fits = !kiln_dim_conflict(declared->dims[axis], shape->dims[axis]);
+  if (!fits)
     return kiln_invalid("its default is %s %s, which is not as it is declared",
                         kiln_type_name(value->fact.type), kiln_shape_label(shape).text);
   port->fallback = value;
