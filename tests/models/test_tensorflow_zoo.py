@@ -10,7 +10,8 @@ from zoo.tensorflow_catalog import MODELS
 
 CORE = {"squeezenet", "bert_session"}
 NAMES = [pytest.param(name, marks=[] if name in CORE else pytest.mark.long) for name in MODELS]
-SPELLED_OUT = {"Erf", "Pad", "ReduceMean", "Sqrt", "Tanh", "Transpose"}
+PADDED = {"nasnet_mobile", "resnet50_v2"}  # with zeros, for pools of numbers that may be negative
+SPELLED_OUT = {"Erf", "ReduceMean", "Sqrt", "Tanh", "Transpose"}
 
 
 @pytest.mark.parametrize("form", from_tensorflow.FILES)
@@ -26,7 +27,9 @@ def test_agrees_with_tensorflow(name, form):
                 relative_error(np.log(got["predictions"]), np.log(want["predictions"])) < TOLERANCE
             )
         assert not [layer.name for layer in layers if layer.kernel == "reference"]
-        assert not SPELLED_OUT & {layer.op for layer in layers}
+        operators = {layer.op for layer in layers}
+        assert not SPELLED_OUT & operators
+        assert ("Pad" in operators) == (name in PADDED)
     for output, batch in samples[1][1].items():
         assert relative_error(batch[0], batch[1]) > 10 * TOLERANCE, f"{output} ignores the input"
     assert model.signature.batch_dependence is None

@@ -32,3 +32,15 @@ kiln_status *kiln_import_input(kiln_graph *graph, const char *name, const kiln_f
   *out = kiln_graph_add_input(graph, name, &fact);
   return NULL;
 }
+
+kiln_status *kiln_check_default(const kiln_fact *value, const kiln_fact *declared) {
+  const kiln_shape *shape = &declared->shape;
+  bool fits = kiln_fact_is_tensor(declared) && value->type == declared->type &&
+              (shape->rank == KILN_UNKNOWN_RANK || shape->rank == value->shape.rank);
+  for (int axis = 0; fits && axis < shape->rank; axis++)
+    fits = !kiln_dim_conflict(value->shape.dims[axis], shape->dims[axis]);
+  if (fits) return NULL;
+  return kiln_invalid("its initializer is %s %s; expected %s %s, as it is declared",
+                      kiln_type_name(value->type), kiln_shape_label(&value->shape).text,
+                      kiln_type_name(declared->type), kiln_shape_label(shape).text);
+}

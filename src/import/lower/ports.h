@@ -12,4 +12,7 @@ const kiln_tensor_info *kiln_input_hint(const kiln_import *import, const char *n
 kiln_status *kiln_import_input(kiln_graph *graph, const char *name, const kiln_fact *declared,
                                const kiln_tensor_info *hint, kiln_value **out);
 
+/* Whether `value` can stand in for an optional input. */
+kiln_status *kiln_check_default(const kiln_fact *value, const kiln_fact *declared);
+
 #endif

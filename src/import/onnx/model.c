@@ -75,18 +75,6 @@ static bool is_optional(const kiln_model_options *options, const char *name) {
   return false;
 }
 
-static kiln_status *check_default(const kiln_fact *value, const kiln_fact *declared) {
-  const kiln_shape *shape = &declared->shape;
-  bool fits = kiln_fact_is_tensor(declared) && value->type == declared->type &&
-              (shape->rank == KILN_UNKNOWN_RANK || shape->rank == value->shape.rank);
-  for (int axis = 0; fits && axis < shape->rank; axis++)
-    fits = !kiln_dim_conflict(value->shape.dims[axis], shape->dims[axis]);
-  if (fits) return NULL;
-  return kiln_invalid("its initializer is %s %s; expected %s %s, as it is declared",
-                      kiln_type_name(value->type), kiln_shape_label(&value->shape).text,
-                      kiln_type_name(declared->type), kiln_shape_label(shape).text);
-}
-
 static kiln_status *add_input(kiln_onnx_scope *scope, const onnx_value_info *info) {
   kiln_graph *graph = scope->import->graph;
   kiln_value *input, *fallback;
@@ -99,7 +87,7 @@ static kiln_status *add_input(kiln_onnx_scope *scope, const onnx_value_info *inf
   KILN_TRY(kiln_onnx_look_up(scope, info->name, &fallback));
   if (!kiln_value_is_constant(fallback)) return NULL; /* the input is listed twice */
   KILN_TRY(add_port(scope, info, true, &input));
-  KILN_TRY(check_default(&fallback->fact, &input->fact));
+  KILN_TRY(kiln_check_default(&fallback->fact, &input->fact));
   graph->inputs[graph->input_count - 1].fallback = fallback;
   kiln_onnx_redefine(scope, info->name, input);
   return NULL;

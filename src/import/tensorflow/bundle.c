@@ -216,7 +216,7 @@ static kiln_status *read_data(const kiln_tf_bundle *bundle, const bundle_entry *
     return split_strings(entry, (kiln_string){data, bytes}, kiln_view_count(&view), strings);
   }
   KILN_TRY(check_sum(entry, kiln_crc32c(0, data, bytes)));
-  for (size_t i = 0; out->fact.type == KILN_BOOL && i < bytes; i++) data[i] = data[i] != 0;
+  for (size_t i = 0; out->fact.type == KILN_BOOL && i < bytes; i++) data[i] = (char)(data[i] != 0);
   return NULL;
 }
 

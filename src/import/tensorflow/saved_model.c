@@ -169,21 +169,6 @@ static kiln_status *sort_ports(tf_port **ports, size_t count) {
   return NULL;
 }
 
-static kiln_status *add_default(kiln_tf_scope *scope, const tf_tensor *tensor, kiln_port *port) {
-  kiln_value *value;
-  KILN_TRY(kiln_tf_read_tensor(scope->import, tensor, &value));
-  const kiln_shape *declared = &port->declared.shape, *shape = &value->fact.shape;
-  bool fits = value->fact.type == port->declared.type &&
-              (declared->rank == KILN_UNKNOWN_RANK || declared->rank == shape->rank);
-  for (int axis = 0; fits && axis < declared->rank; axis++)
-    fits = !kiln_dim_conflict(declared->dims[axis], shape->dims[axis]);
-  if (!fits)
-    return kiln_invalid("its default is %s %s, which is not as it is declared",
-                        kiln_type_name(value->fact.type), kiln_shape_label(shape).text);
-  port->fallback = value;
-  return NULL;
-}
-
 static kiln_status *add_input(kiln_tf_scope *scope, const tf_port *port, const kiln_map *defaults) {
   kiln_graph *graph = scope->import->graph;
   const kiln_import *base = scope->import->base;
@@ -199,7 +184,9 @@ static kiln_status *add_input(kiln_tf_scope *scope, const tf_port *port, const k
   kiln_port *added = &graph->inputs[graph->input_count - 1];
   kiln_port_add_alias(graph, added, info->name);
   const tf_tensor *fallback = kiln_name_get(defaults, port->key);
-  return fallback ? add_default(scope, fallback, added) : NULL;
+  if (!fallback) return NULL;
+  KILN_TRY(kiln_tf_read_tensor(scope->import, fallback, &added->fallback));
+  return kiln_check_default(&added->fallback->fact, &added->declared);
 }
 
 /* What was inferred comes first, and the signature fills its gaps. */
