@@ -80,13 +80,25 @@ static entry *trim(kiln_plan_cache *cache) {
   return evicted;
 }
 
+/* Sizes that data chooses often never recur, as when each of many sparse features has its own. So
+ * past a small share of the cache, a plan is kept only when it is made for the second time. */
+static bool admit(kiln_plan_cache *cache, uint64_t hash) {
+  if (cache->capacity <= KILN_MAX_CACHED_PLANS ||
+      (cache->count < KILN_MAX_CACHED_PLANS && cache->bytes < KILN_MAX_CACHED_PLAN_BYTES / 8))
+    return true;
+  uint32_t *seen = &cache->seen[hash % KILN_COUNT(cache->seen)];
+  const bool recurs = *seen == hash >> 32;
+  *seen = (uint32_t)(hash >> 32);
+  return recurs;
+}
+
 void kiln_plan_cache_add(kiln_plan_cache *cache, kiln_plan *plan) {
   entry *e = kiln_arena_try_alloc(plan->arena, 1, sizeof *e);
   if (!e) return;
   e->hash = hash_key(plan->key);
   kiln_mutex_lock(&cache->lock);
   entry **link = find_link(cache, plan->key, e->hash);
-  if (!*link) {
+  if (!*link && admit(cache, e->hash)) {
     *link = e;
     e->plan = kiln_plan_retain(plan);
     plan->is_cached = true;

@@ -1,6 +1,8 @@
 /* The engine on a caller's allocator: one that counts, and one that fails. */
 #include <string.h>
 
+#include "graph/body.h"
+#include "graph/join.h"
 #include "support/net.h"
 
 typedef struct meter {
@@ -32,7 +34,27 @@ static kiln_status *add(kiln_graph *graph, const kiln_op *op, kiln_value *const 
   return kiln_node_infer(node);
 }
 
-/* Has passes to run, weights to pack, a shape to compute, and for "where" a second stretch. */
+/* Joins what a loop appends: the negative of `x`, 30 times. */
+static kiln_status *repeat(kiln_graph *graph, kiln_value *x, kiln_value **out) {
+  kiln_value *yes = kiln_graph_add_scalar(graph, KILN_BOOL, 1), *empty, *item, *longer;
+  KILN_TRY(add(graph, &kiln_op_sequence_construct, NULL, 0, &empty));
+  const kiln_fact list = kiln_sequence_fact(&x->fact);
+  kiln_value *const arguments[] = {kiln_graph_add_argument(graph, &(kiln_fact){KILN_INT64}),
+                                   kiln_graph_add_argument(graph, &list)};
+  KILN_TRY(add(graph, &kiln_op_neg, TEST_VALUES(x), &item));
+  KILN_TRY(add(graph, &kiln_op_sequence_insert, TEST_VALUES(arguments[1], item), &longer));
+  kiln_outline nodes = {graph, empty->producer, arguments, (kiln_value *const[]){yes, longer}, 2,
+                        2};
+  kiln_graph *body = kiln_graph_outline(graph->arena, &nodes);
+  kiln_node *loop = kiln_graph_add_node(
+      graph, NULL, &kiln_op_loop, "loop",
+      TEST_VALUES(kiln_graph_add_scalar(graph, KILN_INT64, 30), yes, empty, x), 1);
+  kiln_attr_set(loop, &(kiln_attr){"body", KILN_ATTR_GRAPH, .graph = body});
+  KILN_TRY(kiln_node_infer(loop));
+  return add(graph, &kiln_op_concat_from_sequence, TEST_VALUES(loop->outputs[0]), out);
+}
+
+/* Has passes to run, weights to pack, a shape to compute, and for "where" more stretches. */
 static kiln_status *build(void *argument) {
   kiln_graph *graph = argument;
   kiln_value *y = test_input(graph, "x", KILN_FLOAT32, TEST_SHAPE(-1, CHANNELS, SIDE, SIDE));
@@ -47,6 +69,7 @@ static kiln_status *build(void *argument) {
   }
   KILN_TRY(add(graph, &kiln_op_shape, TEST_VALUES(y), &shape));
   KILN_TRY(add(graph, &kiln_op_non_zero, TEST_VALUES(y), &where));
+  KILN_TRY(repeat(graph, where, &where));
   kiln_graph_add_output(graph, "y", y, NULL);
   kiln_graph_add_output(graph, "shape", shape, NULL);
   kiln_graph_add_output(graph, "where", where, NULL);

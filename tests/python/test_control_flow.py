@@ -130,6 +130,17 @@ def test_branches_share_packed_weights():
     assert loaded.memory()["weight_bytes"] == 64 * 64 * 4
 
 
+@pytest.mark.parametrize(("other", "count"), [("Neg", 1), ("Abs", 2)])
+def test_equal_branches_are_merged(other, count):
+    choices = [branches("t = Relu(x)", f"e = {op}(x)") for op in ("Neg", other)]
+    graph = model(
+        "(float[n] x, bool c) => (float[] y)",
+        f"p = If(c) {choices[0]} q = If(c) {choices[1]} y = Add(p, q)",
+    )
+    layers = oracle.compare(graph, {"x": floats(4), "c": False})
+    assert [layer.op for layer in layers].count("If") == count
+
+
 def test_an_invalid_branch_fails_only_when_it_is_taken():
     choice = branches("t = Squeeze(x, second)", "e = Relu(x)")
     loaded = oracle.load(model("(float[n,3] x, bool c) => (float[] y)", f"y = If(c) {choice}"))
