@@ -54,7 +54,7 @@ static bool are_lists(const kiln_node *node) {
 }
 
 static bool is_place(const model *m, int32_t place, size_t first_split) {
-  return place < 0 ? (size_t)~place < m->leaves
+  return place < 0 ? ~(size_t)place < m->leaves
                    : (size_t)place >= first_split && (size_t)place < m->splits;
 }
 
