@@ -1,6 +1,7 @@
 """Branches, loops, sequences and optionals, against ONNX Runtime."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -82,6 +83,18 @@ def test_plans_do_not_multiply_with_iterations_or_contents():
         assert loaded.run({"x": x, "k": steps})["y"] == 2 * x[:steps].sum()
         sizes.add(loaded.memory()["plan_bytes"])
     assert len(sizes) == 1
+
+
+def test_runs_share_a_cache_that_overflows():
+    """Each iteration has a new shape, so plans are evicted while other runs use them."""
+    body = loop("float[] v", "float[] n", "r = Abs(v) n = Concat<axis=0>(r, x)")
+    graph = model("(float[1] x, int64 k) => (float[] y)", f"y = Loop(k, , x) {body}")
+    loaded = oracle.load(graph)
+    with ThreadPoolExecutor(3) as pool:
+        runs = pool.map(lambda k: loaded.run({"x": np.float32([-k]), "k": k}), range(2500, 2506))
+        for k, outputs in enumerate(runs, 2500):
+            assert outputs["y"].tolist() == [k] * k + [-k]
+    assert loaded.memory()["plan_bytes"] <= 65 << 20
 
 
 @pytest.mark.parametrize(
