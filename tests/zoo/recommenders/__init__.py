@@ -10,6 +10,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from .. import CACHE, Arrays, _cached
 
 # By the module of this package that saves them.
@@ -56,3 +58,8 @@ def saved_model(name: str) -> Path:
 def calls(name: str) -> list[Call]:
     """The first has a batch of 128, and is the one to benchmark."""
     return list(pickle.loads((_folder(name) / "calls.pickle").read_bytes()))
+
+
+def deepfm_as_onnx() -> tuple[Path, Arrays]:
+    """The same network without its hashing, and the inputs that stand for its first call's."""
+    return _folder("deepfm") / "twin.onnx", dict(np.load(_folder("deepfm") / "twin.npz"))

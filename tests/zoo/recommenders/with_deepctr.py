@@ -2,12 +2,15 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 from unittest.mock import Mock
 
+import numpy as np
+import onnx
 import tensorflow as tf
 
 from .. import Arrays
-from . import saving
+from . import as_onnx, saving
 
 # On import it would ask PyPI for a newer version.
 sys.modules["deepctr.utils"] = Mock()
@@ -16,7 +19,7 @@ from deepctr.feature_column import DenseFeat, SparseFeat  # noqa: E402
 from deepctr.models import DeepFM  # noqa: E402
 
 
-def _save(folder: Path, id_type: str) -> None:
+def _save(folder: Path, id_type: str) -> Any:
     columns = [
         SparseFeat(name, saving.BUCKETS, saving.EMBEDDING, use_hash=True, dtype=id_type)
         for name in saving.SPARSE_FIELDS
@@ -24,11 +27,14 @@ def _save(folder: Path, id_type: str) -> None:
     model = DeepFM(columns, columns, dnn_hidden_units=saving.HIDDEN, task="binary")
     model.set_weights([saving.seeded(weights.shape) for weights in model.get_weights()])
     tf.saved_model.save(model, str(folder))
+    return model
 
 
 def deepfm(folder: Path) -> list[tuple[str, Arrays]]:
-    _save(folder, "int32")
-    return [("serving_default", saving.clicks(batch)) for batch in saving.BATCHES]
+    onnx.save(as_onnx.convert(_save(folder, "int32")), folder.parent / "twin.onnx")
+    batches = [saving.clicks(batch) for batch in saving.BATCHES]
+    np.savez(folder.parent / "twin.npz", **as_onnx.inputs(batches[0]))
+    return [("serving_default", each) for each in batches]
 
 
 def deepfm_strings(folder: Path) -> list[tuple[str, Arrays]]:
