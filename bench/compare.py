@@ -11,6 +11,7 @@ import report
 import zoo
 from engines import ENGINES, REFERENCE
 from worker import Worker
+from zoo import recommenders
 from zoo.agreement import TOLERANCE, check_outputs, relative_error
 
 # The zoo's name: the title, and which of its files.
@@ -23,6 +24,7 @@ MODELS = {
     "minilm": ("MiniLM-L6, 128 tokens", "published"),
     "distilbert": ("DistilBERT SST-2, 128 tokens", "torchscript"),
     "bert_base": ("BERT-base, 128 tokens", "torchscript"),
+    "deepfm": ("DeepFM, batch 128, ids already hashed", "twin"),
 }
 TURN_SECONDS = 0.4
 
@@ -36,28 +38,40 @@ def expected_outputs(reference: Worker, inputs: zoo.Arrays) -> zoo.Arrays:
     return expected
 
 
+def take_turns(
+    workers: dict[str, tuple[Worker, zoo.Arrays]], expected: zoo.Arrays, rounds: int
+) -> tuple[dict[str, float], dict[str, float]]:
+    """Times each worker on its inputs. Returns the median milliseconds and the worst errors."""
+    times: dict[str, list[float]] = {name: [] for name in workers}
+    errors = dict.fromkeys(workers, 0.0)
+    order = list(workers)
+    for _ in range(rounds):
+        for name in order:
+            worker, inputs = workers[name]
+            seconds, outputs = worker.turn(inputs, TURN_SECONDS)
+            try:
+                errors[name] = max(errors[name], check_outputs(outputs, expected))
+            except AssertionError as fault:
+                raise SystemExit(f"{name} is wrong: {fault}") from None
+            times[name] += seconds
+        order.append(order.pop(0))
+    return {name: 1e3 * statistics.median(seconds) for name, seconds in times.items()}, errors
+
+
 def measure(name: str, threads: int, rounds: int) -> report.Row:
     title, origin = MODELS[name]
-    path, inputs = zoo.model_file(name, origin), zoo.samples(name)[0]
-    times: dict[str, list[float]] = {engine: [] for engine in ENGINES}
-    errors = dict.fromkeys(ENGINES, 0.0)
+    if origin == "twin":
+        path, inputs = recommenders.deepfm_as_onnx()
+    else:
+        path, inputs = zoo.model_file(name, origin), zoo.samples(name)[0]
     with contextlib.ExitStack() as stack:
         workers = {
             engine: stack.enter_context(contextlib.closing(Worker(engine, path, inputs, threads)))
             for engine in ENGINES
         }
         expected = expected_outputs(workers[REFERENCE], inputs)
-        order = list(ENGINES)
-        for _ in range(rounds):
-            for engine in order:
-                seconds, outputs = workers[engine].turn(inputs, TURN_SECONDS)
-                try:
-                    errors[engine] = max(errors[engine], check_outputs(outputs, expected))
-                except AssertionError as fault:
-                    raise SystemExit(f"{engine} is wrong on {title}: {fault}") from None
-                times[engine] += seconds
-            order.append(order.pop(0))
-    medians = {engine: 1e3 * statistics.median(seconds) for engine, seconds in times.items()}
+        turns = {engine: (worker, inputs) for engine, worker in workers.items()}
+        medians, errors = take_turns(turns, expected, rounds)
     versions = {engine: worker.version for engine, worker in workers.items()}
     return report.Row(title, threads, medians, errors, versions)
 

@@ -64,9 +64,33 @@ def load_openvino(path: Path, inputs: Arrays, threads: int) -> Loaded:
     return run, openvino.__version__.split("-")[0]
 
 
+def load_tensorflow(path: Path, inputs: Arrays, threads: int) -> Loaded:
+    import tensorflow as tf
+    from tensorflow.core.protobuf import config_pb2
+
+    tf.config.threading.set_intra_op_parallelism_threads(threads)
+    tf.config.threading.set_inter_op_parallelism_threads(threads)
+    # A session is what TensorFlow Serving calls, and costs less per input than eager tensors do.
+    session = tf.compat.v1.Session(graph=tf.Graph())
+    saved = tf.compat.v1.saved_model.load(session, ["serve"], str(path))
+    signature = saved.signature_def["serving_default"]
+    options = config_pb2.CallableOptions(
+        feed=[signature.inputs[name].name for name in inputs],
+        fetch=[output.name for output in signature.outputs.values()],
+    )
+    call = session._make_callable_from_options(options)
+
+    def run(arrays: Arrays) -> Arrays:
+        return dict(zip(signature.outputs, call(*arrays.values()), strict=True))
+
+    return run, tf.__version__
+
+
 KILN, REFERENCE = "Kiln", "ONNX Runtime"
 ENGINES: dict[str, Callable[[Path, Arrays, int], Loaded]] = {
     KILN: load_kiln,
     REFERENCE: load_onnxruntime,
     "OpenVINO": load_openvino,
 }
+# These read no ONNX file.
+OTHER_ENGINES = {"TensorFlow": load_tensorflow}

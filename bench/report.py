@@ -42,10 +42,11 @@ def method(rows: list[Row], rounds: int, seconds: float) -> str:
     versions = ", ".join(f"{engine} {version}" for engine, version in rows[0].versions.items())
     points = [
         f"**Machine and versions.** {page.cpu_name()}; {versions}.",
-        "**Work.** Float32, batch 1, with the same ONNX file and the same real photo or text for "
-        "every engine. Photos are 224x224 unless stated, and texts have no padding. DenseNet-121, "
-        "MobileNetV2 and the super-resolution net have seeded random weights; the others are "
-        "trained.",
+        "**Work.** Float32, with the same ONNX file and the same inputs for every engine: one real "
+        "photo or text, or 128 random clicks for DeepFM. Photos are 224x224 unless stated, and "
+        "texts have no padding. DenseNet-121, "
+        "MobileNetV2, the super-resolution net and DeepFM have seeded random weights; the others "
+        "are trained.",
         "**Settings.** Every engine is called through its Python binding. The peers are told the "
         "input's shape when they load; Kiln is not. ONNX Runtime has all graph optimizations on. "
         "OpenVINO has the latency hint, and is pinned to float32.",

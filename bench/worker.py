@@ -8,7 +8,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from engines import ENGINES
+from engines import ENGINES, OTHER_ENGINES
 from zoo import Arrays
 
 LEAST_RUNS = 3
@@ -16,7 +16,7 @@ LEAST_RUNS = 3
 
 def _serve(pipe: Connection, engine: str, path: Path, inputs: Arrays, threads: int) -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
-    run, version = ENGINES[engine](path, inputs, threads)
+    run, version = (ENGINES | OTHER_ENGINES)[engine](path, inputs, threads)
     pipe.send(version)
     while True:
         inputs, seconds = pipe.recv()
