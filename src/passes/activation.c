@@ -24,16 +24,18 @@ static double clip_height(const kiln_node *node) {
 
 /* The rest return x times `gate`, divided by what they multiply `*scale` by; or NULL. */
 
-static kiln_value *emit_gelu(kiln_rewriter *rw, kiln_value *x, const kiln_node *gate,
+/* Both gates are odd, so a `sign` of -1 stands for 1 - gate(-x), which is how erfc is spelled. */
+static kiln_value *emit_gelu(kiln_rewriter *rw, kiln_value *x, const kiln_node *gate, double sign,
                              double *scale) {
-  const double root = M_2_SQRTPI * M_SQRT1_2; /* of 2 / pi */
-  const bool exact = gate->op == &kiln_op_erf && is_cubic(gate->inputs[0], x, 0, M_SQRT1_2, 0);
+  const double root = sign * M_2_SQRTPI * M_SQRT1_2; /* of 2 / pi */
+  const bool exact =
+      gate->op == &kiln_op_erf && is_cubic(gate->inputs[0], x, 0, sign * M_SQRT1_2, 0);
   const bool approximate =
       gate->op == &kiln_op_tanh && is_cubic(gate->inputs[0], x, 0, root, 0.044715 * root);
   if (!exact && !approximate) return NULL;
   kiln_node *gelu = KILN_BEGIN(rw, &kiln_op_gelu, x);
   if (approximate) kiln_attr_set_string(gelu, "approximate", "tanh");
-  *scale *= 2;
+  *scale *= 2 * sign;
   return kiln_finish(rw, gelu);
 }
 
@@ -73,8 +75,9 @@ static bool gated_activation(kiln_rewriter *rw, kiln_node *node) {
     kiln_value *y = NULL;
     if (gate.offset == 0) {
       y = emit_gated(rw, input.x, gate.x->producer, &scale);
-    } else if (gate.offset == gate.scale) {
-      y = emit_gelu(rw, input.x, gate.x->producer, &scale);
+    } else if (fabs(gate.offset) == fabs(gate.scale)) {
+      const double sign = copysign(1, gate.offset * gate.scale);
+      y = emit_gelu(rw, input.x, gate.x->producer, sign, &scale);
     }
     if (y) return kiln_replace(rw, node->outputs[0], kiln_emit_scale(rw, y, scale));
   }

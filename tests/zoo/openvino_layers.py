@@ -416,7 +416,8 @@ def add_detection() -> None:
     corners = random.uniform(-0.1, 0.6, (30, 2))
     boxes = f32(np.hstack([corners, corners + random.uniform(0.3, 0.5, (30, 2))]))
     priors = np.stack([boxes.ravel(), f32(variance * 30)])[None]
-    head = {"nms_threshold": 0.45, "confidence_threshold": 0.3, "normalized": True, "top_k": 12}
+    head: dict[str, Any] = {"nms_threshold": 0.45, "confidence_threshold": 0.3, "top_k": 12}
+    head["normalized"] = True
     head |= {"code_type": "caffe.PriorBoxParameter.CENTER_SIZE", "keep_top_k": [9]}
     variants: list[dict[str, Any]] = [
         {},

@@ -82,7 +82,8 @@ void kiln_ov_lower_prior_box(kiln_lowering *op) {
   const bool squares_first = kiln_ov_flag(op, "min_max_aspect_ratios_order", true);
   kiln_ov_refuse(op, kiln_ov_float_list(op, "fixed_size").count, "fixed_size");
   kiln_ov_refuse(op, !kiln_ov_flag(op, "scale_all_sizes", true), "scale_all_sizes=false");
-  if (kiln_failed(op, kiln_import_spend(op->import, (size_t)(least.count * ratios.count)))) return;
+  if (kiln_failed(op, kiln_import_spend(op->import, (size_t)least.count * (size_t)ratios.count)))
+    return;
   outlines boxes = {0};
   for (int i = 0; i < least.count; i++) {
     const float size = least.items[i], larger = sqrtf(size * most.items[i]);

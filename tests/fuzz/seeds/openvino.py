@@ -19,7 +19,10 @@ def _control_flow() -> Any:
     count = ops.parameter([], np.int64)
     branch = ops.if_op(ops.less(count, 1).output(0))
     inner = floats(2, 1), floats(2, 1)
-    results = ops.result(ops.relu(inner[0])), ops.result(ops.add(inner[1], np.float32([[1], [2]])))
+    results = (
+        ops.result(ops.relu(inner[0])),
+        ops.result(ops.add(inner[1], np.ones((2, 1), np.float32))),
+    )
     branch.set_then_body(Model([results[0]], [inner[0]]))
     branch.set_else_body(Model([results[1]], [inner[1]]))
     branch.set_input(part.output(0), *inner)
