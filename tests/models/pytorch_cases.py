@@ -13,7 +13,7 @@ from torch.jit._freeze import freeze
 from torch.jit._script import script
 from torch.jit._serialization import load
 from torch.jit._trace import trace
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import _register_namedtuple, tree_leaves
 
 TORCHSCRIPT = ("traced", "scripted", "frozen")
 EXPORTED = ("exported", "core")
@@ -378,6 +378,9 @@ class Storages(nn.Module):
 class Pair(NamedTuple):
     first: Tensor
     second: Tensor | None
+
+
+_register_namedtuple(Pair, serialized_type_name="Pair")
 
 
 class Total:

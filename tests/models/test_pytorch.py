@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 import torch
 import torchvision
-from pytorch_cases import CASES, One, Pair, Two, numpy, run, save
 from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch._export.serde.serialize import serialize
@@ -17,6 +16,7 @@ from torch._export.serde.serialize import serialize
 import kiln
 import oracle
 import zoo
+from pytorch_cases import CASES, One, Pair, Two, numpy, run, save
 from zoo.agreement import check_outputs
 from zoo.entries import _calibrate as calibrate
 from zoo.entries import _randomize as randomize
@@ -81,6 +81,11 @@ def test_small_programs(name, form, tmp_path):
 # ---- Real architectures ----
 
 
+def kernels(layers):
+    """A mask is gathered, not viewed, where the file gives it a batch size of its own."""
+    return sorted(layer.kernel for layer in layers if layer.kernel not in ("view", "gather"))
+
+
 @pytest.mark.parametrize(
     ("name", "origin"),
     [
@@ -91,13 +96,18 @@ def test_small_programs(name, form, tmp_path):
 )  # fmt: skip
 def test_runs_the_layers_of_the_onnx_file(name, origin):
     onnx = zoo.model_file(name)
-    model, reference = load(zoo.model_file(name, origin)), oracle.reference(onnx)
+    given = [  # freezing drops the examples of a trace
+        kiln.TensorInfo(name, array.dtype.name, (None,) * array.ndim)
+        for name, array in zoo.samples(name)[0].items()
+        if origin == "frozen"
+    ]
+    model, reference = load(zoo.model_file(name, origin), inputs=given), oracle.reference(onnx)
     for inputs in zoo.samples(name):
         check(model, inputs.values(), reference(inputs).values())
     inputs = zoo.samples(name)[0]
     _, ours = model.profile({f"input__{i}": array for i, array in enumerate(inputs.values())})
     _, theirs = oracle.load(onnx).profile(inputs)
-    assert sorted(layer.kernel for layer in ours) == sorted(layer.kernel for layer in theirs)
+    assert kernels(ours) == kernels(theirs)
     assert model.signature.batch_dependence is None
 
 
@@ -349,7 +359,7 @@ def test_programs_that_cannot_run(module, form, message, saved):
 
 
 def test_an_input_that_nothing_describes(saved):
-    with pytest.raises(kiln.KilnError, match="input 'input' has.*--shape input="):
+    with pytest.raises(kiln.KilnError, match=r"input 'input' has.*--shape input="):
         load(saved(nn.Tanh(), "scripted"))
 
 
@@ -369,7 +379,7 @@ def test_checkpoints_get_advice(tmp_path):
             with pytest.raises(kiln.KilnError, match=f"{message}.*torch.export.save"):
                 load(path)
     save_file(module.state_dict(), path)
-    with pytest.raises(kiln.KilnError, match="only weights.*safetensors.torch.load_file"):
+    with pytest.raises(kiln.KilnError, match=r"only weights.*safetensors.torch.load_file"):
         load(path)
 
 
@@ -377,7 +387,7 @@ def test_pickled_code_never_runs(saved, tmp_path):
     trap = pickle.dumps(Trap(tmp_path / "sprung"), protocol=2)
     path = saved(nn.Tanh(), "scripted")
     rewrite(path, lambda old: {f"m/{name}": old[name] for name in old} | {"m/data.pkl": trap})
-    with pytest.raises(kiln.KilnError, match="expected a module.*open"):
+    with pytest.raises(kiln.KilnError, match=r"expected a module.*open"):
         load(path)
     assert not (tmp_path / "sprung").exists()
 

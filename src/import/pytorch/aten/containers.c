@@ -84,6 +84,7 @@ static kiln_value *fold(aten_call *c) {
 /* ---- Lists ---- */
 
 static bool may_change(aten_call *c) {
+  if (c->args[0]->kind == PT_TUPLE) kiln_aten_fail(c, kiln_invalid("a tuple cannot be changed"));
   if (c->args[0]->born < c->p->started)
     kiln_aten_fail(c,
                    kiln_unsupported("it changes a list or dict of the model's own, but Kiln keeps "

@@ -151,7 +151,7 @@ static kiln_value *split_into(aten_call *c, const pt_value *sizes) {
 
 static kiln_value *split_every(aten_call *c, int64_t size, int64_t length) {
   pt_value *sizes = kiln_pt_new(c->p, PT_LIST);
-  if (length < 1 && size) return kiln_aten_fail(c, kiln_invalid("a part must not be empty"));
+  if (length < (size > 0)) return kiln_aten_fail(c, kiln_invalid("a part must not be empty"));
   do {
     kiln_pt_append(c->p, sizes, kiln_pt_int(c->p, KILN_MIN(size, length)));
     size -= KILN_MIN(size, length);
