@@ -32,7 +32,14 @@ typedef struct kiln_bag {
   size_t readable; /* picks from `count` up to here are only prefetched, and may be anything */
 } kiln_bag;
 
+/* An integer's decimal text, which is the last `size` of `text`. */
+typedef struct kiln_decimal {
+  uint32_t size;
+  char text[20];
+} kiln_decimal;
+
 typedef struct kiln_sparse_kernels {
+  void (*spell)(const int64_t *values, size_t count, kiln_decimal *out);
   /* Stops at an id that is out of range, and returns its address; otherwise NULL. */
   const int64_t *(*embed)(const kiln_embedding *job, kiln_range rows);
   /* Adds the bag to `sums`. */

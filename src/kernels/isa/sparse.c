@@ -5,7 +5,7 @@
 #include "kernels/isa/finish.h"
 
 enum {
-  LOOKUPS_AHEAD = 24, /* about as many misses as a core keeps in flight */
+  LOOKUPS_AHEAD = 96, /* enough to keep the core's queue of misses full */
   PICKS_AHEAD = 8,
   PREFETCH_BYTES = 8 * KILN_CACHE_LINE, /* the hardware follows a longer row from there */
   VECTOR_BYTES = KILN_LANES * sizeof(float),
@@ -17,6 +17,63 @@ KILN_INLINE void prefetch_row(const void *table, int64_t row, size_t stride, siz
   const size_t span = KILN_MIN(bytes, PREFETCH_BYTES);
   for (size_t at = 0; at < span; at += KILN_CACHE_LINE) kiln_prefetch(start + at);
   if (span > sizeof(float)) kiln_prefetch(start + span - 1);
+}
+
+/* ---- Decimal text ---- */
+
+typedef uint32_t words __attribute__((vector_size(VECTOR_BYTES)));
+typedef uint16_t halves __attribute__((vector_size(VECTOR_BYTES)));
+
+/* Numbers below 10000 as four characters, in the order of a little-endian machine's memory. */
+KILN_INLINE words four_digits(words x) {
+  const words hundreds = x * 5243 >> 19;
+  const halves twos = (halves)(hundreds | (x - hundreds * 100) << 16), tens = twos * 103 >> 10;
+  return (words)(tens | (twos - tens * 10) << 8) | 0x30303030;
+}
+
+/* Unless they are `wide`, the values fit int32. */
+KILN_INLINE void spell_vector(const int64_t *values, size_t count, kiln_decimal *out, bool wide) {
+  enum { GROUP = 100000000 };
+  words top = {0}, middle = {0}, low = {0}; /* groups of eight digits */
+  KILN_UNROLLED
+  for (size_t i = 0; i < KILN_LANES; i++) {
+    const int64_t value = i < count ? values[i] : 0;
+    const uint64_t magnitude = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    low[i] = (uint32_t)(wide ? magnitude % GROUP : magnitude);
+    if (wide) middle[i] = (uint32_t)(magnitude / GROUP % GROUP);
+    if (wide) top[i] = (uint32_t)(magnitude / GROUP / GROUP);
+  }
+  if (!wide) middle = low / GROUP;
+  if (!wide) low -= middle * GROUP;
+
+  const words no_top = (words)(top == 0), no_middle = no_top & (words)(middle == 0);
+  const words leading = top | (middle & no_top) | (low & no_middle);
+  words sizes = 17 - (no_top & 8) - (no_middle & 8);
+  uint32_t power = 1;
+  KILN_UNROLLED
+  for (int digit = 1; digit < 8; digit++) sizes -= (words)(leading >= (power *= 10));
+  const words zero = {0};
+  const words text[] = {four_digits(top), four_digits(wide ? middle / 10000 : zero),
+                        four_digits(wide ? middle % 10000 : middle), four_digits(low / 10000),
+                        four_digits(low % 10000)};
+  KILN_UNROLLED
+  for (size_t i = 0; i < KILN_LANES; i++) {
+    if (i >= count) break;
+    KILN_UNROLLED
+    for (size_t k = 0; k < KILN_COUNT(text); k++)
+      if (wide || k >= 2) memcpy(out[i].text + 4 * k, &(uint32_t){text[k][i]}, 4);
+    out[i].text[sizeof out->text - 1 - sizes[i]] = '-';
+    out[i].size = sizes[i] + (values[i] < 0);
+  }
+}
+
+static void spell(const int64_t *values, size_t count, kiln_decimal *out) {
+  uint64_t spread = 0;
+  for (size_t i = 0; i < count; i++) spread |= (uint64_t)values[i] - (uint64_t)INT32_MIN;
+  size_t i = 0;
+  for (; spread <= UINT32_MAX && i + KILN_LANES <= count; i += KILN_LANES)
+    spell_vector(values + i, KILN_LANES, out + i, false);
+  for (; i < count; i += KILN_LANES) spell_vector(values + i, count - i, out + i, true);
 }
 
 /* ---- Embeddings ---- */
@@ -194,6 +251,7 @@ static void pair_dots(const float *x, size_t width, const size_t *offsets, size_
 }
 
 const kiln_sparse_kernels KILN_ISA(kiln_sparse_kernels) = {
+    .spell = spell,
     .embed = embed,
     .add_bag = add_bag,
     .pair_products = pair_products,

@@ -55,35 +55,35 @@ static kiln_status *reference(const kiln_call *call) {
   return NULL;
 }
 
-/* Divides by multiplying. */
-typedef struct divisor {
-  uint64_t value, reciprocal;
-} divisor;
-
-typedef struct hash_params {
-  divisor *divisors; /* per column */
-  size_t columns;    /* 0 without buckets */
-} hash_params;
-
-static kiln_status *hash_items(const kiln_call *call, const void *params, kiln_range items) {
-  const hash_params p = *(const hash_params *)params;
-  const kiln_view x = call->in[X];
-  uint64_t *out = call->out->data;
-  if (x.type == KILN_STRING) {
-    for (size_t i = items.begin; i < items.end; i++)
-      out[i] = kiln_farm_hash(((const kiln_string *)x.data)[i]);
-  } else {
-    for (size_t i = items.begin; i < items.end; i++)
-      out[i] = (uint64_t)(x.type == KILN_INT32 ? ((const int32_t *)x.data)[i]
-                                               : ((const int64_t *)x.data)[i]);
-    kiln_farm_hash_integers((int64_t *)out + items.begin, items.end - items.begin);
+static void hash_integers(const kiln_kernels *kernels, const kiln_view *x, kiln_range items,
+                          uint64_t *out) {
+  enum { BLOCK = 128 };
+  for (size_t first = items.begin; first < items.end; first += BLOCK) {
+    const size_t count = KILN_MIN(items.end - first, BLOCK);
+    int64_t widened[BLOCK];
+    kiln_decimal numbers[BLOCK];
+    const bool is_narrow = x->type == KILN_INT32;
+    for (size_t i = 0; is_narrow && i < count; i++)
+      widened[i] = ((const int32_t *)x->data)[first + i];
+    kernels->sparse->spell(is_narrow ? widened : (const int64_t *)x->data + first, count, numbers);
+    kiln_farm_hash_decimals(numbers, count, out + first);
   }
-  if (!p.columns) return NULL;
-  for (size_t i = items.begin, column = i % p.columns; i < items.end; i++) {
-    const divisor d = p.divisors[column];
-    const uint64_t rest = out[i] - (uint64_t)((__uint128_t)out[i] * d.reciprocal >> 64) * d.value;
-    out[i] = KILN_MIN(rest, rest - d.value); /* the quotient may be one too low */
-    column = column + 1 == p.columns ? 0 : column + 1;
+}
+
+static kiln_status *hash_items(const kiln_call *call, const void *kernels, kiln_range items) {
+  const kiln_view *x = &call->in[X];
+  uint64_t *out = call->out->data;
+  if (x->type == KILN_STRING)
+    for (size_t i = items.begin; i < items.end; i++)
+      out[i] = kiln_farm_hash(((const kiln_string *)x->data)[i]);
+  else
+    hash_integers(kernels, x, items, out);
+  if (!kiln_call_input(call, BUCKETS)) return NULL;
+  const uint64_t *buckets = call->in[BUCKETS].data;
+  const size_t columns = kiln_view_columns(&call->in[BUCKETS]);
+  for (size_t i = items.begin, column = i % columns; i < items.end; i++) {
+    out[i] %= buckets[column];
+    column = column + 1 == columns ? 0 : column + 1;
   }
   return NULL;
 }
@@ -98,14 +98,7 @@ static kiln_status *plan(const kiln_planning *planning, kiln_step *step) {
   }
   if (count != kiln_view_count(&call->in[X]) || (buckets && kiln_view_rows(buckets) > 1))
     return NULL;
-  hash_params *params = KILN_NEW(planning->arena, hash_params, 1);
-  params->columns = buckets ? kiln_view_columns(buckets) : 0;
-  params->divisors = KILN_NEW(planning->arena, divisor, params->columns);
-  for (size_t i = 0; i < params->columns; i++) {
-    const uint64_t value = ((const uint64_t *)buckets->data)[i];
-    params->divisors[i] = (divisor){value, UINT64_MAX / value};
-  }
-  kiln_plan_items(planning, step, "farm_hash", hash_items, params, count, 6);
+  kiln_plan_items(planning, step, "farm_hash", hash_items, planning->kernels, count, 8);
   return NULL;
 }
 

@@ -25,20 +25,6 @@ KILN_INLINE uint64_t fold(pair p, uint64_t factor) {
   return spread((p.high ^ spread((p.low ^ p.high) * factor)) * factor) * factor;
 }
 
-/* Of at most 16 bytes, given the first 8 and the last 8, each padded at its inner end. */
-KILN_INLINE uint64_t farm_short(uint64_t first, uint64_t last, size_t size) {
-  const uint64_t factor = prime2 + 2 * size;
-  if (size >= 8) {
-    first += prime2;
-    return fold((pair){rotate(last, 37) * factor + first, (rotate(first, 25) + last) * factor},
-                factor);
-  }
-  if (size >= 4) return fold((pair){size + ((first & UINT32_MAX) << 3), last >> 32}, factor);
-  if (size == 0) return prime2;
-  const uint64_t front = (first & 0xff) + ((first >> size / 2 * 8 & 0xff) << 8);
-  return spread(front * prime2 ^ (size + (last >> 56 << 2)) * prime0) * prime2;
-}
-
 static pair stir(uint64_t a, uint64_t b, uint64_t c, uint64_t d, uint64_t salt) {
   return (pair){rotate(a + b, 43) + rotate(c, 30) + d, a + rotate(b + salt, 18) + c};
 }
@@ -93,64 +79,26 @@ static uint64_t farm_long(const char *start, size_t size) {
               factor);
 }
 
-uint64_t kiln_farm_hash(kiln_string text) {
-  const char *at = text.data;
-  const size_t size = text.size;
-  if (size > 64) return farm_long(at, size);
-  if (size > 16) return farm_medium(at, size);
-  if (size >= 8) return farm_short(word_at(at), word_at(at + size - 8), size);
-  if (size >= 4) return farm_short(load(at, 4), load(at + size - 4, 4) << 32, size);
-  if (size == 0) return farm_short(0, 0, 0);
-  return farm_short(load(at, 1) | load(at + size / 2, 1) << size / 2 * 8,
-                    load(at + size - 1, 1) << 56, size);
-}
-
-/* ---- Integers. Their text never leaves the registers. ---- */
-
-enum { EIGHT_DIGITS = 100000000 };
-static const uint64_t zeros = 0x3030303030303030;
-
-/* One in each byte, the most significant first in memory. Each step halves all the groups. */
-KILN_INLINE uint64_t digits_of(uint64_t x) {
-  const uint64_t fours = x / 10000 | x % 10000 << 32;
-  const uint64_t hundreds = fours * 10486 >> 20 & 0x7f0000007f;
-  const uint64_t twos = hundreds | (fours - hundreds * 100) << 16;
-  const uint64_t tens = twos * 103 >> 10 & 0x000f000f000f000f;
-  return tens | (twos - tens * 10) << 8;
-}
-
-static uint64_t farm_long_integer(uint64_t magnitude, bool negative) {
-  const uint64_t upper = magnitude / EIGHT_DIGITS;
-  uint64_t words[] = {digits_of(upper / EIGHT_DIGITS) | zeros,
-                      digits_of(upper % EIGHT_DIGITS) | zeros,
-                      digits_of(magnitude % EIGHT_DIGITS) | zeros};
-  char *start = (char *)words;
-  while (*start == '0') start++;
-  if (negative) *--start = '-';
-  return kiln_farm_hash((kiln_string){start, (size_t)((char *)words + sizeof words - start)});
-}
-
-KILN_INLINE uint64_t farm_integer(int64_t value) {
-  const uint64_t negative = value < 0, magnitude = ((uint64_t)value ^ -negative) + negative;
-  const uint64_t upper = magnitude / EIGHT_DIGITS;
-  if (upper >= EIGHT_DIGITS / 10) return farm_long_integer(magnitude, negative);
-  const uint64_t tens = upper * 103 >> 10, back = digits_of(magnitude % EIGHT_DIGITS);
-  const uint64_t front = upper < 100 ? (tens | (upper - tens * 10) << 8) << 48 : digits_of(upper);
-  const uint64_t sign = ('0' - '-') & -negative;
-  /* Which of the two words the text starts in is as hard to predict as the id. */
-  const uint64_t lead = front ? front : back | UINT64_C(1) << 56;
-  const unsigned blank = (unsigned)__builtin_ctzll(lead) / 8 + (front ? 0 : 8) - (unsigned)negative;
-  const uint64_t tail = back | zeros;
-  if (blank < 8) {
-    const uint64_t first = ((front | zeros) >> blank * 8 | tail << 8 << (56 - blank * 8)) - sign;
-    return farm_short(first, tail, 16 - blank);
+KILN_INLINE uint64_t farm(const char *start, size_t size) {
+  if (size > 16) return size > 64 ? farm_long(start, size) : farm_medium(start, size);
+  const uint64_t factor = prime2 + 2 * size;
+  if (size >= 8) {
+    const uint64_t first = word_at(start) + prime2, last = word_at(start + size - 8);
+    return fold((pair){rotate(last, 37) * factor + first, (rotate(first, 25) + last) * factor},
+                factor);
   }
-  const unsigned shift = (blank - 8) * 8;
-  return farm_short((tail >> shift) - sign, tail - (sign << shift), 16 - blank);
+  if (size >= 4)
+    return fold((pair){size + (load(start, 4) << 3), load(start + size - 4, 4)}, factor);
+  if (size == 0) return prime2;
+  const uint64_t front = load(start, 1) + (load(start + size / 2, 1) << 8);
+  return spread(front * prime2 ^ (size + (load(start + size - 1, 1) << 2)) * prime0) * prime2;
 }
 
-void kiln_farm_hash_integers(int64_t *values, size_t count) {
-  for (size_t i = 0; i < count; i++) values[i] = (int64_t)farm_integer(values[i]);
+uint64_t kiln_farm_hash(kiln_string text) { return farm(text.data, text.size); }
+
+void kiln_farm_hash_decimals(const kiln_decimal *numbers, size_t count, uint64_t *out) {
+  for (const kiln_decimal *n = numbers; n < numbers + count; n++)
+    *out++ = farm(n->text + sizeof n->text - n->size, n->size);
 }
 
 /* ---- SipHash ---- */

@@ -3,12 +3,11 @@
 #ifndef KILN_OPS_FEATURES_HASHES_H
 #define KILN_OPS_FEATURES_HASHES_H
 
-#include "base/status.h"
+#include "kernels/sparse.h"
 
 /* FarmHash's Fingerprint64. */
 uint64_t kiln_farm_hash(kiln_string text);
-/* Replaces each integer by the kiln_farm_hash of its decimal text. */
-void kiln_farm_hash_integers(int64_t *values, size_t count);
+void kiln_farm_hash_decimals(const kiln_decimal *numbers, size_t count, uint64_t *out);
 /* SipHash-2-4. */
 uint64_t kiln_sip_hash(kiln_string text, const int64_t key[2]);
 /* MurmurHash64A, with TensorFlow's seed. */

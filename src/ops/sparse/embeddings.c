@@ -99,7 +99,7 @@ static kiln_status *plan(const kiln_planning *planning, kiln_step *step) {
   }
   const kiln_embedding job = {fields, count, row_bytes, wraps(call->node)};
   const size_t rows = kiln_view_rows(&call->out[0]);
-  const double ns = 2.0 * (double)(rows * count) + 0.05 * (double)kiln_view_bytes(&call->out[0]);
+  const double ns = 5.0 * (double)(rows * count) + 0.05 * (double)kiln_view_bytes(&call->out[0]);
   step->kernel = "embeddings";
   step->params = kiln_arena_copy(planning->arena, &job, sizeof job);
   step->phases[0] = (kiln_phase){embeddings_tile, kiln_tile_count(planning, rows, ns)};

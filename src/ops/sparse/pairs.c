@@ -22,7 +22,9 @@ static void plan_rows(const kiln_planning *planning, kiln_step *step,
                       kiln_status *(*run)(const kiln_tile *), size_t multiply_adds_per_row) {
   const size_t rows = kiln_view_rows(&planning->call.out[0]);
   step->multiply_adds = (uint64_t)rows * multiply_adds_per_row;
-  const double ns = 0.06 * (double)step->multiply_adds;
+  /* Rows are best read by the cores that wrote them, so reading counts as if it were slow. */
+  const double ns =
+      0.06 * (double)step->multiply_adds + 0.3 * (double)kiln_view_count(planning->call.in);
   step->phases[0] = (kiln_phase){run, kiln_tile_count(planning, rows, ns)};
   step->pitched_inputs = KILN_INPUT(0);
   step->pitched_outputs = true;
