@@ -51,7 +51,8 @@ kiln_status *kiln_run_enter_graph(kiln_run *run) {
 static void spend_inputs(kiln_run *run, const kiln_frame *frame, int end) {
   const kiln_turn_node *turn = turn_of(frame);
   for (int i = 0; i < end; i++)
-    if (turn->ends[i]) kiln_run_drop(run, register_of(frame, turn->node->inputs[i]));
+    if (turn->node->inputs[i] && turn->ends[i])
+      kiln_run_drop(run, register_of(frame, turn->node->inputs[i]));
 }
 
 static void end_turn(kiln_run *run, kiln_frame *frame) {

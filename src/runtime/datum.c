@@ -47,8 +47,7 @@ void kiln_stock_rest(kiln_stock *stock) {
 static kiln_status *take(kiln_stock *stock, size_t data_bytes, kiln_datum **out) {
   const size_t others = stock->beside + stock->used;
   size_t bytes = kiln_size_add_saturated(HEADER_BYTES, data_bytes);
-  if (kiln_size_add_saturated(others, bytes) > stock->limit)
-    return kiln_check_run_bytes(others, bytes, stock->limit);
+  KILN_TRY(kiln_check_run_bytes(others, bytes, stock->limit));
   kiln_datum **spare = &stock->spares[round_to_size(&bytes)], *cell = *spare;
   if (cell) {
     *spare = cell->owner;

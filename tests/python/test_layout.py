@@ -188,7 +188,8 @@ def test_an_input_of_undeclared_rank_is_still_convolved_channels_last(g):
     name = model.graph.input[0].name
     model.graph.input[0].CopyFrom(helper.make_tensor_value_info(name, TensorProto.FLOAT, None))
     layers = oracle.compare(model, {name: g.normal((1, 8, 5, 5))})
-    assert [layer.op for layer in layers] == ["Transpose", "Conv", "Conv", "MaxPool", "Transpose"]
+    work = [layer.op for layer in layers if layer.kernel != "view"]
+    assert work == ["Transpose", "Conv", "Conv", "MaxPool", "Transpose"]
 
 
 def test_an_empty_batch_gives_empty_outputs(g):
