@@ -58,7 +58,15 @@ static void multiply_panels(const kiln_kernels *kernels, const kiln_gemm *gemm, 
                           .depth = part.end - part.begin,
                           .prefetch_step = kiln_div_up(micro->bytes_per_prefetch, strips)};
 
-  for (size_t n = columns.begin; n < columns.end; n += panel) {
+  size_t n = columns.begin;
+  for (; height == 1 && n + micro->row_columns <= columns.end; n += micro->row_columns) {
+    job.a = a.data;
+    job.b = gemm->b + n * depth + part.begin * panel;
+    job.output = kiln_output_at(output, 0, n);
+    micro->multiply_row(&job, depth * panel);
+    kiln_output_activate(kernels, &job.output, 1, micro->row_columns);
+  }
+  for (; n < columns.end; n += panel) {
     job.columns = KILN_MIN(panel, columns.end - n);
     const size_t width = (job.columns + kernels->lanes - 1) & ~(kernels->lanes - 1);
     job.a = a.data;

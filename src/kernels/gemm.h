@@ -39,6 +39,10 @@ typedef struct kiln_gemm_kernels {
    */
   void (*multiply_vector)(const float *a, size_t a_pitch, size_t rows, size_t depth, const float *b,
                           const kiln_output *output);
+  /* One row has too few sums in a panel to hide the latency of each, so this takes `row_columns`
+   * at once, from whole panels that lie `panel_stride` floats apart. */
+  size_t row_columns;
+  void (*multiply_row)(const kiln_gemm_strips *job, size_t panel_stride);
   /* Writes `rows` rows of one panel. */
   void (*pack)(kiln_matrix source, size_t rows, size_t columns, float *panel);
 } kiln_gemm_kernels;

@@ -6,6 +6,7 @@
 enum {
   /* Per row of the panel: enough that two strips fetch the whole of the next panel. */
   PREFETCHES = (KILN_PANEL_COLUMNS + 31) / 32,
+  ROW_VECTORS = 8,
   BYTES_PER_PREFETCH = KILN_PANEL_COLUMNS * sizeof(float) / PREFETCHES,
 };
 
@@ -129,6 +130,23 @@ static void multiply_vector(const float *a, size_t a_pitch, size_t rows, size_t 
     dot_rows(a + r * a_pitch, a_pitch, 1, depth, b, kiln_output_at(output, r, 0));
 }
 
+static void multiply_row(const kiln_gemm_strips *job, size_t panel_stride) {
+  kiln_vf sums[ROW_VECTORS];
+  KILN_UNROLLED
+  for (size_t v = 0; v < ROW_VECTORS; v++) sums[v] = kiln_vf_zero();
+  const float *b = job->b;
+  for (size_t k = 0; k < job->depth; k++, b += KILN_PANEL_COLUMNS) {
+    const kiln_vf a = kiln_vf_splat(job->a[k]);
+    KILN_UNROLLED
+    for (size_t v = 0; v < ROW_VECTORS; v++) {
+      const float *from =
+          b + v / KILN_PANEL_VECTORS * panel_stride + v % KILN_PANEL_VECTORS * KILN_LANES;
+      sums[v] = kiln_vf_fma(a, kiln_vf_load(from), sums[v]);
+    }
+  }
+  kiln_sums_finish((kiln_sums){sums, 1, ROW_VECTORS, 1, KILN_LANES}, &job->output, 0, 0);
+}
+
 /* Packs up to a square of lanes from a source whose columns are contiguous. */
 KILN_INLINE void pack_transposed(const float *from, size_t column_stride, size_t rows, size_t lanes,
                                  float *to, size_t width) {
@@ -175,5 +193,7 @@ const kiln_gemm_kernels KILN_ISA(kiln_gemm_kernels) = {
     .bytes_per_prefetch = BYTES_PER_PREFETCH,
     .multiply = multiply,
     .multiply_vector = multiply_vector,
+    .row_columns = (size_t)ROW_VECTORS * KILN_LANES,
+    .multiply_row = multiply_row,
     .pack = pack,
 };
