@@ -65,9 +65,11 @@ def check(got, want, case):
 def trials(run, case):
     """For each data set: its inputs, what `run` gives, and what the case expects."""
     graph = case.model.graph
+    constants = {tensor.name for tensor in graph.initializer}
+    ports = [info for info in graph.input if info.name not in constants]
     for inputs, outputs in case.data_sets:
         inputs = [as_value(x) for x in inputs]
-        named = zip(graph.input, inputs, strict=True)
+        named = zip(ports, inputs, strict=True)
         got = run({info.name: x for info, x in named if x is not None})
         got = [as_value(got.get(info.name)) for info in graph.output]
         yield inputs, got, [as_value(y) for y in outputs]
@@ -186,14 +188,16 @@ def is_plain(case):
     )
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_case(name):
-    result = verdict(name)
-    assert result in ("passed", "checked") or result <= REFUSED
+@pytest.mark.parametrize("family", sorted({name.split("_")[1] for name in CASES}))
+def test_cases(family):
+    for name in [name for name in CASES if name.split("_")[1] == family]:
+        print(name)  # pytest shows it after a failure
+        result = verdict(name)
+        assert result in ("passed", "checked") or result <= REFUSED
 
 
 def test_kiln_passes_as_many_as_onnx_runtime():
-    """`pytest -s` shows the counts."""
+    """`pytest -rP -k as_many` shows the counts."""
     cases = NODE_CASES.values()
     plain = [case for case in cases if is_plain(case)]
     ours, theirs = sum(map(kiln_passes, cases)), sum(map(onnx_runtime_passes, cases))

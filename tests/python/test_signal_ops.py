@@ -74,6 +74,14 @@ def test_noise_follows_the_seed_and_the_input():
     assert np.abs(np.corrcoef(draws) - np.eye(3)).max() < 0.03
 
 
+def test_each_iteration_draws_anew():
+    body = (
+        "b (int64 i, bool go) => (more, u) { more = Identity(go) u = RandomUniform<shape=[1]>() }"
+    )
+    y = draw(f'count = Constant<value = int64 {{50}}>() y = Loop(count, "") <body = {body}>', ZEROS)
+    assert len(set(y.flat)) == 50
+
+
 def test_a_transform_needs_complex_parts():
     with pytest.raises(kiln.KilnError, match="and then one of size 1 or 2"):
         oracle.load(parse(20, "(float[4,3] x) => (y) { y = DFT(x) }"))

@@ -41,7 +41,14 @@ typedef struct kiln_onnx_scope {
   kiln_map arguments; /* the attributes of the enclosing function call, by name */
   const char *prefix; /* of node names */
   int opset, depth;
+  const struct kiln_onnx_turn *turn; /* of the innermost loop, or NULL */
 } kiln_onnx_scope;
+
+/* Which iteration of a loop is running, so that each draws other random numbers. */
+typedef struct kiln_onnx_turn {
+  kiln_value *iteration;
+  const struct kiln_onnx_turn *outer;
+} kiln_onnx_turn;
 
 static inline bool kiln_onnx_standard(const char *domain) {
   return !*domain || kiln_is(domain, "ai.onnx");

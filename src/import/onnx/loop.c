@@ -25,6 +25,15 @@ static void build_loop(kiln_lowering *op, const kiln_loop *loop) {
   for (int i = 0; i < op->node.output_count; i++) op->node.outputs[i] = outputs[i];
 }
 
+static void inline_body(kiln_lowering *op, const onnx_graph *body, kiln_value *iteration,
+                        kiln_value **arguments, kiln_value **results, int count) {
+  kiln_onnx_scope *scope = kiln_onnx_scope_of(op);
+  const kiln_onnx_turn turn = {iteration, scope->turn};
+  scope->turn = &turn;
+  kiln_onnx_inline_graph(op, body, arguments, results, count);
+  scope->turn = turn.outer;
+}
+
 /* ---- Loop ---- */
 
 static void build_iteration(kiln_lowering *op, void *user, kiln_value *iteration,
@@ -34,7 +43,7 @@ static void build_iteration(kiln_lowering *op, void *user, kiln_value *iteration
   arguments[0] = iteration;
   arguments[1] = kiln_graph_add_scalar(op->graph, KILN_BOOL, 1);
   for (size_t i = 2; i < body->n_input; i++) arguments[i] = carried[i - 2];
-  kiln_onnx_inline_graph(op, body, arguments, results, (int)body->n_output);
+  inline_body(op, body, iteration, arguments, results, (int)body->n_output);
 }
 
 static void lower_loop(kiln_lowering *op) {
@@ -94,7 +103,7 @@ static void build_step(kiln_lowering *op, void *user, kiln_value *iteration,
     arguments[s->state_count + i] = BUILD_WITH(
         op, "Gather", INT_ATTR("axis", listed(op, "scan_input_axes", i)), s->inputs[i], place);
   }
-  kiln_onnx_inline_graph(op, s->body, arguments, results + 1, (int)s->body->n_output);
+  inline_body(op, s->body, iteration, arguments, results + 1, (int)s->body->n_output);
 }
 
 static void build_scan(kiln_lowering *op, scan *s, kiln_value **outputs) {
@@ -191,7 +200,7 @@ static void build_item(kiln_lowering *op, void *user, kiln_value *iteration,
     kiln_value *x = op->node.inputs[i];
     arguments[i] = x->fact.is_sequence ? BUILD(op, "SequenceAt", x, iteration) : x;
   }
-  kiln_onnx_inline_graph(op, body, arguments, ++results, op->node.output_count);
+  inline_body(op, body, iteration, arguments, ++results, op->node.output_count);
   for (int i = 0; i < op->node.output_count && !op->status; i++)
     results[i] = BUILD(op, "SequenceInsert", carried[i], results[i]);
 }

@@ -1,5 +1,5 @@
 /* The operators that draw random numbers. Each node's draws follow from its seed, or else its name,
- * and from its input, so a request repeats bit for bit. */
+ * and from its input and iteration, so a request repeats bit for bit. */
 #include "import/onnx/node.h"
 
 /* float32 noise of this shape. */
@@ -12,8 +12,13 @@ static kiln_value *draw(kiln_lowering *op, kiln_value *shape, bool normal) {
   const uint64_t seed = !given                           ? kiln_hash(name, strlen(name), 0)
                         : given->kind == KILN_ATTR_FLOAT ? kiln_hash(&given->real, sizeof(float), 0)
                                                          : (uint64_t)given->integer;
-  return BUILD_WITH(op, "Random", ATTRS(AS_INT("seed", (int64_t)seed), AS_INT("normal", normal)),
-                    shape, kiln_node_input(node, 0));
+  kiln_value *inputs[2 + KILN_MAX_NESTING] = {shape, kiln_node_input(node, 0)};
+  int count = 1 + (inputs[1] != NULL);
+  for (const kiln_onnx_turn *turn = kiln_onnx_scope_of(op)->turn;
+       turn && count < (int)KILN_COUNT(inputs); turn = turn->outer)
+    inputs[count++] = turn->iteration;
+  return kiln_build(op, "Random", ATTRS(AS_INT("seed", (int64_t)seed), AS_INT("normal", normal)),
+                    inputs, count);
 }
 
 static kiln_value *draw_like_input(kiln_lowering *op, bool normal) {
