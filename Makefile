@@ -12,6 +12,8 @@ SAY = $(if $(V),,@printf '  %-5s %s\n' $(1) $(2))
 VARIANT ?=
 BUILD := build$(if $(VARIANT),/$(VARIANT))
 
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kiln-dev
+
 CFLAGS ?= -O2 -g
 CXXFLAGS ?= $(CFLAGS)
 WARNINGS := -Wall -Wextra -Wshadow -Wvla -Wformat=2 -Wno-missing-field-initializers -Werror
@@ -23,6 +25,7 @@ ALL_LDFLAGS = -pthread $(VARIANT_FLAGS) $(LDFLAGS)
 
 ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
+ISA_FLAGS_sve := -march=armv8.2-a+sve -msve-vector-bits=256
 
 ifeq ($(VARIANT),asan)
   VARIANT_FLAGS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
@@ -46,12 +49,15 @@ else ifeq ($(VARIANT),avx512)
   CFLAGS := -O1 -g1
 else ifeq ($(VARIANT),arm64)
   CC := aarch64-linux-gnu-gcc
+  CXX := aarch64-linux-gnu-g++
+  VARIANT_FLAGS := --sysroot=$(CACHE)/arm64
+  CFLAGS := -O2
 endif
 
 # There may be no compiler yet: `make run` and `make test` install it.
 MACHINE := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine 2>/dev/null)))
 ISAS_x86_64 := avx512 avx2
-ISAS_aarch64 := neon
+ISAS_aarch64 := sve neon
 ISAS := $(ISAS_$(MACHINE)) portable
 isa_flags = -DKILN_ISA_$(shell echo $(1) | tr a-z A-Z) $(ISA_FLAGS_$(1))
 
@@ -79,7 +85,7 @@ IMPORT_LIBS += -lpcre2-8 -lutf8proc
 IMPORT_LIBS += -lexpat
 IMPORT_LIBS += -lzip -lsimdjson -lstdc++
 IMPORT_LIBS += -lm
-PROGRAM_LIBS := -lmicrohttpd -lnghttp2 -luv -lz $(IMPORT_LIBS)
+PROGRAM_LIBS := -lhwloc -lmicrohttpd -lnghttp2 -luv -lz $(IMPORT_LIBS)
 
 .PHONY: all clean
 .SECONDARY:

@@ -3,11 +3,12 @@
 C_FILES := $(shell find $(wildcard include src tests examples bench) -name '*.[ch]' -o -name '*.cc')
 ISA_SOURCES := $(call sources,src/kernels/isa tests/isa)
 TIDY_SOURCES := $(filter-out %.h $(ISA_SOURCES),$(C_FILES))
-TIDY_ISAS := portable avx2 avx512 neon
+TIDY_ISAS := portable avx2 avx512 neon sve
 TIDY_STAMPS := $(TIDY_SOURCES:%=$(BUILD)/tidy/%.ok) \
   $(foreach isa,$(TIDY_ISAS),$(ISA_SOURCES:%=$(BUILD)/tidy/$(isa)/%.ok))
 TIDY_INPUTS := $(filter %.h,$(C_FILES)) $(PROTO_HEADERS) .clang-tidy
 TIDY_FLAGS_neon := --target=aarch64-linux-gnu
+TIDY_FLAGS_sve := $(TIDY_FLAGS_neon)
 
 .PHONY: lint tidy format
 

@@ -9,10 +9,9 @@ set -euo pipefail
 declare -A debian=(
   [build]="gcc g++ make curl libprotobuf-c-dev protobuf-c-compiler libisal-dev libmicrohttpd-dev libuv1-dev
            libnghttp2-dev libsimdjson-dev zlib1g-dev libpcre2-dev libutf8proc-dev
-           libexpat1-dev libzip-dev"
+           libexpat1-dev libzip-dev libhwloc-dev"
   [test]="libcmocka-dev python3-venv"
-  [emulators]="libsimde-dev gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
-               libcmocka-dev:arm64 libc6:arm64"
+  [emulators]="libsimde-dev gcc-aarch64-linux-gnu g++-aarch64-linux-gnu qemu-user"
   [fuzz]="clang libclang-rt-dev"
   [triton]="nghttp2-client"
   [lint]="clang-format clang-tidy shellcheck python3-venv"
@@ -23,10 +22,8 @@ as_root() {
 }
 
 is_installed() {
-  local arch=${1#*:}
-  [[ $1 == *:* ]] || arch="$(dpkg --print-architecture)|all"
   dpkg-query -W -f '${Architecture} ${db:Status-Status}\n' "$1" 2>/dev/null |
-    grep -xE "($arch) installed" >/dev/null
+    grep -xE "($(dpkg --print-architecture)|all) installed" >/dev/null
 }
 
 install_debian() {
@@ -38,7 +35,6 @@ install_debian() {
   for package; do is_installed "$package" || missing+=("$package"); done
   ((${#missing[@]})) || return 0
   echo "Installing system packages: ${missing[*]}"
-  [[ ${missing[*]} != *:arm64* ]] || as_root dpkg --add-architecture arm64
   as_root apt-get update -qq
   as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -qq --no-remove --no-install-recommends "${missing[@]}" >/dev/null
@@ -57,6 +53,27 @@ unpack_promtool() (
   apt-get download -qq -o APT::Sandbox::User=root "$package"
   dpkg-deb --fsys-tarfile ./*.deb | tar -x ./usr/bin/promtool
   rm ./*.deb
+)
+
+# Arm's builds of the libraries, unpacked: some cannot be installed beside this machine's own.
+unpack_sysroot() (
+  local folder=$1 package link
+  read -r -d '' -a libraries < <(grep -oE '[^ ]+-dev' <<<"${debian[build]} libcmocka-dev") || true
+  [[ $(cat "$folder/packages" 2>/dev/null) != "${libraries[*]}" ]] || return 0
+  echo "Unpacking Arm's libraries into $folder"
+  rm -rf "$folder"
+  mkdir -p "$folder"/apt/{lists,archives}/partial
+  local apt=(apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64
+    -o Dir::State="$folder/apt" -o Dir::State::status=/dev/null -o Dir::Cache="$folder/apt"
+    -o APT::Sandbox::User=root -o Debug::NoLocking=1)
+  "${apt[@]}" update
+  "${apt[@]}" install -y --download-only --no-install-recommends libstdc++6 "${libraries[@]}"
+  for package in "$folder"/apt/archives/*.deb; do dpkg-deb --extract "$package" "$folder"; done
+  find "$folder" -type l -lname '/*' | while read -r link; do
+    ln -snf "$folder$(readlink "$link")" "$link"
+  done
+  rm -r "$folder/apt"
+  echo "${libraries[*]}" >"$folder/packages"
 )
 
 pip_install() {
@@ -111,4 +128,5 @@ if ((${#packages[@]})); then install_debian "${packages[@]}"; fi
 for group; do
   for kind in txt wheels conda; do install_list "$group" "$kind"; done
   if [[ $group == clients ]]; then unpack_promtool "$(dirname "$venv")/promtool"; fi
+  if [[ $group == emulators ]]; then unpack_sysroot "$(dirname "$venv")/arm64"; fi
 done

@@ -1,6 +1,5 @@
 # What a developer runs. Each task first installs what it needs.
 
-CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/kiln-dev
 VENV := $(CACHE)/venv
 SETUP := scripts/setup.sh $(VENV)
 PYTHON := PYTHONPATH=python:tests KILN_LIBRARY=$(BUILD)/libkiln.so $(VENV)/bin/python
@@ -61,15 +60,22 @@ $(TRITON_BACKEND): bench/triton_identity.c
 	mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -fvisibility=default -shared -o $@ $<
 
-# The emulated variants run only the engine's tests; the sanitized ones also drive the program.
+# The emulated variants run the engine's tests, and Arm's serves a model; the sanitized ones run all
+# C tests, and drive the program.
 SANITIZED := $(filter asan tsan,$(VARIANT))
 C_TEST_FOLDERS := tests/engine $(if $(filter avx512 arm64,$(VARIANT)),,tests/program)
 C_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard $(C_TEST_FOLDERS:%=%/test_*.c)))
-EMULATOR := $(if $(filter arm64,$(VARIANT)),qemu-aarch64)
+ifeq ($(VARIANT),arm64)
+  export QEMU_LD_PREFIX := $(CACHE)/arm64
+  export QEMU_CPU := max,sve256=on,pauth=off
+  EMULATOR := qemu-aarch64
+endif
 
-test-variant: c-tests $(if $(SANITIZED),all) ## One part of test-full, as in VARIANT=asan
+test-variant: c-tests $(if $(SANITIZED)$(EMULATOR),all) ## One part of test-full, as in VARIANT=asan
 ifneq ($(SANITIZED),)
 	$(PYTEST) -m 'not long' $(wildcard tests/python/test_cli*.py tests/python/test_server*.py)
+else ifdef EMULATOR
+	$(PYTEST) tests/arm64
 endif
 
 .PHONY: $(C_TESTS:=.run)

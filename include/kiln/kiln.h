@@ -140,12 +140,24 @@ typedef struct kiln_log_sink {
   void *user;
 } kiln_log_sink;
 
+/* CPUs by the system's numbers, from 0 to 1023. */
+typedef struct kiln_cpu_set {
+  const int *cpus;
+  size_t count;
+} kiln_cpu_set;
+
 typedef struct kiln_context_options {
   size_t struct_size;
-  int threads;         /* most threads that compute at once; 0: what affinity and quota allow */
-  const char *max_isa; /* "portable", "avx2", "avx512" or "neon"; NULL: $KILN_MAX_ISA, or all */
+  int threads; /* most threads that compute at once; 0: what affinity and quota allow */
+  /* "avx512", "avx2", "sve", "neon", "portable", or "reference" for no tuned kernels at all; NULL:
+   * $KILN_MAX_ISA, or the best. */
+  const char *max_isa;
   kiln_allocator allocator; /* zero: the system's */
   kiln_log_sink log;        /* zero: nothing is logged */
+  /* The CPUs of each NUMA node. The threads are shared out among the sets and stay on them, a run
+   * keeps to one set, and each set packs its own copy of the weights. None: threads are free. */
+  const kiln_cpu_set *cpu_sets;
+  size_t cpu_set_count;
 } kiln_context_options;
 
 /* `options` may be NULL. */
@@ -153,6 +165,8 @@ KILN_API kiln_status *kiln_context_create(const kiln_context_options *options, k
 /* Joins the workers. Release the context's runs and models first. Accepts NULL. */
 KILN_API void kiln_context_destroy(kiln_context *context);
 KILN_API int kiln_context_threads(const kiln_context *context);
+/* How many of the CPU sets have threads; at least 1. */
+KILN_API int kiln_context_cpu_sets(const kiln_context *context);
 /* The instruction set whose kernels are in use, spelled as for `max_isa`. */
 KILN_API const char *kiln_context_isa(const kiln_context *context);
 
@@ -257,6 +271,7 @@ typedef struct kiln_request {
   int priority; /* higher goes first; among equals, the earlier deadline and then the older */
   uint64_t timeout_ns; /* from the call that starts the run; 0: none */
   bool profile;        /* record each kiln_layer */
+  int cpu_set;         /* to run on, counting from 1; 0: the caller's own, or else the least busy */
 } kiln_request;
 
 /* Runs to the end, computing on the calling thread too. */

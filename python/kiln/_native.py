@@ -63,6 +63,8 @@ class TensorInfo(ctypes.Structure):
         ("sequence", c_bool),
         ("aliases", POINTER(c_char_p)),
         ("alias_count", c_size_t),
+        ("cpu_sets", c_void_p),
+        ("cpu_set_count", c_size_t),
     )
 
 
@@ -118,6 +120,7 @@ class Request(Sized):
         ("priority", c_int),
         ("timeout_ns", c_uint64),
         ("profile", c_bool),
+        ("cpu_set", c_int),
     )
 
 

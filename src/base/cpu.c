@@ -42,7 +42,13 @@ static void identify(void) {
   cpu.features = read_features();
 }
 #elif defined(__aarch64__)
-static void identify(void) { cpu = (kiln_cpu){.name = "AArch64", .features = KILN_CPU_NEON}; }
+#include <sys/prctl.h>
+
+static void identify(void) {
+  const int length = prctl(PR_SVE_GET_VL);
+  const bool sve = length >= 0 && (length & PR_SVE_VL_LEN_MASK) == 256 / 8;
+  cpu = (kiln_cpu){.name = "AArch64", .features = KILN_CPU_NEON | (sve ? KILN_CPU_SVE256 : 0)};
+}
 #else
 static void identify(void) { cpu = (kiln_cpu){.name = "unknown"}; }
 #endif
@@ -72,3 +78,5 @@ int kiln_cpu_count(void) {
   /* Rounded down: one thread too many is throttled while the others wait for its tile. */
   return (int)fmax(1, fmin((double)cores, floor(kiln_cgroup_read("").cores)));
 }
+
+int kiln_cpu_current(void) { return sched_getcpu(); }

@@ -8,6 +8,7 @@ enum {
   KILN_CPU_AVX2 = 1 << 0,   /* with FMA and F16C */
   KILN_CPU_AVX512 = 1 << 1, /* F, BW, DQ and VL */
   KILN_CPU_NEON = 1 << 2,
+  KILN_CPU_SVE256 = 1 << 3, /* SVE, with vectors of exactly 256 bits */
 };
 
 typedef struct kiln_cpu {
@@ -20,5 +21,8 @@ const kiln_cpu *kiln_cpu_info(void);
 
 /* Cores that the affinity mask and the cgroup quota allow; at least 1. */
 int kiln_cpu_count(void);
+
+/* The number of the CPU that this thread is on now, or -1. */
+int kiln_cpu_current(void);
 
 #endif

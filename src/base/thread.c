@@ -60,6 +60,14 @@ kiln_status *kiln_thread_start(kiln_thread *thread, const char *name, void (*bod
   return NULL;
 }
 
+kiln_status *kiln_thread_bind(kiln_thread *thread, const kiln_cpu_set *cpus) {
+  cpu_set_t mask;
+  CPU_ZERO(&mask);
+  for (size_t i = 0; i < cpus->count; i++) CPU_SET((size_t)cpus->cpus[i], &mask);
+  if (!pthread_setaffinity_np(thread->handle, sizeof mask, &mask)) return NULL;
+  return kiln_invalid("this process may not use CPU %d or any other of its set", cpus->cpus[0]);
+}
+
 void kiln_thread_join(kiln_thread *thread) { pthread_join(thread->handle, NULL); }
 
 void kiln_thread_yield(void) { sched_yield(); }

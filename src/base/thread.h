@@ -38,6 +38,8 @@ typedef struct kiln_thread {
  * `name`, of at most 15 bytes, shows in debuggers. */
 kiln_status *kiln_thread_start(kiln_thread *thread, const char *name, void (*body)(void *),
                                void *argument);
+/* Keeps the thread on these CPUs from now on. */
+kiln_status *kiln_thread_bind(kiln_thread *thread, const kiln_cpu_set *cpus);
 void kiln_thread_join(kiln_thread *thread);
 /* Offers this core to any other thread that is ready. */
 void kiln_thread_yield(void);

@@ -33,7 +33,7 @@ typedef struct kiln_serve_flags {
   kiln_arguments repositories, startup_models, backend_config, cache_config;
   const char *control_mode, *config_name;
   double poll_secs;
-  bool disable_completion;
+  bool disable_completion, ignore_numa;
   size_t cache_bytes;
 
   const char *host;

@@ -35,6 +35,10 @@ static const kiln_option options[] = {
      KILN_OPTION_LIST, FIELD(backend_config)},
     {"cache-config", "local,size=BYTES", "Keep a response cache, for configs that ask for one.",
      KILN_OPTION_LIST, FIELD(cache_config)},
+    {"ignore-numa", NULL,
+     "Let each request use all NUMA nodes, with one copy of the packed weights. By default each "
+     "node has its own workers and its own copy.",
+     KILN_OPTION_SWITCH, FIELD(ignore_numa)},
 
     /* The network */
     {"host", "ADDRESS",

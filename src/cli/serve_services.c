@@ -78,9 +78,7 @@ static kiln_status *start_metrics(kiln_serving *s, const kiln_listener *listener
 
 static void log_addresses(const kiln_serving *s) {
   const kiln_log_sink *log = &s->server.log->sink;
-  const int threads = kiln_context_threads(s->context);
-  kiln_log(log, KILN_LOG_INFO, "Kiln %s with %s kernels on %d thread%s%s%s", kiln_version(),
-           kiln_context_isa(s->context), threads, threads == 1 ? "" : "s",
+  kiln_log(log, KILN_LOG_INFO, "Kiln %s%s%s", kiln_version(),
            s->http ? ", listening on http://" : "", s->listeners[KILN_SERVICE_HTTP].address.text);
   if (s->grpc)
     kiln_log(log, KILN_LOG_INFO, "gRPC on %s", s->listeners[KILN_SERVICE_GRPC].address.text);

@@ -4,9 +4,11 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/cpu.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "cli/serve.h"
+#include "serve/topology.h"
 
 /* ---- Values ---- */
 
@@ -275,6 +277,33 @@ static kiln_status *set_up_repository(kiln_serving *s) {
 
 static void destroy_context(void *context) { kiln_context_destroy(context); }
 
+static void describe_context(const kiln_serving *s) {
+  const char *isa = kiln_context_isa(s->context);
+  const int threads = kiln_context_threads(s->context), nodes = kiln_context_cpu_sets(s->context);
+  kiln_log(
+      &s->server.log->sink, KILN_LOG_INFO,
+      "Computing in float32 with %s kernels, on %d thread%s%s%s", isa, threads,
+      threads > 1 ? "s" : "",
+      nodes > 1 ? kiln_arena_printf(s->invocation->arena, " of %d NUMA nodes", nodes) : "",
+      !strcmp(isa, "reference")
+          ? ": the tuned ones are turned off"
+          : "; to rule them out as the cause of a rounding difference, set KILN_MAX_ISA=reference");
+}
+
+static kiln_status *set_up_context(kiln_serving *s) {
+  kiln_arena *arena = s->invocation->arena;
+  kiln_context_options options = s->invocation->context_options;
+  options.log = s->server.log->sink;
+  cpu_set_t allowed;
+  if (!s->flags->ignore_numa && !sched_getaffinity(0, sizeof allowed, &allowed))
+    kiln_place_threads(arena, &allowed, options.threads ? options.threads : kiln_cpu_count(),
+                       &options);
+  KILN_TRY(kiln_context_create(&options, &s->context));
+  kiln_arena_defer(arena, destroy_context, s->context);
+  describe_context(s);
+  return NULL;
+}
+
 kiln_status *kiln_serving_set_up(kiln_serving *s) {
   const kiln_serve_flags *flags = s->flags;
   KILN_TRY(check(s));
@@ -292,9 +321,6 @@ kiln_status *kiln_serving_set_up(kiln_serving *s) {
   KILN_TRY(set_up_tracer(s));
   KILN_TRY(set_up_metrics(s));
 
-  kiln_context_options options = s->invocation->context_options;
-  options.log = s->server.log->sink;
-  KILN_TRY(kiln_context_create(&options, &s->context));
-  kiln_arena_defer(s->invocation->arena, destroy_context, s->context);
+  KILN_TRY(set_up_context(s));
   return set_up_repository(s);
 }

@@ -24,6 +24,9 @@ typedef struct kiln_kernels {
 /* The sets in this build, best first. The last needs nothing, and NULL follows it. */
 extern const kiln_kernels *const kiln_kernel_sets[];
 
+/* The cap that turns tuned kernels off. It selects the last set, for the little that needs one. */
+#define KILN_REFERENCE_ISA "reference"
+
 /* The place in kiln_kernel_sets of the best set that `features` allow, and that is no better than
  * the one named `cap` if that is not NULL. Refuses a name that no build of Kiln knows. */
 kiln_status *kiln_kernels_select(uint64_t features, const char *cap, size_t *out);

@@ -1,17 +1,46 @@
 #include "runtime/context.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/cpu.h"
 #include "base/memory.h"
+#include "runtime/cpu_sets.h"
 #include "runtime/sized.h"
 
 enum { MAX_THREADS = 1024 };
 
-static kiln_status *find_best_set(const char *max_isa, size_t *out) {
-  const char *cap = max_isa ? max_isa : getenv("KILN_MAX_ISA");
-  KILN_TRY_IN(kiln_kernels_select(kiln_cpu_info()->features, cap && *cap ? cap : NULL, out), "%s",
-              max_isa ? "max_isa" : "KILN_MAX_ISA");
+/* The context of one CPU set, or of none, that is otherwise as `like`. */
+static kiln_status *add_context(const kiln_context *like, int threads, const kiln_cpu_set *set,
+                                kiln_context **out) {
+  kiln_context *context = *out = kiln_alloc(&like->allocator, sizeof *context);
+  if (!context) return kiln_out_of_memory();
+  *context = *like;
+  context->threads = threads;
+  KILN_TRY(kiln_pool_create(&context->allocator, threads, &context->pool));
+  for (size_t i = 0; set && i < set->count; i++) context->has_cpu[set->cpus[i]] = true;
+  return set ? kiln_pool_bind(context->pool, set) : NULL;
+}
+
+static kiln_status *populate(const kiln_context_options *options, kiln_context **out) {
+  const char *cap = options->max_isa ? options->max_isa : getenv("KILN_MAX_ISA");
+  size_t best_set;
+  KILN_TRY_IN(kiln_kernels_select(kiln_cpu_info()->features, cap && *cap ? cap : NULL, &best_set),
+              "%s", options->max_isa ? "max_isa" : "KILN_MAX_ISA");
+  const kiln_context like = {.allocator = options->allocator,
+                             .log = options->log,
+                             .machine_memory = kiln_machine_memory(),
+                             .references_only = cap && strcmp(cap, KILN_REFERENCE_ISA) == 0};
+  const int threads = options->threads ? options->threads : kiln_cpu_count();
+  kiln_context **last = out;
+  for (size_t s = 0; s < KILN_MAX(options->cpu_set_count, 1); s++) {
+    const int share = kiln_cpu_set_share(options, threads, s);
+    if (!share) continue;
+    KILN_TRY(
+        add_context(&like, share, options->cpu_set_count ? &options->cpu_sets[s] : NULL, last));
+    KILN_TRY(kiln_context_choose_kernels(*last, kiln_kernel_sets + best_set));
+    last = &(*last)->next;
+  }
   return NULL;
 }
 
@@ -25,33 +54,36 @@ kiln_status *kiln_context_create(const kiln_context_options *given, kiln_context
   if (!options.allocator.allocate != !options.allocator.release)
     return kiln_invalid("an allocator needs both `allocate` and `release`");
   if (!options.allocator.allocate) options.allocator = kiln_system_allocator;
-  size_t best_set;
-  KILN_TRY(find_best_set(options.max_isa, &best_set));
-
-  kiln_context *context = kiln_alloc(&options.allocator, sizeof *context);
-  if (!context) return kiln_out_of_memory();
-  *context = (kiln_context){
-      .allocator = options.allocator,
-      .log = options.log,
-      .threads = options.threads ? options.threads : kiln_cpu_count(),
-      .machine_memory = kiln_machine_memory(),
-  };
-  kiln_status *status = kiln_pool_create(&context->allocator, context->threads, &context->pool);
-  if (!status) status = kiln_context_choose_kernels(context, kiln_kernel_sets + best_set);
-  if (status)
-    kiln_context_destroy(context);
-  else
-    *out = context;
+  KILN_TRY(kiln_cpu_sets_check(&options));
+  kiln_status *status = populate(&options, out);
+  if (status) {
+    kiln_context_destroy(*out);
+    *out = NULL;
+  }
   return status;
 }
 
 void kiln_context_destroy(kiln_context *context) {
-  if (!context) return;
-  kiln_pool_destroy(context->pool);
-  const kiln_allocator allocator = context->allocator;
-  kiln_free(&allocator, context, sizeof *context);
+  for (kiln_context *next; context; context = next) {
+    next = context->next;
+    kiln_pool_destroy(context->pool);
+    const kiln_allocator allocator = context->allocator;
+    kiln_free(&allocator, context, sizeof *context);
+  }
 }
 
-int kiln_context_threads(const kiln_context *context) { return context->threads; }
+int kiln_context_threads(const kiln_context *context) {
+  int threads = 0;
+  for (; context; context = context->next) threads += context->threads;
+  return threads;
+}
 
-const char *kiln_context_isa(const kiln_context *context) { return context->kernels->name; }
+int kiln_context_cpu_sets(const kiln_context *context) {
+  int count = 0;
+  for (; context; context = context->next) count++;
+  return count;
+}
+
+const char *kiln_context_isa(const kiln_context *context) {
+  return context->references_only ? KILN_REFERENCE_ISA : context->kernels->name;
+}

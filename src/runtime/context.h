@@ -1,17 +1,27 @@
-/* What models share. Nothing here changes once the context has been made. */
+/* What models share. Nothing here but `running` changes once the context has been made. */
 #ifndef KILN_RUNTIME_CONTEXT_H
 #define KILN_RUNTIME_CONTEXT_H
+
+#include <stdatomic.h>
 
 #include "kernels/kernels.h"
 #include "runtime/pool.h"
 
+enum { KILN_MAX_CPUS = 1024 };
+
 struct kiln_context {
   kiln_allocator allocator;
   kiln_log_sink log;
-  int threads;
+  int threads; /* of its own pool */
   size_t machine_memory;
   const kiln_kernels *kernels;
+  bool references_only;
   kiln_pool *pool;
+
+  /* See cpu_sets.h. */
+  kiln_context *next;
+  bool has_cpu[KILN_MAX_CPUS];
+  atomic_int running;
 };
 
 /* Takes the first of `sets`, which ends with NULL, that the CPU can run and that agrees with the

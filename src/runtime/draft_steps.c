@@ -182,14 +182,15 @@ static kiln_status *run_reference(const kiln_tile *tile) {
 static kiln_status *choose_kernel(walk *w, kiln_draft_step *s) {
   const kiln_plan_request *request = w->draft->request;
   const kiln_op *op = s->node->op;
-  if (op->plan) {
+  if (op->plan && request->kernels) {
     const kiln_planning planning = {call_of(w, s),         request->kernels,    request->threads,
                                     w->draft->plan->arena, kiln_pack_store_get, &w->packer};
     KILN_TRY(op->plan(&planning, &s->step));
   }
   if (s->step.kernel) return NULL;
-  const char *reason = op->plan ? "no tuned kernel takes these types and shapes"
-                                : "the operator has no tuned kernel";
+  const char *reason = !request->kernels ? "tuned kernels are turned off"
+                       : op->plan        ? "no tuned kernel takes these types and shapes"
+                                         : "the operator has no tuned kernel";
   s->step = (kiln_step){.kernel = "reference",
                         .reason = s->step.reason ? s->step.reason : reason,
                         .phases = {{run_reference, 1}},

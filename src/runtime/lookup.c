@@ -159,22 +159,23 @@ static kiln_status *start_draft(void *argument) {
     given[i] = (kiln_given){handover->values[i], .certainty = place->certainty};
     if (handover->values[i].is_shaped) given[i].view = place->held->view;
   }
-  const kiln_plan_request request = {.key = l->key,
-                                     .graph = l->frame->routine->graph,
-                                     .allocator = &model->context->allocator,
-                                     .kernels = model->context->kernels,
-                                     .threads = model->threads,
-                                     .packs = &model->packs,
-                                     .bindings = run->bindings,
-                                     .given = given,
-                                     .given_count = handover->count,
-                                     .gates = handover->gates,
-                                     .gate_count = handover->gate_count,
-                                     .gate_outputs = l->gate_outputs,
-                                     .wanted = l->frame->outer ? NULL : run->wanted,
-                                     .max_run_bytes = model->max_run_bytes,
-                                     .used_bytes = kiln_run_bytes(run) - run->block_bytes,
-                                     .yielding = {should_yield, run}};
+  const kiln_plan_request request = {
+      .key = l->key,
+      .graph = l->frame->routine->graph,
+      .allocator = &model->context->allocator,
+      .kernels = model->context->references_only ? NULL : model->context->kernels,
+      .threads = model->threads,
+      .packs = &model->packs,
+      .bindings = run->bindings,
+      .given = given,
+      .given_count = handover->count,
+      .gates = handover->gates,
+      .gate_count = handover->gate_count,
+      .gate_outputs = l->gate_outputs,
+      .wanted = l->frame->outer ? NULL : run->wanted,
+      .max_run_bytes = model->max_run_bytes,
+      .used_bytes = kiln_run_bytes(run) - run->block_bytes,
+      .yielding = {should_yield, run}};
   return kiln_draft_create(&request, &run->draft);
 }
 

@@ -43,7 +43,7 @@ kiln_status *kiln_model_options_read(const kiln_context *context, const kiln_mod
   KILN_TRY(check_hints(out));
   if (out->max_threads < 0)
     return kiln_invalid("max_threads is %d: expected at least 0", out->max_threads);
-  if (!out->max_threads || out->max_threads > context->threads) out->max_threads = context->threads;
+  if (!out->max_threads) out->max_threads = kiln_context_threads(context);
   if (!out->max_run_bytes) out->max_run_bytes = context->machine_memory;
   out->max_run_bytes = KILN_MIN(out->max_run_bytes, PTRDIFF_MAX / 2);
   return NULL;
@@ -86,7 +86,8 @@ static const kiln_tensor_info *index_ports(kiln_arena *arena, kiln_port *ports, 
 typedef struct assembly {
   kiln_graph *graph;
   kiln_passes passes;
-  kiln_model *model;
+  size_t copies;
+  kiln_model *model; /* and its replicas after it */
 } assembly;
 
 static kiln_status *assemble(void *argument) {
@@ -96,7 +97,7 @@ static kiln_status *assemble(void *argument) {
     KILN_TRY(kiln_optimize(graph));
     KILN_TRY(kiln_lay_out_for_cpu(graph));
   }
-  kiln_model *model = a->model = KILN_NEW(graph->arena, kiln_model, 1);
+  kiln_model *model = a->model = KILN_NEW(graph->arena, kiln_model, a->copies);
   model->graph = graph;
   model->routines = kiln_find_routines(graph);
   kiln_signature signature = {
@@ -117,10 +118,22 @@ static kiln_status *assemble(void *argument) {
   return NULL;
 }
 
+static kiln_status *equip(kiln_model *model, kiln_context *context,
+                          const kiln_model_options *options) {
+  model->context = context;
+  model->max_run_bytes = options->max_run_bytes;
+  model->threads = KILN_MIN(options->max_threads, context->threads);
+  model->blocks.allocator = &context->allocator;
+  kiln_mutex_init(&model->lock);
+  kiln_plan_cache_init(&model->plans, KILN_MAX_CACHED_PLANS);
+  kiln_plan_cache_init(&model->later_plans, KILN_MAX_CACHED_LATER_PLANS);
+  return kiln_pack_store_init(&model->packs, &context->allocator, model->routines.weight_bytes);
+}
+
 /* Takes over the one graph, even on failure. */
 static kiln_status *make_model(kiln_context *context, kiln_graph *graph, kiln_passes passes,
                                const kiln_model_options *options, kiln_model **out) {
-  assembly a = {graph, passes};
+  assembly a = {graph, passes, (size_t)kiln_context_cpu_sets(context)};
   kiln_status *status = kiln_arena_guard(graph->arena, assemble, &a);
   if (status) {
     kiln_graph_destroy(graph);
@@ -128,14 +141,13 @@ static kiln_status *make_model(kiln_context *context, kiln_graph *graph, kiln_pa
   }
   kiln_model *model = *out = a.model;
   model->references = 1;
-  model->context = context;
-  model->max_run_bytes = options->max_run_bytes;
-  model->threads = options->max_threads;
-  model->blocks.allocator = &context->allocator;
-  kiln_mutex_init(&model->lock);
-  kiln_plan_cache_init(&model->plans, KILN_MAX_CACHED_PLANS);
-  kiln_plan_cache_init(&model->later_plans, KILN_MAX_CACHED_LATER_PLANS);
-  return kiln_pack_store_init(&model->packs, &context->allocator, model->routines.weight_bytes);
+  model->original = model;
+  for (size_t i = 1; i < a.copies; i++) model[i] = *model;
+  for (; context; context = context->next, model++) {
+    KILN_TRY(equip(model, context, options));
+    if (context->next) model->replica = model + 1;
+  }
+  return NULL;
 }
 
 kiln_status *kiln_model_from_graph(kiln_context *context, kiln_graph *graph, const char *format,
@@ -162,13 +174,17 @@ kiln_status *kiln_model_from_graph(kiln_context *context, kiln_graph *graph, con
 }
 
 void kiln_model_release(kiln_model *model) {
-  if (!model || atomic_fetch_sub_explicit(&model->references, 1, memory_order_acq_rel) != 1) return;
+  if (!model) return;
+  model = model->original;
+  if (atomic_fetch_sub_explicit(&model->references, 1, memory_order_acq_rel) != 1) return;
   kiln_model_release(model->next);
-  kiln_free_spares(model);
-  kiln_plan_cache_destroy(&model->plans);
-  kiln_plan_cache_destroy(&model->later_plans);
-  kiln_pack_store_destroy(&model->packs);
-  kiln_mutex_destroy(&model->lock);
+  for (kiln_model *copy = model; copy; copy = copy->replica) {
+    kiln_free_spares(copy);
+    kiln_plan_cache_destroy(&copy->plans);
+    kiln_plan_cache_destroy(&copy->later_plans);
+    kiln_pack_store_destroy(&copy->packs);
+    kiln_mutex_destroy(&copy->lock);
+  }
   kiln_graph_destroy(model->graph);
 }
 
@@ -203,9 +219,11 @@ void kiln_model_memory(kiln_model *model, kiln_memory *memory) {
   for (; model; model = model->next) {
     /* Signatures read the same weights. */
     now.weight_bytes = KILN_MAX(now.weight_bytes, model->routines.weight_bytes);
-    now.packed_bytes += model->packs.bytes;
-    now.plan_bytes += model->plans.bytes + model->later_plans.bytes;
-    now.activation_bytes += model->blocks.bytes;
+    for (const kiln_model *copy = model; copy; copy = copy->replica) {
+      now.packed_bytes += copy->packs.bytes;
+      now.plan_bytes += copy->plans.bytes + copy->later_plans.bytes;
+      now.activation_bytes += copy->blocks.bytes;
+    }
   }
   memcpy(memory, &now, KILN_MIN(now.struct_size, sizeof now));
 }

@@ -10,6 +10,8 @@
 
 struct kiln_model {
   atomic_size_t references; /* the caller's, and one per run */
+  kiln_model *original;     /* which counts the references of its replicas too */
+  kiln_model *replica;      /* for the next CPU set: it has its own of all that runs change */
   kiln_context *context;
   kiln_graph *graph; /* whose arena holds the model too */
   const char *format;

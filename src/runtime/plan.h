@@ -132,7 +132,7 @@ typedef struct kiln_plan_request {
   kiln_plan_key key;
   const kiln_graph *graph;
   const kiln_allocator *allocator;
-  const kiln_kernels *kernels;
+  const kiln_kernels *kernels; /* NULL: only references */
   int threads;
   struct kiln_pack_store *packs;
   const int64_t *bindings; /* of the graph's symbols */

@@ -375,6 +375,12 @@ kiln_status *kiln_pool_create(const kiln_allocator *allocator, int threads, kiln
   return status;
 }
 
+kiln_status *kiln_pool_bind(kiln_pool *pool, const kiln_cpu_set *cpus) {
+  for (size_t i = 0; i < pool->worker_count; i++)
+    KILN_TRY(kiln_thread_bind(&pool->workers[i], cpus));
+  return NULL;
+}
+
 void kiln_pool_destroy(kiln_pool *pool) {
   if (!pool) return;
   kiln_mutex_lock(&pool->lock);

@@ -33,6 +33,8 @@ struct kiln_job {
 
 /* `allocator` must outlive the pool. */
 kiln_status *kiln_pool_create(const kiln_allocator *allocator, int threads, kiln_pool **out);
+/* Keeps the workers on these CPUs. */
+kiln_status *kiln_pool_bind(kiln_pool *pool, const kiln_cpu_set *cpus);
 /* All jobs must have ended. Accepts NULL. */
 void kiln_pool_destroy(kiln_pool *pool);
 

@@ -2,6 +2,7 @@
 #include "runtime/run.h"
 
 #include "base/clock.h"
+#include "runtime/cpu_sets.h"
 #include "runtime/sized.h"
 
 /* The run whose callback this thread is in. */
@@ -21,22 +22,32 @@ static kiln_status *set_up(kiln_run *run, const kiln_request *request) {
   return NULL;
 }
 
-/* Takes a run from the model of the request's signature. */
-static kiln_status *begin(kiln_model *model, const kiln_request *given, kiln_run **out) {
+static void count_running(const kiln_run *run, int change) {
+  atomic_fetch_add_explicit(&run->model->context->running, change, memory_order_relaxed);
+}
+
+/* Takes a run from the model of the request's signature and CPU set. */
+static kiln_status *begin(kiln_model *model, const kiln_request *given, bool blocks,
+                          kiln_run **out) {
   kiln_request request;
   KILN_TRY(KILN_READ_SIZED(kiln_request, given, &request));
   KILN_TRY(kiln_model_for_signature(model, request.signature, &model));
+  KILN_TRY(kiln_choose_replica(model, request.cpu_set, blocks, &model));
   KILN_TRY(kiln_run_acquire(model, out));
   kiln_status *status = set_up(*out, &request);
-  if (status) kiln_run_recycle(*out);
+  if (status)
+    kiln_run_recycle(*out);
+  else
+    count_running(*out, 1);
   return status;
 }
 
 kiln_status *kiln_model_run(kiln_model *model, const kiln_request *request, kiln_run **out) {
   *out = NULL;
   kiln_run *run;
-  KILN_TRY(begin(model, request, &run));
-  kiln_status *status = kiln_pool_run(model->context->pool, &run->job);
+  KILN_TRY(begin(model, request, true, &run));
+  kiln_status *status = kiln_pool_run(run->model->context->pool, &run->job);
+  count_running(run, -1);
   kiln_run_return_workspace(run);
   if (status)
     kiln_run_recycle(run);
@@ -47,6 +58,7 @@ kiln_status *kiln_model_run(kiln_model *model, const kiln_request *request, kiln
 
 static void finish(kiln_job *job, kiln_status *status) {
   kiln_run *run = (kiln_run *)job;
+  count_running(run, -1);
   kiln_run_return_workspace(run);
   run->status = status;
   if (status) run->output_count = run->layer_count = 0;
@@ -67,14 +79,15 @@ kiln_status *kiln_model_start(kiln_model *model, const kiln_request *request,
                               kiln_run_callback *done, void *user, kiln_run **out) {
   *out = NULL;
   kiln_run *run;
-  KILN_TRY(begin(model, request, &run));
+  KILN_TRY(begin(model, request, false, &run));
   run->job.finish = finish;
   run->done = done;
   run->user = user;
   run->in_flight = true;
   *out = run;
-  kiln_status *status = kiln_pool_start(model->context->pool, &run->job);
+  kiln_status *status = kiln_pool_start(run->model->context->pool, &run->job);
   if (status) {
+    count_running(run, -1);
     *out = NULL;
     run->in_flight = false;
     kiln_run_recycle(run);

@@ -81,7 +81,7 @@ kiln_status *kiln_run_acquire(kiln_model *model, kiln_run **out) {
   }
   kiln_mutex_unlock(&model->lock);
   if (!*out) KILN_TRY(create_run(model, out));
-  atomic_fetch_add_explicit(&model->references, 1, memory_order_relaxed);
+  atomic_fetch_add_explicit(&model->original->references, 1, memory_order_relaxed);
   return NULL;
 }
 

@@ -11,7 +11,8 @@
 #include "support/guarded.h"
 #include "support/random.h"
 
-extern const test_probe test_probe_avx512, test_probe_avx2, test_probe_neon, test_probe_portable;
+extern const test_probe test_probe_avx512, test_probe_avx2, test_probe_sve, test_probe_neon,
+    test_probe_portable;
 
 /* In the order of kiln_kernel_sets. */
 static const test_probe *const probes[] = {
@@ -19,6 +20,7 @@ static const test_probe *const probes[] = {
     &test_probe_avx512,
     &test_probe_avx2,
 #elif defined(__aarch64__)
+    &test_probe_sve,
     &test_probe_neon,
 #endif
     &test_probe_portable,

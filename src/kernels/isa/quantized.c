@@ -22,7 +22,7 @@ typedef uint32_t words __attribute__((vector_size(4 * LANES)));
 KILN_INLINE words multiply_pairs(words a, words b) {
 #if defined(KILN_ISA_AVX2) || defined(KILN_ISA_AVX512)
   return (words)_mm256_madd_epi16((__m256i)a, (__m256i)b);
-#elif defined(KILN_ISA_NEON)
+#elif defined(KILN_ISA_NEON) || defined(KILN_ISA_SVE)
   const int16x8_t x = (int16x8_t)a, y = (int16x8_t)b;
   return (words)vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
 #else

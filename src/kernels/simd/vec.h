@@ -38,6 +38,8 @@
 #include "kernels/simd/avx512.h"
 #elif defined(KILN_ISA_AVX2)
 #include "kernels/simd/avx2.h"
+#elif defined(KILN_ISA_SVE)
+#include "kernels/simd/sve.h"
 #elif defined(KILN_ISA_NEON)
 #include "kernels/simd/neon.h"
 #else

@@ -76,16 +76,18 @@ static kiln_status *warm(void *argument) {
   KILN_TRY(kiln_inputs_add_default_shapes(&inputs));
   KILN_TRY(kiln_inputs_generate(&inputs));
 
-  const kiln_request request = {sizeof request,
-                                .inputs = inputs.tensors,
-                                .input_count = inputs.count,
-                                .priority = w->config.priority,
-                                .timeout_ns = TIMEOUT_NS,
-                                .profile = true};
+  kiln_request request = {sizeof request,
+                          .inputs = inputs.tensors,
+                          .input_count = inputs.count,
+                          .priority = w->config.priority,
+                          .timeout_ns = TIMEOUT_NS,
+                          .profile = true};
   kiln_status *status = NULL;
   const uint32_t least = w->sample ? KILN_MAX(w->sample->count, 1) : 1;
-  for (uint32_t i = 0; !status && (i < least || (i < 3 && w->run_ns < REPEAT_BELOW_NS)); i++)
-    status = run_in_turn(w, request);
+  /* Each NUMA node packs its own weights. */
+  while (request.cpu_set++ < kiln_context_cpu_sets(w->config.context))
+    for (uint32_t i = 0; !status && (i < least || (i < 3 && w->run_ns < REPEAT_BELOW_NS)); i++)
+      status = run_in_turn(w, request);
   if (!status || !w->sample) return status;
   return kiln_config_locate(&w->config, w->sample,
                             kiln_status_wrap(status, "model_warmup '%s'", w->sample->name));
