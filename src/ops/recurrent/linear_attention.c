@@ -48,7 +48,7 @@ static kiln_status *linear_attention_infer(const kiln_infer *infer) {
   const heads h = heads_of(infer->node);
   KILN_TRY(check_settings(infer->node, h));
   for (int i = 0; i < infer->node->input_count; i++) {
-    if (!in[i]) continue;
+    if (i >= PAST && !in[i]) continue;
     KILN_TRY(kiln_check_same_type(in[i], names[i], KILN_FLOAT32));
     if (i != PAST && in[i]->shape.rank != 3)
       return kiln_invalid("'%s' has rank %d; expected 3", names[i], in[i]->shape.rank);
