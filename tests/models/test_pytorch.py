@@ -111,6 +111,17 @@ def test_runs_the_layers_of_the_onnx_file(name, origin):
     assert model.signature.batch_dependence is None
 
 
+@LONG
+@pytest.mark.parametrize("origin", ["traced", "pt2"])
+@pytest.mark.parametrize(
+    "name", ["roberta", "t5_encoder", "deberta_v2", "modernbert", "clip_text", "dinov2", "deit"]
+)
+def test_transformers_and_timm(name, origin):
+    model, reference = load(zoo.model_file(name, origin)), oracle.reference(zoo.model_file(name))
+    for inputs in zoo.samples(name)[:2]:
+        check(model, inputs.values(), reference(inputs).values())
+
+
 ARCHITECTURES = {
     "resnet18": {},
     "squeezenet1_1": {},
@@ -214,6 +225,7 @@ def test_a_dict_argument_takes_its_keys(form, saved):
         (nn.Conv2d(3, 2, 1), "float32", (None, 3, None, None)),
         (nn.Sequential(nn.BatchNorm1d(3), nn.Conv1d(3, 2, 1)), "float32", (None, 3, None)),
         (nn.Sequential(nn.Tanh(), nn.Linear(5, 2)), "float32", (None, 5)),
+        (nn.Sequential(nn.Flatten(), nn.Linear(5, 2)), "float32", (None, None, None, None)),
         (nn.Embedding(4, 2), "int64", (None, None)),
     ],
 )

@@ -9,12 +9,17 @@ void kiln_pt_expect_tensor(const pt_value *tensor, kiln_type type, int rank) {
     guess->type = type;
     guess->revised = true;
   }
+  guess->knows_type = true;
+  if (tensor->tensor->changed_rank) { /* which can bear a guess out, but not correct it */
+    guess->knows_rank |= tensor->tensor->value->fact.shape.rank == rank;
+    return;
+  }
   if (!guess->knows_rank && guess->rank != rank) {
     guess->rank = rank;
     for (int axis = 0; axis < KILN_MAX_RANK; axis++) guess->sizes[axis] = -1;
     guess->revised = true;
   }
-  guess->knows_type = guess->knows_rank = true;
+  guess->knows_rank = true;
 }
 
 void kiln_pt_expect_size(pt_program *p, kiln_dim a, kiln_dim b) {

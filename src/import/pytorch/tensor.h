@@ -13,7 +13,8 @@ struct pt_tensor {
   size_t born;
   size_t version;          /* the clock at the root's last write, as of `value` */
   bool contiguous;         /* for certain */
-  struct pt_guess *origin; /* the undeclared input whose type and rank it still has, or NULL */
+  struct pt_guess *origin; /* the input that it comes from and has the type of, or NULL */
+  bool changed_rank;       /* on the way from there */
 
   /* Of a view: */
   pt_tensor *parent;

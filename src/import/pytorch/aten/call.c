@@ -147,10 +147,17 @@ static pt_value *lower(aten_call *c) {
   return c->result ? c->result : kiln_pt_new(c->p, PT_NONE);
 }
 
+static void follow_origin(const pt_value *argument, pt_tensor *result) {
+  const pt_tensor *from =
+      (pt_is_sequence(argument) && argument->count ? argument->items[0] : argument)->tensor;
+  if (!from || !from->origin || from->value->fact.type != result->value->fact.type) return;
+  result->origin = from->origin;
+  result->changed_rank = from->changed_rank || aten_rank(from->value) != aten_rank(result->value);
+}
+
 static void relate(const aten_call *c, pt_tensor *result, size_t part, unsigned flags) {
   pt_tensor *first = c->args[0]->tensor, *root = first;
-  if (first && result->value->fact.type == c->x->fact.type && aten_rank(result->value) == c->rank)
-    result->origin = first->origin;
+  follow_origin(c->args[0], result);
   if (first && ((flags & ATEN_VIEW) || ((flags & ATEN_MAY_VIEW) && first->contiguous))) {
     while (root->parent) root = root->parent;
     result->parent = first;

@@ -102,6 +102,10 @@ static kiln_status *import_model(kiln_import *import) {
   script s = {import, .files.arena = import->scratch};
   if (!kiln_pt_is_zip(import->data, import->bytes)) return kiln_pt_refuse_checkpoint(import, NULL);
   KILN_TRY(kiln_pt_open(import, NULL, NULL, &s.archive));
+  if (kiln_pt_has_entry(s.archive, "archive_format")) { /* with its entries in another order */
+    import->format = kiln_pt2_importer.format;
+    return kiln_pt2_importer.import(import);
+  }
   if (!kiln_pt_has_entry(s.archive, "constants.pkl"))
     return kiln_pt_refuse_checkpoint(import, s.archive);
   KILN_TRY(run_until_settled(&s));
