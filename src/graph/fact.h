@@ -14,7 +14,7 @@ typedef struct kiln_shape {
   kiln_dim dims[KILN_MAX_RANK];
 } kiln_shape;
 
-typedef struct kiln_fact {
+typedef struct kiln_fact { /* NOLINT(clang-analyzer-optin.performance.Padding): set by position */
   kiln_type type; /* may be KILN_UNDEFINED while the rank is unknown */
   kiln_shape shape;
   const void *data;         /* the dense contents, if known; not NULL for an empty constant */

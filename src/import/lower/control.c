@@ -126,10 +126,10 @@ static void let_vary(kiln_lowering *op, carried *c) {
 static void attempt(kiln_lowering *op, looping *l) {
   const kiln_loop *loop = l->loop;
   const int result_count = 1 + loop->carried_count + loop->stacked_count;
-  if (kiln_failed(op, kiln_import_spend(op->import, (size_t)result_count))) return;
   l->before = op->graph->last;
   l->iteration = kiln_graph_add_argument(op->graph, &(kiln_fact){KILN_INT64});
   l->results = new_values(op, result_count);
+  if (kiln_failed(op, kiln_import_spend(op->import, (size_t)result_count))) return;
   for (int i = 0; i < loop->carried_count; i++) {
     const carried *c = &l->carried[i];
     l->arguments[i] = c->varies ? kiln_graph_add_argument(op->graph, &c->fact) : c->initial;
