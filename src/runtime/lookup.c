@@ -130,7 +130,7 @@ static kiln_status *make_key(lookup *l) {
     if (c->is_shaped) word = put_tensor(word, &place->held->view, place->certainty);
   }
   const kiln_fact *out = l->gate_outputs;
-  for (size_t i = 0; i < handover->gate_count; i++) {
+  for (size_t i = 0; out && i < handover->gate_count; i++) {
     *word++ = (int64_t)handover->gates[i]->outputs[0]->id;
     for (int k = 0; k < handover->gates[i]->output_count; k++) {
       const kiln_view view = kiln_view_of(out++);
