@@ -40,7 +40,7 @@ def freeze(function: Any) -> Any:
 
 def _write_samples(folder: Path, inputs: list[Arrays], run: Callable[[Arrays], Any]) -> None:
     for index, arrays in enumerate(inputs):
-        np.savez(folder / f"in{index}.npz", **arrays)
+        np.savez(folder / f"in{index}.npz", allow_pickle=False, **arrays)
         np.savez(folder / f"out{index}.npz", **run(arrays))
 
 

@@ -36,7 +36,7 @@ kiln_status *kiln_tf_check_attrs(const tf_node *node, const kiln_tf_operator *op
 }
 
 kiln_status *kiln_tf_declared_shape(kiln_graph *graph, const tf_shape *shape, kiln_shape *out) {
-  int64_t dims[KILN_MAX_RANK];
+  int64_t dims[KILN_MAX_RANK] = {0};
   *out = (kiln_shape){KILN_UNKNOWN_RANK};
   if (shape) KILN_TRY(kiln_tensor_proto_shape(shape, dims, &out->rank));
   for (int axis = 0; axis < out->rank; axis++)

@@ -86,7 +86,9 @@ static bool can_compute(const kiln_node *node) {
                           op == &kiln_op_gather || op == &kiln_op_slice || op == &kiln_op_expand;
   for (int i = 0; i < node->output_count; i++) {
     const kiln_fact *fact = &node->outputs[i]->fact;
-    if (!kiln_shape_known(&fact->shape) || (fact->type == KILN_STRING && !rearranges)) return false;
+    if (!kiln_fact_is_tensor(fact) || !kiln_shape_known(&fact->shape) ||
+        (fact->type == KILN_STRING && !rearranges))
+      return false;
   }
   return op->reference != NULL;
 }
@@ -140,7 +142,7 @@ static kiln_status *compute(kiln_tf_import *import, kiln_value *value, const cha
 kiln_value *kiln_tf_constant(kiln_lowering *op, kiln_value *value, const char *role) {
   kiln_tf_import *import = kiln_tf_import_of(op);
   if (op->status) return &op->placeholder;
-  if (kiln_value_is_constant(value)) return value;
+  if (!value->producer && value->fact.data) return value;
   if (!kiln_recall(&import->constants, value) && kiln_failed(op, compute(import, value, role)))
     return &op->placeholder;
   return kiln_recall(&import->constants, value);

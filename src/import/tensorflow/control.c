@@ -1,20 +1,9 @@
 #include "import/tensorflow/control.h"
 
-static bool is_gap(const kiln_lowering *op, const kiln_value *value) {
-  return value && kiln_tf_gap_of(kiln_tf_import_of(op), value);
-}
-
-/* Once an operator is missing no graph will be made, so nothing need be built. */
-static void stop_at_gap(kiln_lowering *op, const kiln_value *value) {
-  kiln_tf_import *import = kiln_tf_import_of(op);
-  if (!is_gap(op, value)) return;
-  if (!import->missing.count)
-    kiln_missing_add(&import->missing, "TensorFlow", kiln_tf_gap_of(import, value));
-  kiln_failed(op, kiln_missing_report(&import->missing));
-}
-
+/* Once an operator is missing no graph will be made, so nothing more need be built. */
 static kiln_value *as_tensor(kiln_lowering *op, kiln_value *value) {
-  stop_at_gap(op, value);
+  kiln_tf_import *import = kiln_tf_import_of(op);
+  if (kiln_tf_meet_gap(import, value)) kiln_failed(op, kiln_missing_report(&import->missing));
   return op->status || !value ? &op->placeholder : kiln_tf_read(op, value);
 }
 

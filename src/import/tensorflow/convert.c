@@ -64,12 +64,13 @@ static kiln_status *result_of(const kiln_tf_scope *scope, kiln_tf_edge edge, kil
 static const char *find_gap(kiln_lowering *op) {
   const kiln_tf_vertex *vertex = kiln_tf_site_of(op)->vertex;
   kiln_tf_import *import = kiln_tf_import_of(op);
-  const char *gap = vertex->op ? NULL : op->type;
-  if (gap) kiln_missing_add(&import->missing, "TensorFlow", gap);
+  if (!vertex->op) {
+    kiln_missing_add(&import->missing, "TensorFlow", op->type);
+    return op->type;
+  }
+  const char *gap = NULL;
   for (int i = 0; !gap && !(vertex->op->flags & KILN_TF_FORWARDS) && i < op->node.input_count; i++)
-    gap = kiln_tf_gap_of(import, op->node.inputs[i]);
-  /* One that spoiled a resource was met in another graph. */
-  if (gap && !import->missing.count) kiln_missing_add(&import->missing, "TensorFlow", gap);
+    gap = kiln_tf_meet_gap(import, op->node.inputs[i]);
   return gap;
 }
 
@@ -126,7 +127,7 @@ static kiln_status *lower(kiln_tf_scope *scope, kiln_tf_vertex *vertex, const ki
   const char *gap = find_gap(&op);
   if (gap)
     skip(&op, gap);
-  else
+  else if (vertex->op)
     translate(&op);
   for (int i = 0; !op.status && i < vertex->output_count; i++) {
     kiln_value *value = op.node.outputs[i];
@@ -200,7 +201,7 @@ kiln_status *kiln_tf_add_output(kiln_tf_scope *scope, kiln_tf_edge edge, const c
   op.source = &(kiln_tf_site){edge.from, scope};
   kiln_value *value;
   KILN_TRY(kiln_tf_fetch(scope, edge, &value));
-  if (import->missing.count) return NULL;
+  if (kiln_tf_meet_gap(import, value) || import->missing.count) return NULL;
   value = kiln_tf_read(&op, value);
   KILN_TRY(op.status);
   if (value->fact.is_sequence) return kiln_unsupported("'%s' is a list; expected a tensor", name);

@@ -176,7 +176,7 @@ kiln_tf_resource *kiln_tf_as_resource(const kiln_tf_import *import, const kiln_v
 kiln_value *kiln_tf_gap(kiln_tf_import *import, const char *type);
 /* The missing operator that `value` stands for, or that its resource was initialised by; or NULL.
  */
-const char *kiln_tf_gap_of(const kiln_tf_import *import, const kiln_value *value);
+const char *kiln_tf_meet_gap(kiln_tf_import *import, const kiln_value *value);
 /* Records that a missing operator may have been meant to initialise `value`, if it is a resource.
  */
 void kiln_tf_spoil(const kiln_tf_import *import, const kiln_value *value, const char *type);

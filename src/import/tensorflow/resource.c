@@ -8,7 +8,7 @@
 
 typedef struct resource {
   kiln_tf_resource shared;
-  const char *gap; /* see kiln_tf_gap_of */
+  const char *gap; /* see kiln_tf_meet_gap */
 } resource;
 
 /* A variable's state. Assigning one variable to another shares it. */
@@ -35,9 +35,12 @@ kiln_value *kiln_tf_gap(kiln_tf_import *import, const char *type) {
   return &made->shared.handle;
 }
 
-const char *kiln_tf_gap_of(const kiln_tf_import *import, const kiln_value *value) {
+const char *kiln_tf_meet_gap(kiln_tf_import *import, const kiln_value *value) {
   const resource *found = kiln_recall(&import->handles, value);
-  return found ? found->gap : NULL;
+  if (!found || !found->gap) return NULL;
+  /* One that spoiled a resource was counted for another graph. */
+  if (!import->missing.count) kiln_missing_add(&import->missing, "TensorFlow", found->gap);
+  return found->gap;
 }
 
 void kiln_tf_spoil(const kiln_tf_import *import, const kiln_value *value, const char *type) {
