@@ -1,5 +1,6 @@
 """What surrounds TensorFlow's operators: signatures, variables, names, and files that are wrong."""
 
+import re
 import shutil
 
 import keras
@@ -155,7 +156,7 @@ def test_keras(tmp_path):
 
     for name in "model.keras", "model.h5":
         model.save(tmp_path / name)
-        assert "load_model(file).export(folder)" in refusal(tmp_path / name)
+        assert re.search(r"a Keras file.*\.export\(", refusal(tmp_path / name))
     prefix = tf.train.Checkpoint(step=tf.Variable(1)).save(str(tmp_path / "weights/step"))
     for path in f"{prefix}.index", tmp_path / "weights":
         assert "checkpoint, which holds only weights" in refusal(path)

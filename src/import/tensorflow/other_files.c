@@ -4,25 +4,21 @@
 
 #include "import/tensorflow/sorted_table.h"
 
-static bool holds(const kiln_import *import, size_t offset, const char *text) {
-  return import->bytes >= offset + strlen(text) &&
-         !memcmp((const char *)import->data + offset, text, strlen(text));
+static bool begins(const kiln_import *import, const char *text) {
+  return import->bytes >= strlen(text) && !memcmp(import->data, text, strlen(text));
 }
 
+/* A .keras file is a zip archive, which the importer that opens those explains. */
 static const char *advice_for(const kiln_import *import) {
-  enum { FIRST_NAME_IN_ZIP = 30 };
-  const bool keras_archive =
-      holds(import, 0, "PK\3\4") && (holds(import, FIRST_NAME_IN_ZIP, "metadata.json") ||
-                                     holds(import, FIRST_NAME_IN_ZIP, "config.json"));
-  if (keras_archive || holds(import, 0, "\x89HDF\r\n"))
+  if (begins(import, "\x89HDF\r\n"))
     return "it is a Keras file, which describes Python layers and holds no graph; export a "
            "SavedModel with keras.models.load_model(file).export(folder), and load that folder";
-  if (holds(import, 0, "model_checkpoint_path:") ||
+  if (begins(import, "model_checkpoint_path:") ||
       kiln_tf_is_table((kiln_string){import->data, import->bytes}))
     return "it is a TensorFlow checkpoint, which holds only weights; restore it into the model, "
            "save that with model.export(folder) or tf.saved_model.save(model, folder), and load "
            "that folder";
-  if (holds(import, 0, "node {") || holds(import, 0, "saved_model_schema_version:"))
+  if (begins(import, "node {") || begins(import, "saved_model_schema_version:"))
     return "it is a TensorFlow graph in text form; write it again with as_text=False";
   return NULL;
 }
