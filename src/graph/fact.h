@@ -15,7 +15,7 @@ typedef struct kiln_shape {
 } kiln_shape;
 
 typedef struct kiln_fact { /* NOLINT(clang-analyzer-optin.performance.Padding): set by position */
-  kiln_type type; /* may be KILN_UNDEFINED while the rank is unknown */
+  kiln_type type;          /* may be KILN_UNDEFINED while the rank is unknown */
   kiln_shape shape;
   const void *data;         /* the dense contents, if known; not NULL for an empty constant */
   const kiln_dim *symbolic; /* or those of a small int32, int64 or bool tensor, as expressions */

@@ -30,16 +30,13 @@ static kiln_dim read_dim(kiln_symbols *symbols, const Kiln__Onnx__Dimension *dim
 }
 
 /* Its tensors bind no symbol: there may be none of them, or several of different sizes. */
-static kiln_status *add_holder(kiln_graph *graph, const char *name, kiln_fact *fact,
-                               kiln_value **out) {
-  if (fact->type == KILN_UNDEFINED) return kiln_invalid("the model does not say what type it has");
+static kiln_value *add_holder(kiln_graph *graph, const char *name, kiln_fact *fact) {
   kiln_shape *item = kiln_arena_copy(graph->arena, &fact->shape, sizeof *item);
   for (int axis = 0; axis < item->rank; axis++)
     if (!kiln_dim_known(item->dims[axis])) item->dims[axis] = kiln_dim_unknown(graph->symbols);
   fact->item = item;
   fact->shape.rank = KILN_UNKNOWN_RANK;
-  *out = kiln_graph_add_input(graph, name, fact);
-  return NULL;
+  return kiln_graph_add_input(graph, name, fact);
 }
 
 /* A default cannot follow the sizes of other inputs, so an optional input's are its own. */
@@ -64,7 +61,10 @@ static kiln_status *add_port(kiln_onnx_scope *scope, const onnx_value_info *info
                                                       : read_dim(graph->symbols, dim);
     }
   }
-  if (!kiln_fact_is_tensor(&fact)) return add_holder(graph, info->name, &fact, out);
+  if (!kiln_fact_is_tensor(&fact)) {
+    *out = add_holder(graph, info->name, &fact);
+    return fact.type ? NULL : kiln_invalid("the model does not say what type it has");
+  }
   const kiln_tensor_info *hint = kiln_input_hint(scope->import->base, info->name);
   return kiln_import_input(graph, info->name, &fact, hint, out);
 }
