@@ -124,9 +124,8 @@ static kiln_value *to_copy(aten_call *c) { return aten_as(c, 0, type_at(c, 1, c-
 
 static kiln_value *mkldnn(aten_call *c) {
   return kiln_aten_fail(
-      c,
-      kiln_unsupported("torch.jit.optimize_for_inference leaves MKL-DNN's weights out of the "
-                       "file, so PyTorch cannot load it either; save the model before that step"));
+      c, kiln_unsupported("torch.jit.optimize_for_inference leaves MKL-DNN's weights out of the "
+                          "file; save the model before that step"));
 }
 
 #define OPTIONS "dtype:i? layout:i? device:* pin_memory:* memory_format:*"

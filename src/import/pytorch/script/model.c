@@ -14,7 +14,7 @@ typedef struct script {
   pt_archive *archive;
   kiln_map files;
   pt_arguments arguments;
-  bool lacks_operators;
+  bool lacks_operators, ran_through; /* in the last run */
 } script;
 
 /* `built` alternates objects and their states. */
@@ -73,11 +73,22 @@ static kiln_status *fill(void *context, kiln_graph *graph) {
   script *s = context;
   pt_program p = kiln_pt_program(s->import, graph);
   run_forward(s, &p);
+  s->ran_through = !pt_failed(&p);
   s->lacks_operators = p.missing.count != 0;
   KILN_TRY(kiln_pt_finish(&p));
   if (kiln_pt_arguments_revised(&s->arguments))
     return kiln_invalid("the inputs' shapes do not settle");
   return kiln_pt_check_arguments(&s->arguments);
+}
+
+/* A guess that nothing bore out may be the cause of the last run's failure. */
+static kiln_status *explain(const pt_arguments *arguments, kiln_status *failure) {
+  kiln_status *undescribed = kiln_pt_check_arguments(arguments);
+  if (undescribed)
+    failure =
+        kiln_status_wrap(failure, "%s. Without them it fails", kiln_status_message(undescribed));
+  kiln_status_free(undescribed);
+  return failure;
 }
 
 static kiln_status *run_until_settled(script *s) {
@@ -90,9 +101,7 @@ static kiln_status *run_until_settled(script *s) {
         kiln_status_code(status) == KILN_RESOURCE_EXHAUSTED)
       return status;
     if (!kiln_pt_arguments_revised(&s->arguments) && !kiln_pt_guess_again(&s->arguments)) {
-      kiln_status *undescribed = kiln_pt_check_arguments(&s->arguments);
-      if (undescribed) kiln_status_free(status);
-      return undescribed ? undescribed : status;
+      return s->ran_through ? status : explain(&s->arguments, status);
     }
     kiln_status_free(status);
   }
