@@ -53,4 +53,10 @@ typedef struct kiln_sparse_kernels {
   void (*pair_dots)(const float *x, size_t width, const size_t *offsets, size_t pairs, float *y);
 } kiln_sparse_kernels;
 
+/* Whether skipping the zeros of `a` is the quicker way to multiply it by `columns` columns. */
+bool kiln_is_mostly_zeros(const float *a, size_t pitch, size_t rows, size_t depth, size_t columns);
+/* Adds the product of a row and the dense matrix `b` to `sums`. Zero times infinity counts as 0. */
+void kiln_multiply_nonzeros(const kiln_kernels *kernels, const float *row, size_t depth,
+                            const float *b, size_t columns, float *sums);
+
 #endif

@@ -3,6 +3,7 @@
  *
  * ChangeCase(x)
  *   To lower case, or to upper if `upper` is 1. With `ascii`, other bytes stay as they are.
+ *   With `full`, a letter may become several, and a sigma that ends a word takes its final form.
  * DecodeUtf8(x), EncodeUtf8(x)
  *   From strings to the splits, int32 code points and byte offsets of their characters; and from
  *   each code point to a string. `errors` is replace, by `replacement`, ignore or strict.

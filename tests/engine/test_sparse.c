@@ -157,6 +157,26 @@ static void products_with_one_column(void **state) {
   }
 }
 
+static void products_that_skip_zeros(void **state) {
+  (void)state;
+  static const size_t gaps[] = {1, 9, 100, 100000};
+  enum { ROWS = 70, DEPTH = 2603, COLUMNS = 99 };
+  test_rng rng = {8};
+  for (size_t i = 0; i < KILN_COUNT(gaps); i++) {
+    test_node *t = test_node_create(&kiln_op_matmul, 1, &rng);
+    kiln_attr_set_int(t->node, "sparse", 1);
+    kiln_set_fused_activation(t->node, (kiln_activation){KILN_ACTIVATION_CLAMP, 0, INFINITY});
+    float *a = test_add_random(t, TEST_VARIABLE, KILN_FLOAT32, TEST_SHAPE(ROWS, DEPTH), -1, 1);
+    for (size_t k = 0; k < (size_t)ROWS * DEPTH; k++)
+      if (k % gaps[i]) a[k] = 0;
+    test_add_random(t, TEST_CONSTANT, KILN_FLOAT32, TEST_SHAPE(DEPTH, COLUMNS), -1, 1);
+    test_add_random(t, TEST_CONSTANT, KILN_FLOAT32, TEST_SHAPE(COLUMNS), -1, 1);
+    test_add_random(t, TEST_VARIABLE, KILN_FLOAT32, TEST_SHAPE(ROWS, COLUMNS), -1, 1);
+    test_check(t, "gemm_sparse", SUMS);
+    test_node_destroy(t);
+  }
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(embeddings),
@@ -166,6 +186,7 @@ int main(void) {
       cmocka_unit_test(segments_refuse_disorder),
       cmocka_unit_test(hashes_of_integers),
       cmocka_unit_test(products_with_one_column),
+      cmocka_unit_test(products_that_skip_zeros),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);
 }

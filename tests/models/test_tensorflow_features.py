@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import kiln
 import oracle
+from tensorflow_cases import floats
 from zoo.agreement import check_outputs
 
 pytestmark = pytest.mark.long
@@ -17,10 +18,6 @@ random = np.random.default_rng(0)
 
 def texts(*items):
     return np.array([each if isinstance(each, bytes) else each.encode() for each in items], object)
-
-
-def floats(*shape):
-    return random.normal(size=shape).astype(np.float32)
 
 
 @pytest.fixture
@@ -202,6 +199,12 @@ def test_editing(check):
         ]
 
     check(edit, SENTENCES)
+
+
+def test_letter_case(check):
+    letters = [chr(c) for c in range(0x20000) if chr(c).lower() != chr(c).upper()]
+    words = texts(*letters, "ΟΔΟΣ", "ΣΑΣ ΟΔΟΣ.", "Σ", "ΔΣ'Δ", "Ω\u0301Σ\u0301 1Σ", "İstanbul")
+    check(lambda x: [tf.strings.lower(x, "utf-8"), tf.strings.upper(x, "utf-8")], words)
 
 
 def test_regular_expressions(check):

@@ -113,7 +113,8 @@ static void lower_sparse_matmul(kiln_lowering *op) {
     if (kiln_tf_bool(op, i ? "transpose_b" : "transpose_a", false))
       sides[i] = kiln_build_transpose(op, sides[i], (int64_t[]){1, 0}, 2);
   }
-  op->node.outputs[0] = BUILD(op, "MatMul", sides[0], sides[1]);
+  op->node.outputs[0] = BUILD_WITH(
+      op, "MatMul", INT_ATTR("sparse", kiln_tf_bool(op, "a_is_sparse", false)), sides[0], sides[1]);
 }
 
 /* ---- Crosses ---- */

@@ -143,10 +143,11 @@ static void lower_ngrams(kiln_lowering *op) {
 
 static void lower_case(kiln_lowering *op) {
   kiln_tf_expect_default(op, "encoding", "utf-8");
-  op->node.outputs[0] = BUILD_WITH(op, "ChangeCase",
-                                   ATTRS(AS_INT("upper", kiln_is(op->type, "StringUpper")),
-                                         AS_INT("ascii", !*kiln_tf_string(op, "encoding", ""))),
-                                   op->node.inputs[0]);
+  op->node.outputs[0] =
+      BUILD_WITH(op, "ChangeCase",
+                 ATTRS(AS_INT("upper", kiln_is(op->type, "StringUpper")), AS_INT("full", 1),
+                       AS_INT("ascii", !*kiln_tf_string(op, "encoding", ""))),
+                 op->node.inputs[0]);
 }
 
 static void lower_in_units(kiln_lowering *op) {

@@ -9,6 +9,7 @@
  *   ReLU if `input_relu` is 1. Padding is still zero.
  * MatMul(A, B, bias?, residual?)
  *   `bias` is [N]. With `transB`, the last two axes of B are swapped. Importers lower Gemm to this.
+ *   With `sparse`, A is likely to be mostly zeros, which may be skipped whatever they would meet.
  * ConvTranspose(X, W, bias?)
  *   Takes `channels_last`, but no epilogue.
  * Attention(Q, K, V, mask?)

@@ -1,3 +1,4 @@
+#include "kernels/sparse.h"
 #include "ops/batch.h"
 #include "ops/linear/epilogue.h"
 #include "ops/linear/grid.h"
@@ -138,6 +139,42 @@ static kiln_status *matmul_tile(const kiln_tile *tile) {
   return NULL;
 }
 
+static void multiply_sparse_rows(const kiln_tile *tile, const kiln_gemm *gemm, kiln_range rows,
+                                 size_t columns) {
+  const kiln_activation *activation = &gemm->output.activation;
+  for (size_t row = rows.begin; row < rows.end; row++) {
+    const kiln_output y = kiln_output_at(&gemm->output, row, 0);
+    for (size_t n = 0; n < columns; n++)
+      y.data[n] = (y.bias ? y.bias[n] : 0) + (y.residual ? y.residual[n] : 0);
+    kiln_multiply_nonzeros(tile->kernels, gemm->a + row * gemm->a_pitch, gemm->depth,
+                           tile->call->in[1].data, columns, y.data);
+    if (activation->kind != KILN_ACTIVATION_NONE)
+      tile->kernels->math->activate(activation, 1, columns, y.data, y.pitch, y.data, y.pitch);
+  }
+}
+
+/* The model's word that A is sparse is only a hint, so each block of rows is looked at first. */
+static kiln_status *sparse_tile(const kiln_tile *tile) {
+  const matmul_params *params = tile->params;
+  const kiln_view *a = &tile->call->in[0];
+  const size_t columns = params->grid.columns, depth = params->grid.depth;
+  const kiln_gemm gemm = {.depth = depth,
+                          .a = a->data,
+                          .a_pitch = a->pitch,
+                          .b = kiln_weights_matrix(&params->weights, tile, 0),
+                          .output = kiln_epilogue_output(tile->call, params->activation)};
+  const kiln_range own = kiln_tile_range(tile, params->grid.rows);
+  const size_t height = kiln_gemm_block_rows(depth, columns);
+  for (size_t first = own.begin; first < own.end; first += height) {
+    const kiln_range rows = {first, KILN_MIN(first + height, own.end)};
+    if (kiln_is_mostly_zeros(gemm.a + first * a->pitch, a->pitch, rows.end - first, depth, columns))
+      multiply_sparse_rows(tile, &gemm, rows, columns);
+    else
+      kiln_gemm_block(tile->kernels, &gemm, rows, (kiln_range){0, columns}, NULL);
+  }
+  return NULL;
+}
+
 /* Each B is one column, which is read where it lies. */
 static kiln_status *vector_tile(const kiln_tile *tile) {
   const matmul_params *params = tile->params;
@@ -194,6 +231,13 @@ static kiln_status *matmul_plan(const kiln_planning *planning, kiln_step *step) 
   };
   kiln_phase *phase;
   KILN_TRY(kiln_weights_plan(planning, &params->weights, step, &phase));
+  if (kiln_attr_int(call->node, "sparse", 0) && p.matrices == 1 && p.b.column_stride == 1) {
+    const double ns = kiln_multiply_ns(planning->kernels, (double)step->multiply_adds) / 2;
+    const size_t strips = kiln_div_up(p.rows, 2 * (size_t)KILN_GEMM_STRIP);
+    *phase = (kiln_phase){sparse_tile, kiln_tile_count(planning, strips, ns)};
+    step->kernel = "gemm_sparse";
+    return NULL;
+  }
   *phase = (kiln_phase){matmul_tile, kiln_grid_plan(planning, &params->grid, step)};
   return NULL;
 }
@@ -215,7 +259,8 @@ const kiln_op kiln_op_matmul = {
     .name = "MatMul",
     .min_inputs = 2,
     .max_inputs = 4,
-    .attrs = KILN_ATTRS({"transB", KILN_ATTR_INT}, KILN_ACTIVATION_ATTRS),
+    .attrs =
+        KILN_ATTRS({"transB", KILN_ATTR_INT}, {"sparse", KILN_ATTR_INT}, KILN_ACTIVATION_ATTRS),
     .infer = matmul_infer,
     .reference = matmul_reference,
     .plan = matmul_plan,

@@ -22,6 +22,28 @@ def places(x: Any) -> Any:
     return tf.argmax(x, -1, tf.int32)
 
 
+def words(x: Any) -> Any:
+    return tf.strings.split(tf.as_string(tf.reshape(x, [-1]), 2), ".")
+
+
+def features(x: Any) -> Any:
+    spec = {"a": tf.io.VarLenFeature(tf.int64), "b": tf.io.FixedLenFeature([2], tf.float32, [0, 1])}
+    parsed = tf.io.parse_example(
+        tf.fill(tf.shape(x)[:1], b"\n\x0c\n\n\n\x01a\x12\x05\x1a\x03\n\x01\x07"), spec
+    )
+    return parsed["b"] * tf.cast(tf.sparse.to_dense(parsed["a"]), tf.float32)
+
+
+def bags(x: Any, w: Any) -> Any:
+    ids = tf.sparse.cross_hashed([words(x).to_sparse(), tf.reshape(tf.as_string(x), [-1, 1])], 2)
+    return nn.safe_embedding_lookup_sparse(tf.stack([w, -w]), ids)
+
+
+def tokens(x: Any) -> Any:
+    ngrams = tf.strings.ngrams(tf.strings.regex_replace(words(x), "(0)+", r"\1é"), [1, 2])
+    return tf.strings.to_hash_bucket_fast(tf.strings.lower(ngrams.to_tensor()), 2)
+
+
 # Each takes an image and a weight per channel.
 FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
     "conv": lambda x, w: nn.relu(nn.bias_add(nn.conv2d(tf.pad(x, PAIRS), FILTER, 2, "SAME"), w)),
@@ -37,6 +59,10 @@ FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
     "gathers": lambda x, w: tf.gather(x, places(x), batch_dims=3) + tf.gather(w, places(x)),
     "one_hot": lambda x, w: tf.einsum("bhwc,c->bw", tf.one_hot(places(x), 2), w),
     "top_k": lambda x, w: tf.math.top_k(tf.pad(x * w, PAIRS, "SYMMETRIC"), 1).indices,
+    "examples": lambda x, w: features(x) * w,
+    "bags": bags,
+    "tokens": lambda x, w: tf.math.bincount(tokens(x), tf.gather(w, tokens(x)), axis=-1),
+    "segments": lambda x, w: tf.math.unsorted_segment_max(x * w, places(x), 2),
     "branch": lambda x, w: tf.cond(sign(x), lambda: x * w, lambda: tf.exp(x)),
     "loop": lambda x, w: tf.while_loop(lambda i, _: i < 3, lambda i, y: (i + 1, y * w), (0, x))[1],
     "lists": lambda x, w: tf.scan(lambda total, row: total * w + row, x),
