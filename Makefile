@@ -91,14 +91,16 @@ PROGRAM_LIBS := -lhwloc -lmicrohttpd -lnghttp2 -luv -lz $(IMPORT_LIBS)
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-all: $(BUILD)/kiln $(BUILD)/tritonserver $(BUILD)/libkiln.so $(BUILD)/libkiln.a
+OTHER_NAMES := $(addprefix $(BUILD)/,tritonserver tensorflow_model_server amdinfer-server)
+
+all: $(BUILD)/kiln $(OTHER_NAMES) $(BUILD)/libkiln.so $(BUILD)/libkiln.a
 
 $(BUILD)/kiln: $(PROGRAM_OBJECTS) $(BUILD)/libkiln.a
 	$(call SAY,LINK,$@)
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(PROGRAM_LIBS)
 
-# Under this name the program takes Triton's command line.
-$(BUILD)/tritonserver: | $(BUILD)/kiln
+# Under each of these names the program takes that server's command line.
+$(OTHER_NAMES): | $(BUILD)/kiln
 	ln -sf kiln $@
 
 $(BUILD)/libkiln.so: $(ENGINE_OBJECTS) $(IMPORT_OBJECTS)
@@ -140,7 +142,8 @@ $(BUILD)/obj/src/%.proto.o: $(BUILD)/gen/%.pb-c.c
 
 # gRPC reflection embeds the descriptors of the services.
 SERVICE_PROTOS := $(filter %.proto,$(call sources,src/protocol))
-$(BUILD)/gen/protocol/descriptors.inc: $(SERVICE_PROTOS) src/serve/model_config.proto
+$(BUILD)/gen/protocol/descriptors.inc: $(SERVICE_PROTOS) src/serve/model_config.proto \
+  src/formats/tensorflow.proto
 	@mkdir -p $(@D)
 	protoc-c -Isrc --include_imports --descriptor_set_out=$@.bin $(SERVICE_PROTOS)
 	od -An -v -tu1 $@.bin | sed 's/[0-9][0-9]*/&,/g' >$@

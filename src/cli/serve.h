@@ -63,6 +63,7 @@ typedef struct kiln_serving {
   kiln_loop loop;
   kiln_listener listeners[KILN_SERVICE_COUNT]; /* with an empty address where there is none */
   kiln_http_server *http, *metrics_http;
+  kiln_grpc_methods methods;
   kiln_grpc_server *grpc;
 } kiln_serving;
 

@@ -51,10 +51,24 @@ static kiln_status *open_port(kiln_serving *s, kiln_service service) {
   return status;
 }
 
+/* One port carries every protocol. KServe's comes last, since it answers any path. */
+static void route_http(void *user, kiln_exchange *exchange) {
+  kiln_serving *s = user;
+  kiln_kserve_handle(&s->server, exchange);
+}
+
+/* Of two methods with one path, the first is called. */
+static kiln_status *list_methods(void *user) {
+  kiln_serving *s = user;
+  s->methods.arena = s->invocation->arena;
+  kiln_kserve_add_methods(&s->methods, &s->server);
+  return NULL;
+}
+
 static kiln_status *start_http(kiln_serving *s, const kiln_listener *listener) {
   const size_t max_body = s->flags->max_input_bytes;
   const kiln_http_options options = {
-      kiln_kserve_handle, &s->server, KILN_KSERVE_SPLIT_HEADER, max_body,
+      route_http, s, KILN_KSERVE_SPLIT_HEADER, max_body,
       .max_held_bytes = KILN_MAX(2 * max_body, KILN_MIN(16 * max_body, 1 << 30))};
   return kiln_http_start(s->invocation->arena, &s->loop, listener, &options, &s->http);
 }
@@ -66,8 +80,9 @@ static kiln_status *start_grpc(kiln_serving *s, const kiln_listener *listener) {
       .keepalive_ms = (uint64_t)flags->keepalive_ms,
       .keepalive_timeout_ms = (uint64_t)flags->keepalive_timeout_ms,
       .compress_replies = strcasecmp(flags->grpc_compression, "none") != 0};
-  return kiln_kserve_grpc_start(s->invocation->arena, &s->loop, listener, &s->server, &settings,
-                                &s->grpc);
+  const kiln_grpc_options options = {s->methods.items, s->methods.count, KILN_KSERVE_ERROR_MARKER,
+                                     settings};
+  return kiln_grpc_start(s->invocation->arena, &s->loop, listener, &options, &s->grpc);
 }
 
 static kiln_status *start_metrics(kiln_serving *s, const kiln_listener *listener) {
@@ -90,6 +105,7 @@ static void log_addresses(const kiln_serving *s) {
 kiln_status *kiln_serving_listen(kiln_serving *s) {
   static kiln_status *(*const start[])(kiln_serving *, const kiln_listener *) = {
       start_http, start_grpc, start_metrics};
+  KILN_TRY(kiln_arena_guard(s->invocation->arena, list_methods, s));
   /* Those that may move go last, so as not to take a port that another was given. */
   for (int movable = 0; movable < 2; movable++) {
     for (kiln_service service = 0; service < KILN_SERVICE_COUNT; service++) {

@@ -27,6 +27,17 @@ struct kiln_grpc_method {
   bool blocks;    /* `handle` may take long, so it never runs on the loop */
 };
 
+/* The methods of one port, as its protocols list them. Adding needs a guard on `arena`. */
+typedef struct kiln_grpc_methods {
+  kiln_arena *arena;
+  kiln_grpc_method *items;
+  size_t count;
+} kiln_grpc_methods;
+
+static inline void kiln_grpc_add_method(kiln_grpc_methods *methods, kiln_grpc_method method) {
+  KILN_APPEND(methods->arena, methods->items, methods->count, method);
+}
+
 /* Each message gets one of these two calls, from any thread. The reply is the parts in a row; they
  * and their array are borrowed. A failure ends the call, and consumes `status`. */
 void kiln_grpc_reply(kiln_grpc_message *message, const kiln_string *parts, size_t count);

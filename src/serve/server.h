@@ -9,7 +9,12 @@
 #include "serve/shared_memory.h"
 
 /* The server that the program stands in for, where they disagree. */
-typedef enum kiln_personality { KILN_AS_KILN, KILN_AS_TRITON } kiln_personality;
+typedef enum kiln_personality {
+  KILN_AS_KILN,
+  KILN_AS_TRITON,
+  KILN_AS_TFSERVING,
+  KILN_AS_AMDINFER,
+} kiln_personality;
 
 typedef struct kiln_server {
   kiln_personality personality;

@@ -1,7 +1,5 @@
 #include "protocol/kserve/grpc.h"
 
-#include <unistd.h>
-
 #include "base/log.h"
 #include "protocol/grpc/health.pb-c.h"
 #include "protocol/grpc/message.h"
@@ -54,44 +52,22 @@ static void handle_health(kiln_grpc_message *message) {
   kiln_grpc_answer(message, check_health, message->method->user);
 }
 
-typedef struct table {
-  kiln_arena *arena;
-  kiln_server *server;
-  kiln_grpc_method *methods;
-  size_t count;
-} table;
-
-static kiln_status *list_methods(void *argument) {
-  table *t = argument;
+void kiln_kserve_add_methods(kiln_grpc_methods *methods, kiln_server *server) {
   const kiln_grpc_method own[] = {
-      {SERVICE "ModelInfer", handle_inference, t->server},
-      {SERVICE "ModelStreamInfer", handle_inference, t->server, .streaming = true},
-      {"/grpc.health.v1.Health/Check", handle_health, t->server},
+      {SERVICE "ModelInfer", handle_inference, server},
+      {SERVICE "ModelStreamInfer", handle_inference, server, .streaming = true},
+      {"/grpc.health.v1.Health/Check", handle_health, server},
       {"/grpc.reflection.v1.ServerReflection/ServerReflectionInfo", kiln_grpc_reflect,
        .streaming = true},
       {"/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo", kiln_grpc_reflect,
        .streaming = true},
   };
-  for (size_t i = 0; i < KILN_COUNT(own); i++) KILN_APPEND(t->arena, t->methods, t->count, own[i]);
+  for (size_t i = 0; i < KILN_COUNT(own); i++) kiln_grpc_add_method(methods, own[i]);
   for (const kiln_management_method *m = kiln_management_methods; m->name; m++) {
     const kiln_grpc_method method = {
-        kiln_arena_printf(t->arena, SERVICE "%s", m->name), handle_management,
-        kiln_arena_copy(t->arena, &(binding){t->server, m}, sizeof(binding)), .blocks = m->blocks};
-    KILN_APPEND(t->arena, t->methods, t->count, method);
+        kiln_arena_printf(methods->arena, SERVICE "%s", m->name), handle_management,
+        kiln_arena_copy(methods->arena, &(binding){server, m}, sizeof(binding)),
+        .blocks = m->blocks};
+    kiln_grpc_add_method(methods, method);
   }
-  return NULL;
-}
-
-kiln_status *kiln_kserve_grpc_start(kiln_arena *arena, kiln_loop *loop,
-                                    const kiln_listener *listener, kiln_server *server,
-                                    const kiln_grpc_settings *settings, kiln_grpc_server **out) {
-  table t = {arena, server};
-  kiln_status *status = kiln_arena_guard(arena, list_methods, &t);
-  if (!status)
-    return kiln_grpc_start(arena, loop, listener,
-                           &(kiln_grpc_options){t.methods, t.count, "triton_grpc_error", *settings},
-                           out);
-  close(listener->socket);
-  *out = NULL;
-  return status;
 }

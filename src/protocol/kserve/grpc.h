@@ -5,9 +5,9 @@
 #include "net/grpc.h"
 #include "serve/server.h"
 
-/* As kiln_grpc_start; stop it with kiln_grpc_stop. */
-kiln_status *kiln_kserve_grpc_start(kiln_arena *arena, kiln_loop *loop,
-                                    const kiln_listener *listener, kiln_server *server,
-                                    const kiln_grpc_settings *settings, kiln_grpc_server **out);
+/* With this metadata key, an error ends a stream: the gRPC server's marker. */
+#define KILN_KSERVE_ERROR_MARKER "triton_grpc_error"
+
+void kiln_kserve_add_methods(kiln_grpc_methods *methods, kiln_server *server);
 
 #endif
