@@ -220,3 +220,8 @@ def test_attributes_and_sizes_are_checked():
     assert "attribute 'novel' is not supported" in refusal(small)
     constant.attr["value"].tensor.tensor_shape.dim[0].size = 1 << 40
     assert "expand past the limit" in refusal(small)
+
+
+def test_a_function_has_only_its_results_as_outputs():
+    function = traced(lambda x: tf.scan(tf.add, x), [X["x"]], 1)
+    assert names(load(function.graph.as_graph_def()).signature.outputs) == ["Identity"]

@@ -43,6 +43,10 @@ static bool is_placeholder(const kiln_tf_vertex *vertex) {
 
 /* ---- Choosing the ports ---- */
 
+static bool is_unread(const kiln_tf_vertex *vertex) {
+  return !vertex->reader_count && !vertex->has_effect;
+}
+
 static bool is_result(const kiln_tf_vertex *vertex) {
   static const char *const bystanders[] = {"Exit", "LoopCond", "Merge", "Switch", "SaveV2"};
   const kiln_tf_vertex *source = vertex;
@@ -50,15 +54,25 @@ static bool is_result(const kiln_tf_vertex *vertex) {
   if (kiln_tf_is(source, "Switch") || !source->data_count) return false;
   for (size_t i = 0; i < KILN_COUNT(bystanders); i++)
     if (kiln_is(vertex->message->op, bystanders[i])) return false;
-  return !vertex->reader_count && !vertex->has_effect;
+  return is_unread(vertex);
+}
+
+/* A traced function ends in Identity, Identity_1 and so on, and may leave other nodes unread. */
+static bool is_returned(const kiln_tf_vertex *vertex) {
+  const char *name = vertex->message->name;
+  const size_t stem = strlen("Identity");
+  return kiln_tf_is(vertex, "Identity") && !vertex->reader_count &&
+         !strncmp(name, "Identity", stem) && !name[stem + strspn(name + stem, "_0123456789")];
 }
 
 /* If no node looks like a result, any that nothing reads will do. */
 static void infer_outputs(graph_def *model) {
   const kiln_tf_body *body = model->import.main;
-  for (int eager = 0; eager < 2 && !model->outputs.count; eager++) {
+  static bool (*const tests[])(const kiln_tf_vertex *) = {is_returned, is_result, is_unread};
+  const bool traced = kiln_tf_node_attr(body->vertices->message, "_user_specified_name") != NULL;
+  for (size_t test = !traced; test < KILN_COUNT(tests) && !model->outputs.count; test++) {
     for (kiln_tf_vertex *vertex = body->vertices; vertex < body->vertices + body->count; vertex++) {
-      if (eager ? vertex->reader_count || vertex->has_effect : !is_result(vertex)) continue;
+      if (!tests[test](vertex)) continue;
       const char *name = vertex->message->name;
       for (int i = 0; i < vertex->output_count; i++)
         add_port(&model->outputs, (kiln_tf_edge){vertex, i},
