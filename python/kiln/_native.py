@@ -63,8 +63,6 @@ class TensorInfo(ctypes.Structure):
         ("sequence", c_bool),
         ("aliases", POINTER(c_char_p)),
         ("alias_count", c_size_t),
-        ("cpu_sets", c_void_p),
-        ("cpu_set_count", c_size_t),
     )
 
 
