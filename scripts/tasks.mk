@@ -6,7 +6,7 @@ PYTHON := PYTHONPATH=python:tests KILN_LIBRARY=$(BUILD)/libkiln.so $(VENV)/bin/p
 PYTEST := KILN_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -q
 PORT := 8000
 
-.PHONY: help run test test-full test-clients test-long test-variant c-tests bench bench-models bench-server
+.PHONY: help run test test-full test-clients test-long test-variant c-tests bench bench-models bench-formats bench-server
 
 help: ## List these targets
 	sed -n 's/^\([a-z-]*\):.*## /\1|/p' scripts/*.mk | awk -F'|' '{ printf "make %-13s %s\n", $$1, $$2 }'
@@ -39,14 +39,19 @@ test-long: ## The wide sweeps, the server's soak, and fuzzing
 	$(PYTEST) tests/python tests/models -m long
 	$(MAKE) fuzz
 
-bench: ## Kiln beside its peers, into docs/performance.md: the next two
+bench: ## Kiln beside its peers, into docs/performance.md: each of the next
 	$(MAKE) bench-models
-	$(if $(MODELS),,$(MAKE) bench-server)
+	$(if $(MODELS),,$(MAKE) -j1 bench-formats bench-server)
 
 bench-models: ## Latency beside ONNX Runtime and OpenVINO (MODELS='a b' only prints)
 	$(SETUP) build test models bench
 	$(MAKE) all
 	$(PYTHON) bench/compare.py $(MODELS)
+
+bench-formats: ## The same network in each format
+	$(SETUP) build test models bench
+	$(MAKE) all
+	$(PYTHON) bench/formats.py
 
 TRITON_BACKEND := build/triton-backends/identity/libtriton_identity.so
 

@@ -1,15 +1,19 @@
 """Triton's Quick_Deploy tutorials: their repositories, command line and calls, on real models."""
 
+import re
+
 import numpy as np
 import onnx
 import onnxruntime
+import openvino
 import pytest
 import tritonclient.http as triton
 from onnx import helper
 
 import zoo
 from serving import serve_repository
-from zoo.agreement import TOLERANCE, relative_error
+from zoo import from_tensorflow, to_openvino
+from zoo.agreement import TOLERANCE
 
 CATS = range(281, 286)  # ImageNet's classes from tabby to Egyptian cat
 
@@ -19,11 +23,9 @@ backend: "openvino"
 default_model_filename: "model.onnx"
 """
 
-# With the space that the tutorial has after the name.
 PYTORCH_CONFIG = """\
-name: "resnet50 "
-backend: "openvino"
-default_model_filename: "model.onnx"
+name: "resnet50"
+platform: "pytorch_libtorch"
 max_batch_size : 0
 input [
   {
@@ -41,6 +43,14 @@ output [
     reshape { shape: [ 1, 1000 ] }
   }
 ]
+"""
+
+TENSORFLOW_CONFIG = """\
+name: "resnet50"
+platform: "tensorflow_savedmodel"
+max_batch_size : 0
+input [ { name: "input_1" data_type: TYPE_FP32 dims: [-1, 224, 224, 3 ] } ]
+output [ { name: "predictions" data_type: TYPE_FP32 dims: [-1, 1000] } ]
 """
 
 
@@ -65,12 +75,39 @@ def classify(server, model, source, photo, target):
     return scores.astype(np.float32), classes.astype(int)
 
 
-def check_ranking(scores, classes, name, photo):
-    session = onnxruntime.InferenceSession(zoo.model_file(name))
-    logits = session.run(None, {"pixel_values": photo})[0].ravel()
+def check_ranking(scores, classes, expected):
     assert sorted(classes) == list(range(1000))
     assert list(scores) == sorted(scores, reverse=True)
-    assert relative_error(scores, logits[classes]) < TOLERANCE
+    printing = 0.5e-6 * len(scores) ** 0.5  # Triton's format has six decimals
+    error = np.linalg.norm(scores - expected.ravel()[classes])
+    assert error < TOLERANCE * np.linalg.norm(expected) + printing
+
+
+def logits_of(name, photo):
+    return onnxruntime.InferenceSession(zoo.model_file(name)).run(None, {"pixel_values": photo})[0]
+
+
+def openvinos_answer(path, photo):
+    settings = {"INFERENCE_PRECISION_HINT": "f32"}
+    return openvino.Core().compile_model(path, "CPU", settings)(photo)[0]
+
+
+def for_openvino(config):
+    return re.sub("platform: .*", 'backend: "openvino"', config)
+
+
+def ask_resnet(build_dir, root, config, files, *call):
+    """`files` maps names in the version folder to what they link to."""
+    (root / "resnet50/1").mkdir(parents=True)
+    for name, target in files.items():
+        (root / "resnet50/1" / name).symlink_to(target)
+    program = build_dir / "tritonserver"
+    with serve_repository(program, root, {"resnet50/config.pbtxt": config}) as server:
+        return classify(server, "resnet50", *call)
+
+
+def ir_files(path):
+    return {"model.xml": path, "model.bin": path.with_suffix(".bin")}
 
 
 @pytest.mark.parametrize("config", [None, OPENVINO_CONFIG], ids=["no config", "openvino"])
@@ -81,14 +118,51 @@ def test_onnx_tutorial(build_dir, tmp_path, config):
     photo = zoo.samples("densenet121")[0]["pixel_values"]
     with serve_repository(build_dir / "tritonserver", tmp_path, files) as server:
         scores, classes = classify(server, "densenet_onnx", "data_0", photo, "fc6_1")
-    check_ranking(scores, classes, "densenet121", photo)
+    check_ranking(scores, classes, logits_of("densenet121", photo))
 
 
-def test_pytorch_tutorials_config(build_dir, tmp_path):
-    model = with_interface("resnet50", "input__0", "output__0", [1, 1000])
-    files = {"resnet50/1/model.onnx": model, "resnet50/config.pbtxt": PYTORCH_CONFIG}
+def test_pytorch_tutorial(build_dir, tmp_path):
+    files = {"model.pt": zoo.model_file("resnet50", "traced")}
     cat = zoo.samples("resnet50")[0]["pixel_values"]
-    with serve_repository(build_dir / "tritonserver", tmp_path, files) as server:
-        scores, classes = classify(server, "resnet50", "input__0", cat[0], "output__0")
-    check_ranking(scores, classes, "resnet50", cat)
+    call = "input__0", cat[0], "output__0"
+    scores, classes = ask_resnet(build_dir, tmp_path, PYTORCH_CONFIG, files, *call)
+    check_ranking(scores, classes, logits_of("resnet50", cat))
     assert classes[0] in CATS
+
+
+def test_tensorflow_tutorial(build_dir, tmp_path):
+    files = {"model.savedmodel": from_tensorflow.model_file("resnet50")}
+    inputs, outputs = from_tensorflow.samples("resnet50")[0]
+    call = "input_1", inputs["input_1"], "predictions"
+    ranking = ask_resnet(build_dir, tmp_path, TENSORFLOW_CONFIG, files, *call)
+    check_ranking(*ranking, outputs["predictions"])
+
+
+@pytest.mark.long
+def test_pytorch_tutorial_through_openvino(build_dir, tmp_path, monkeypatch):
+    import torch
+    import torchvision
+
+    # With no example, the converter scripts the network, by names that PyTorch has withdrawn.
+    monkeypatch.setattr(torch.jit, "script", torch.jit._script.script, raising=False)
+    monkeypatch.setattr(torch.jit, "freeze", torch.jit._freeze.freeze, raising=False)
+    torch.manual_seed(0)
+    path = tmp_path / "model.xml"
+    openvino.save_model(openvino.convert_model(torchvision.models.resnet50().eval()), path)
+    # With the space that the tutorial has after the name.
+    config = for_openvino(PYTORCH_CONFIG).replace('"resnet50"', '"resnet50 "')
+    config = config.replace("input__0", "x").replace("output__0", "x.45")
+    cat = zoo.samples("resnet50")[0]["pixel_values"]
+    ranking = ask_resnet(
+        build_dir, tmp_path / "models", config, ir_files(path), "x", cat[0], "x.45"
+    )
+    check_ranking(*ranking, openvinos_answer(path, cat))
+
+
+@pytest.mark.long
+def test_tensorflow_tutorial_through_openvino(build_dir, tmp_path):
+    path = to_openvino.of_tensorflow("resnet50")
+    photo = from_tensorflow.samples("resnet50")[0][0]["input_1"]
+    config, call = for_openvino(TENSORFLOW_CONFIG), ("input_1", photo, "predictions")
+    ranking = ask_resnet(build_dir, tmp_path, config, ir_files(path), *call)
+    check_ranking(*ranking, openvinos_answer(path, photo))
