@@ -1,11 +1,8 @@
-#include <inttypes.h>
-#include <math.h>
 #include <string.h>
 
-#include "base/type.h"
+#include "protocol/kserve/contents.h"
 #include "protocol/kserve/grpc_infer.h"
 #include "serve/binary.h"
-#include "serve/datatype.h"
 
 typedef Inference__ModelInferRequest__InferInputTensor input_message;
 typedef Inference__ModelInferRequest__ParametersEntry entry_message;
@@ -45,89 +42,6 @@ static kiln_parameters parameters_of(kiln_arena *arena, const void *entries, siz
   return parameters;
 }
 
-/* ---- Typed contents ---- */
-
-typedef struct typed_list {
-  const char *name;
-  kiln_type type; /* of its items */
-  const void *items;
-  size_t count;
-} typed_list;
-
-static typed_list list_for(kiln_type type, const Inference__InferTensorContents *c) {
-  switch (type) {
-    case KILN_BOOL:
-      return (typed_list){"bool_contents", KILN_INT32, c->bool_contents, c->n_bool_contents};
-    case KILN_INT8:
-    case KILN_INT16:
-    case KILN_INT32:
-      return (typed_list){"int_contents", KILN_INT32, c->int_contents, c->n_int_contents};
-    case KILN_INT64:
-      return (typed_list){"int64_contents", type, c->int64_contents, c->n_int64_contents};
-    case KILN_UINT8:
-    case KILN_UINT16:
-    case KILN_UINT32:
-      return (typed_list){"uint_contents", KILN_UINT32, c->uint_contents, c->n_uint_contents};
-    case KILN_UINT64:
-      return (typed_list){"uint64_contents", type, c->uint64_contents, c->n_uint64_contents};
-    case KILN_FLOAT64:
-      return (typed_list){"fp64_contents", type, c->fp64_contents, c->n_fp64_contents};
-    case KILN_STRING:
-      return (typed_list){"bytes_contents", type, c->bytes_contents, c->n_bytes_contents};
-    default:
-      return (typed_list){"fp32_contents", KILN_FLOAT32, c->fp32_contents, c->n_fp32_contents};
-  }
-}
-
-static size_t typed_count(const Inference__InferTensorContents *c) {
-  return !c ? 0
-            : c->n_bool_contents + c->n_int_contents + c->n_int64_contents + c->n_uint_contents +
-                  c->n_uint64_contents + c->n_fp32_contents + c->n_fp64_contents +
-                  c->n_bytes_contents;
-}
-
-/* Returns whether the tensor's type can hold the item. */
-static bool convert_item(typed_list list, size_t i, const kiln_tensor *to) {
-  if (list.type == KILN_STRING) {
-    const ProtobufCBinaryData bytes = ((const ProtobufCBinaryData *)list.items)[i];
-    ((kiln_string *)to->data)[i] = (kiln_string){bytes.len ? (char *)bytes.data : "", bytes.len};
-    return true;
-  }
-  if (list.type == KILN_FLOAT32) {
-    const double value = ((const float *)list.items)[i];
-    kiln_store_real(to->type, to->data, i, value);
-    return !isfinite(value) || isfinite(kiln_load_real(to->type, to->data, i));
-  }
-  const int64_t value = kiln_load_integer(list.type, list.items, i);
-  kiln_store_integer(to->type, to->data, i, value);
-  return kiln_load_integer(to->type, to->data, i) == value;
-}
-
-static kiln_status *read_typed(kiln_arena *arena, const Inference__InferTensorContents *contents,
-                               const kiln_tensor *given, kiln_tensor *tensor) {
-  static const Inference__InferTensorContents none;
-  const typed_list list = list_for(tensor->type, contents ? contents : &none);
-  const size_t expected = tensor->bytes / kiln_type_size(tensor->type);
-  if (list.count != typed_count(contents))
-    return kiln_invalid("%s elements belong in %s, but another list of 'contents' is filled",
-                        kiln_datatype_name(tensor->type), list.name);
-  if (list.count != expected)
-    return kiln_invalid("%s has %zu elements%s, but shape %s has %zu", list.name, list.count,
-                        list.count ? "" : " and there are no raw_input_contents",
-                        kiln_dims_label(given->shape, given->rank).text, expected);
-  if (list.count && list.type == tensor->type && list.type != KILN_STRING) {
-    tensor->data = (void *)list.items;
-    return NULL;
-  }
-  tensor->data = kiln_arena_alloc(arena, tensor->bytes, 1);
-  for (size_t i = 0; i < list.count; i++)
-    if (!convert_item(list, i, tensor))
-      return kiln_invalid("element %zu of %s is %.10g, which %s cannot hold", i, list.name,
-                          kiln_load_real(list.type, list.items, i),
-                          kiln_datatype_name(tensor->type));
-  return NULL;
-}
-
 /* ---- Inputs ---- */
 
 /* `*raw_used` counts the entries of raw_input_contents that inputs have taken. */
@@ -137,11 +51,12 @@ static kiln_status *read_data(kiln_kserve_call *call, const Inference__ModelInfe
   kiln_arena *arena = call->inference->arena;
   const kiln_parameters parameters = parameters_of(arena, input->parameters, input->n_parameters);
   const bool shared = kiln_kserve_is_shared(parameters);
-  if (typed_count(input->contents) && (shared || request->n_raw_input_contents))
+  if (kiln_contents_count(input->contents) && (shared || request->n_raw_input_contents))
     return kiln_invalid("it has 'contents', which cannot be mixed with %s",
                         shared ? "shared memory" : "raw_input_contents");
   if (shared) return kiln_kserve_read_shared(call, parameters, tensor);
-  if (!request->n_raw_input_contents) return read_typed(arena, input->contents, given, tensor);
+  if (!request->n_raw_input_contents)
+    return kiln_contents_read(arena, input->contents, given, tensor);
   if (*raw_used == request->n_raw_input_contents)
     return kiln_invalid("none of the %zu entries of raw_input_contents is left for it", *raw_used);
   const ProtobufCBinaryData raw = request->raw_input_contents[(*raw_used)++];
