@@ -38,3 +38,19 @@ kiln_status *kiln_base64_decode(kiln_arena *arena, kiln_string text, kiln_string
   *out = (kiln_string){(const char *)bytes, size};
   return NULL;
 }
+
+void kiln_base64_encode(kiln_text *out, kiln_string bytes) {
+  static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  const size_t size = (bytes.size + 2) / 3 * 4;
+  char *at = kiln_text_reserve(out, size);
+  if (!at) return;
+  for (size_t i = 0; i < bytes.size; i += 3) {
+    const size_t taken = KILN_MIN(bytes.size - i, 3);
+    uint32_t group = 0;
+    for (size_t j = 0; j < taken; j++)
+      group |= (uint32_t)(uint8_t)bytes.data[i + j] << (16 - 8 * j);
+    for (size_t j = 0; j < 4; j++)
+      *at++ = (char)(j <= taken ? digits[group >> (18 - 6 * j) & 63] : '=');
+  }
+  kiln_text_commit(out, size);
+}

@@ -72,5 +72,7 @@ void kiln_json_double(kiln_json_writer *json, const char *key, double value);
  * Here alone the result may go beyond JSON, with the bare tokens NaN, Infinity and -Infinity. */
 void kiln_json_elements(kiln_json_writer *json, const char *key, kiln_type type, const void *data,
                         size_t count);
+/* One such element, which is no string. */
+void kiln_json_element(kiln_json_writer *json, const char *key, kiln_type type, const void *value);
 
 #endif

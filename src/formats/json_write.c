@@ -109,27 +109,26 @@ static void write_numbers(kiln_text *text, kiln_type type, const void *data, siz
   }
 }
 
-static void write_scalar(kiln_json_writer *json, const char *key, kiln_type type,
-                         const void *value) {
+void kiln_json_element(kiln_json_writer *json, const char *key, kiln_type type, const void *value) {
   begin_value(json, key);
   write_numbers(json->text, type, value, 1);
 }
 
 void kiln_json_bool(kiln_json_writer *json, const char *key, bool value) {
-  write_scalar(json, key, KILN_BOOL, &value);
+  kiln_json_element(json, key, KILN_BOOL, &value);
 }
 
 void kiln_json_int(kiln_json_writer *json, const char *key, int64_t value) {
-  write_scalar(json, key, KILN_INT64, &value);
+  kiln_json_element(json, key, KILN_INT64, &value);
 }
 
 void kiln_json_uint(kiln_json_writer *json, const char *key, uint64_t value) {
-  write_scalar(json, key, KILN_UINT64, &value);
+  kiln_json_element(json, key, KILN_UINT64, &value);
 }
 
 void kiln_json_double(kiln_json_writer *json, const char *key, double value) {
   if (isfinite(value))
-    write_scalar(json, key, KILN_FLOAT64, &value);
+    kiln_json_element(json, key, KILN_FLOAT64, &value);
   else
     kiln_json_string(json, key, NULL);
 }

@@ -5,24 +5,31 @@
 #include "base/text.h"
 #include "base/type.h"
 
+static const kiln_type types[] = {
+    [TENSORFLOW__DATA_TYPE__DT_FLOAT] = KILN_FLOAT32,
+    [TENSORFLOW__DATA_TYPE__DT_DOUBLE] = KILN_FLOAT64,
+    [TENSORFLOW__DATA_TYPE__DT_INT32] = KILN_INT32,
+    [TENSORFLOW__DATA_TYPE__DT_UINT8] = KILN_UINT8,
+    [TENSORFLOW__DATA_TYPE__DT_INT16] = KILN_INT16,
+    [TENSORFLOW__DATA_TYPE__DT_INT8] = KILN_INT8,
+    [TENSORFLOW__DATA_TYPE__DT_STRING] = KILN_STRING,
+    [TENSORFLOW__DATA_TYPE__DT_INT64] = KILN_INT64,
+    [TENSORFLOW__DATA_TYPE__DT_BOOL] = KILN_BOOL,
+    [TENSORFLOW__DATA_TYPE__DT_BFLOAT16] = KILN_BFLOAT16,
+    [TENSORFLOW__DATA_TYPE__DT_UINT16] = KILN_UINT16,
+    [TENSORFLOW__DATA_TYPE__DT_HALF] = KILN_FLOAT16,
+    [TENSORFLOW__DATA_TYPE__DT_UINT32] = KILN_UINT32,
+    [TENSORFLOW__DATA_TYPE__DT_UINT64] = KILN_UINT64,
+};
+
+Tensorflow__DataType kiln_tensor_proto_code(kiln_type type) {
+  for (size_t code = 0; code < KILN_COUNT(types); code++)
+    if (types[code] == type) return (Tensorflow__DataType)code;
+  return TENSORFLOW__DATA_TYPE__DT_INVALID;
+}
+
 kiln_status *kiln_tensor_proto_type(int code, kiln_type *out) {
   enum { REFERENCE = 100 };
-  static const kiln_type types[] = {
-      [TENSORFLOW__DATA_TYPE__DT_FLOAT] = KILN_FLOAT32,
-      [TENSORFLOW__DATA_TYPE__DT_DOUBLE] = KILN_FLOAT64,
-      [TENSORFLOW__DATA_TYPE__DT_INT32] = KILN_INT32,
-      [TENSORFLOW__DATA_TYPE__DT_UINT8] = KILN_UINT8,
-      [TENSORFLOW__DATA_TYPE__DT_INT16] = KILN_INT16,
-      [TENSORFLOW__DATA_TYPE__DT_INT8] = KILN_INT8,
-      [TENSORFLOW__DATA_TYPE__DT_STRING] = KILN_STRING,
-      [TENSORFLOW__DATA_TYPE__DT_INT64] = KILN_INT64,
-      [TENSORFLOW__DATA_TYPE__DT_BOOL] = KILN_BOOL,
-      [TENSORFLOW__DATA_TYPE__DT_BFLOAT16] = KILN_BFLOAT16,
-      [TENSORFLOW__DATA_TYPE__DT_UINT16] = KILN_UINT16,
-      [TENSORFLOW__DATA_TYPE__DT_HALF] = KILN_FLOAT16,
-      [TENSORFLOW__DATA_TYPE__DT_UINT32] = KILN_UINT32,
-      [TENSORFLOW__DATA_TYPE__DT_UINT64] = KILN_UINT64,
-  };
   const int plain = code > REFERENCE ? code - REFERENCE : code;
   *out = plain > 0 && plain < (int)KILN_COUNT(types) ? types[plain] : KILN_UNDEFINED;
   if (*out != KILN_UNDEFINED) return NULL;
@@ -43,14 +50,33 @@ kiln_status *kiln_tensor_proto_shape(const Tensorflow__TensorShapeProto *shape, 
   return NULL;
 }
 
+Tensorflow__TensorShapeProto *kiln_tensor_proto_make_shape(kiln_arena *arena, const int64_t *dims,
+                                                           int rank) {
+  Tensorflow__TensorShapeProto *shape = KILN_NEW(arena, Tensorflow__TensorShapeProto, 1);
+  tensorflow__tensor_shape_proto__init(shape);
+  shape->unknown_rank = rank < 0;
+  shape->n_dim = (size_t)KILN_MAX(rank, 0);
+  shape->dim = KILN_NEW(arena, Tensorflow__TensorShapeProto__Dim *, shape->n_dim);
+  for (int axis = 0; axis < rank; axis++) {
+    shape->dim[axis] = KILN_NEW(arena, Tensorflow__TensorShapeProto__Dim, 1);
+    tensorflow__tensor_shape_proto__dim__init(shape->dim[axis]);
+    shape->dim[axis]->size = dims[axis];
+  }
+  return shape;
+}
+
 typedef struct value_list {
   void *items;
   size_t count;
-  kiln_type type; /* of the items */
+  kiln_type type;            /* of the items */
+  size_t items_at, count_at; /* within the message */
 } value_list;
 
 static value_list list_for(const Tensorflow__TensorProto *message, kiln_type type) {
-#define LIST(name, item_type) ((value_list){message->name, message->n_##name, item_type})
+#define LIST(name, item_type)                                \
+  ((value_list){message->name, message->n_##name, item_type, \
+                offsetof(Tensorflow__TensorProto, name),     \
+                offsetof(Tensorflow__TensorProto, n_##name)})
   switch (type) {
     case KILN_FLOAT32:
       return LIST(float_val, type);
@@ -158,4 +184,36 @@ void kiln_tensor_proto_read(const Tensorflow__TensorProto *message, const kiln_t
     for (size_t done = item; done < run; done *= 2)
       memcpy(last + done, last, KILN_MIN(done, run - done));
   }
+}
+
+static void *list_items(kiln_arena *arena, const kiln_tensor *tensor, size_t count) {
+  if (tensor->type == KILN_STRING) {
+    const kiln_string *strings = tensor->data;
+    ProtobufCBinaryData *items = KILN_NEW(arena, ProtobufCBinaryData, count);
+    for (size_t i = 0; i < count; i++)
+      items[i] = (ProtobufCBinaryData){strings[i].size, (uint8_t *)strings[i].data};
+    return items;
+  }
+  const kiln_type bits = kiln_type_is_float(tensor->type) ? KILN_UINT16 : tensor->type;
+  int32_t *items = KILN_NEW(arena, int32_t, count);
+  for (size_t i = 0; i < count; i++) items[i] = (int32_t)kiln_load_integer(bits, tensor->data, i);
+  return items;
+}
+
+Tensorflow__TensorProto *kiln_tensor_proto_make(kiln_arena *arena, const kiln_tensor *tensor,
+                                                bool as_content) {
+  Tensorflow__TensorProto *message = KILN_NEW(arena, Tensorflow__TensorProto, 1);
+  tensorflow__tensor_proto__init(message);
+  message->dtype = kiln_tensor_proto_code(tensor->type);
+  message->tensor_shape = kiln_tensor_proto_make_shape(arena, tensor->shape, tensor->rank);
+  if (as_content && tensor->type != KILN_STRING) {
+    message->tensor_content = (ProtobufCBinaryData){tensor->bytes, tensor->data};
+    return message;
+  }
+  const value_list list = list_for(message, tensor->type);
+  const size_t count = tensor->bytes / kiln_type_size(tensor->type);
+  void *items = list.type == tensor->type ? tensor->data : list_items(arena, tensor, count);
+  memcpy((char *)message + list.items_at, &items, sizeof items);
+  memcpy((char *)message + list.count_at, &count, sizeof count);
+  return message;
 }

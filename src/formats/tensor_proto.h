@@ -2,7 +2,7 @@
 #ifndef KILN_FORMATS_TENSOR_PROTO_H
 #define KILN_FORMATS_TENSOR_PROTO_H
 
-#include "base/status.h"
+#include "base/arena.h"
 #include "formats/tensorflow.pb-c.h"
 
 /* From a DataType, or its reference form. Refuses those that Kiln lacks, by name. */
@@ -22,5 +22,16 @@ kiln_status *kiln_tensor_proto_describe(const Tensorflow__TensorProto *message, 
  * message. */
 void kiln_tensor_proto_read(const Tensorflow__TensorProto *message, const kiln_tensor *described,
                             void *data);
+
+/* ---- Writing. The messages live in `arena`, which needs a guard. ---- */
+
+/* DT_INVALID for a type that TensorFlow lacks. */
+Tensorflow__DataType kiln_tensor_proto_code(kiln_type type);
+Tensorflow__TensorShapeProto *kiln_tensor_proto_make_shape(kiln_arena *arena, const int64_t *dims,
+                                                           int rank);
+/* It borrows the elements, which go in their typed list, or with `as_content` in tensor_content
+ * unless they are strings. */
+Tensorflow__TensorProto *kiln_tensor_proto_make(kiln_arena *arena, const kiln_tensor *tensor,
+                                                bool as_content);
 
 #endif
