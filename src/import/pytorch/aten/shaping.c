@@ -32,7 +32,7 @@ static kiln_value *unflatten(aten_call *c) {
 
 /* PyTorch leaves an axis whose size is not 1, so the rank depends on the sizes. */
 static kiln_value *squeeze(aten_call *c) {
-  int64_t axes[2 * KILN_MAX_RANK];
+  int64_t axes[2 * KILN_MAX_RANK] = {0};
   const int count = aten_given(c, 1) ? kiln_aten_ints(c, 1, axes) : c->rank;
   size_t ones = 0;
   for (int i = 0; c->rank && i < count; i++) {
