@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "base/type.h"
 
-enum { DEFAULT_BATCH = 1, DEFAULT_CHANNELS = 3, DEFAULT_SIDE = 224, DEFAULT_LENGTH = 128 };
+enum { DEFAULT_CHANNELS = 3, DEFAULT_SIDE = 224, DEFAULT_LENGTH = 128 };
 
 const kiln_tensor *kiln_inputs_find(const kiln_inputs *inputs, const char *name) {
   for (size_t i = 0; i < inputs->count; i++)
@@ -25,8 +25,8 @@ static int64_t size_named(const kiln_inputs *inputs, const char *name) {
   return -1;
 }
 
-static int64_t default_size(const kiln_tensor_info *info, int axis) {
-  if (axis == 0) return DEFAULT_BATCH;
+static int64_t default_size(const kiln_inputs *inputs, const kiln_tensor_info *info, int axis) {
+  if (axis == 0) return (int64_t)KILN_MAX(inputs->batch, 1);
   if (info->rank != 4) return DEFAULT_LENGTH;
   const bool channels_last = info->shape[3] > 0 && info->shape[3] <= 4;
   return axis == 1 && !channels_last ? DEFAULT_CHANNELS : DEFAULT_SIDE;
@@ -45,7 +45,7 @@ kiln_status *kiln_inputs_add_default_shapes(kiln_inputs *inputs) {
     for (kiln_tensor *tensor = &inputs->tensors[inputs->count - 1]; tensor->rank < info->rank;) {
       int64_t size = info->shape[tensor->rank];
       if (size < 0) size = size_named(inputs, info->dim_names[tensor->rank]);
-      if (size < 0) size = default_size(info, tensor->rank);
+      if (size < 0) size = default_size(inputs, info, tensor->rank);
       tensor->shape[tensor->rank++] = size;
     }
   }
@@ -57,6 +57,10 @@ static bool is_mask(const kiln_tensor *input) { return strcasestr(input->name, "
 /* 1 is a valid token, size and mask, but a table of token types may have only row 0. */
 static bool wants_zeros(const kiln_tensor *input) {
   return !is_mask(input) && (strcasestr(input->name, "type") || strcasestr(input->name, "segment"));
+}
+
+bool kiln_input_is_fixed(const kiln_tensor *input) {
+  return is_mask(input) || (kiln_type_is_integer(input->type) && wants_zeros(input));
 }
 
 const char *kiln_typical_element(const kiln_tensor *input) {

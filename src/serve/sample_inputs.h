@@ -12,17 +12,21 @@ typedef struct kiln_inputs {
   kiln_tensor *tensors;
   size_t count;
   size_t file_count; /* the first so many were read from files; add those first */
+  size_t batch;      /* the size of a free first axis that nothing else settles; 0 means 1 */
 } kiln_inputs;
 
 /* NULL if the set has none of that name. */
 const kiln_tensor *kiln_inputs_find(const kiln_inputs *inputs, const char *name);
 
 /* Adds a shape for each required input that has none. A free size follows another of the same
- * name, or else is 1 on the first axis, 3x224x224 for an image, and 128 elsewhere. */
+ * name, or else is `batch` on the first axis, 3x224x224 for an image, and 128 elsewhere. */
 kiln_status *kiln_inputs_add_default_shapes(kiln_inputs *inputs);
 
 /* Gives seeded data to each tensor that has only a shape. */
 kiln_status *kiln_inputs_generate(kiln_inputs *inputs);
+
+/* Whether its name says that it is a mask or holds token types, which keep their typical value. */
+bool kiln_input_is_fixed(const kiln_tensor *input);
 
 /* An element, as JSON, that a model is likely to accept all through this input. */
 const char *kiln_typical_element(const kiln_tensor *input);
