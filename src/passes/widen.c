@@ -24,6 +24,7 @@ static bool only_moves(const kiln_op *op) {
 }
 
 static bool should_widen(const kiln_rewriter *rw, const kiln_node *node) {
+  if (node->op == &kiln_op_bit_cast) return false; /* it reads the 16 bits themselves */
   for (int i = 0; i < node->input_count; i++) {
     if (!is_narrow(node->inputs[i])) continue;
     const kiln_value *twin = twin_of(rw, node->inputs[i]);

@@ -106,6 +106,13 @@ def test_bit_cast_keeps_the_width():
         oracle.load(model_of(nodes, {"x": sample(TensorProto.INT4, 5)}))
 
 
+@pytest.mark.parametrize("source", [TensorProto.FLOAT16, TensorProto.BFLOAT16])
+def test_bit_cast_reads_sixteen_bits_unwidened(source):
+    check(
+        [helper.make_node("BitCast", ["x"], ["y"], to=TensorProto.INT16)], {"x": sample(source, 5)}
+    )
+
+
 @pytest.mark.parametrize("op", ["Add", "Equal", "MatMul", "CastLike", "Max"])
 def test_complex_numbers_have_no_arithmetic(op):
     feed = {"x": sample(TensorProto.COMPLEX64, 2, 2), "z": np.zeros((2, 2), np.float32)}
