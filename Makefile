@@ -168,6 +168,6 @@ $(BUILD)/tests/program/%: $(BUILD)/obj/tests/program/%.c.o $(BUILD)/obj/support.
 clean:
 	rm -rf build
 
-include scripts/tasks.mk scripts/fuzz.mk scripts/lint.mk
+include scripts/tasks.mk scripts/operators.mk scripts/fuzz.mk scripts/lint.mk
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

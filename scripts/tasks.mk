@@ -18,7 +18,7 @@ run: ## Serve the example model and send it a request (PORT=8000)
 
 test: ## The C tests, and the Python tests that need no framework
 	$(SETUP) build test
-	$(MAKE) all c-tests
+	$(MAKE) all c-tests check-operators
 	$(PYTEST) tests/python -m 'not long'
 
 test-full: test ## Those, real models, other clients, sanitizers, and emulated AVX-512 and Arm

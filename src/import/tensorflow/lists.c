@@ -138,7 +138,7 @@ static void lower_array_gather(kiln_lowering *op) {
 }
 
 const kiln_tf_operator kiln_tf_sequence_operators[] = {
-    {"EmptyTensorList", 2, 2, lower_empty, "SequenceEmpty"},
+    {"EmptyTensorList", 2, 2, lower_empty, "SequenceConstruct"},
     {"TensorArrayConcatV3", 2, 2, lower_concat, "ConcatFromSequence", "element_shape_except0",
      "value lengths"},
     {"TensorArrayGatherV3", 3, 3, lower_array_gather, "ConcatFromSequence Gather", "element_shape"},
