@@ -13,8 +13,10 @@ static bool are_zeros(const float *group) {
 }
 
 bool kiln_is_mostly_zeros(const float *a, size_t pitch, size_t rows, size_t depth, size_t columns) {
-  /* In multiply-adds of the dense kernel: finding each nonzero, and adding its row of B. */
-  const size_t most = rows * depth * columns / (160 + 3 * columns);
+  /* In multiply-adds of the dense kernel, as measured on AVX2: looking at each element, finding
+   * each nonzero, and adding each element of its row of B. */
+  enum { LOOK = 24, FIND = 600, ADD = 5 };
+  const size_t most = rows * depth * (columns - KILN_MIN(columns, LOOK)) / (FIND + ADD * columns);
   size_t found = 0;
   for (size_t r = 0; r < rows && found < most; r++) {
     const float *row = a + r * pitch;

@@ -118,6 +118,25 @@ static bool reduce_lookups(kiln_rewriter *rw, kiln_node *node) {
   return kiln_replace(rw, y, kiln_emit_reshape(rw, kiln_finish(rw, bag), kiln_shape_in(y)));
 }
 
+/* An indicator column: the one-hot rows of all of an example's ids, added up. */
+static bool sum_one_hot(kiln_rewriter *rw, kiln_node *node) {
+  const kiln_node *one_hot = kiln_privately_made_by(node->inputs[0], &kiln_op_one_hot);
+  if (!one_hot || kiln_rank(node->inputs[0]) != 3 || kiln_reduced_axis(node) != 1 ||
+      kiln_attr_int(node, "keepdims", 1) ||
+      kiln_axis_of(node->inputs[0], kiln_attr_int(one_hot, "axis", -1)) != 2)
+    return false;
+  const float *off_on = kiln_constant_floats(one_hot->inputs[2]);
+  const kiln_dim depth = kiln_size(node->inputs[0], 2);
+  if (!off_on || off_on[0] != 0 || off_on[1] != 1 || !kiln_dim_known(depth) ||
+      !kiln_type_is_signed_integer(one_hot->inputs[0]->fact.type))
+    return false;
+  kiln_node *counts = KILN_BEGIN(rw, &kiln_op_bincount, emit_wide(rw, one_hot->inputs[0]),
+                                 kiln_graph_add_ints(rw->graph, &depth.value, 1));
+  kiln_attr_set_int(counts, "type", KILN_FLOAT32);
+  kiln_attr_set_int(counts, "wraps", 1);
+  return kiln_replace(rw, node->outputs[0], kiln_finish(rw, counts));
+}
+
 static const kiln_value *before_index_casts(const kiln_value *value) {
   while (kiln_made_by(value, &kiln_op_cast) &&
          (value->fact.type == KILN_INT32 || value->fact.type == KILN_INT64))
@@ -148,6 +167,7 @@ const kiln_rule kiln_embedding_rules[] = {
     {"bag of distinct rows", &kiln_op_segment_reduce, look_up_repeats},
     {"sum of lookups", &kiln_op_reduce_sum, reduce_lookups},
     {"mean of lookups", &kiln_op_reduce_mean, reduce_lookups},
+    {"sum of one-hot rows", &kiln_op_reduce_sum, sum_one_hot},
     {"Concat of lookups", &kiln_op_concat, concat_of_lookups},
     {"products of lookups", &kiln_op_pair_products, pairs_of_lookup},
     {"dots of lookups", &kiln_op_pair_dots, pairs_of_lookup},

@@ -87,6 +87,13 @@ def test_bags(op):
     assert oracle.load(g.model(y)).signature.batch_dependence is None
 
 
+def test_indicator_columns_are_counted_in_place():
+    g = Sketch()
+    hot = [g.OneHot(ids(g, "batch", "sequence"), [n], np.float32([0, 1])) for n in (ROWS, 20)]
+    y = g.Concat(*(g.ReduceSum(each, [1], keepdims=0) for each in hot), axis=1)
+    assert g.ops(y) == ["Bincount", "Bincount"]
+
+
 @pytest.mark.parametrize("form", ["joined", "alone", "bag"])
 def test_an_index_out_of_range_names_its_input(form):
     g = Sketch()

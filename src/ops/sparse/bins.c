@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "ops/batch.h"
+#include "ops/items.h"
 #include "ops/math/types.h"
 #include "ops/origin.h"
 #include "ops/registry.h"
@@ -66,7 +67,8 @@ static kiln_status *plan_bucketize(const kiln_planning *planning, kiln_step *ste
   }
   const size_t count = kiln_view_count(planning->call.out);
   step->kernel = "bucketize";
-  step->phases[0] = (kiln_phase){bucketize_tile, kiln_tile_count(planning, count, 6.0 * count)};
+  step->phases[0] =
+      (kiln_phase){bucketize_tile, kiln_tile_count(planning, count, 6.0 * (double)count)};
   return NULL;
 }
 
@@ -126,29 +128,45 @@ static void add_weight(const kiln_view *out, size_t at, const kiln_view *weights
   }
 }
 
-static kiln_status *bincount_reference(const kiln_call *call) {
+static kiln_status *count_rows(const kiln_call *call, const void *params, kiln_range rows) {
+  (void)params;
   const kiln_view *out = call->out, *weights = kiln_call_input(call, WEIGHTS);
-  const int64_t *x = call->in[X].data;
+  const int64_t *x = call->in[X].data, size = (int64_t)kiln_view_columns(out);
   const int64_t *splits = kiln_call_input(call, SPLITS) ? call->in[SPLITS].data : NULL;
-  const size_t count = kiln_view_count(&call->in[X]);
-  const size_t rows = kiln_view_rows(out), size = kiln_view_columns(out);
+  const size_t count = kiln_view_count(&call->in[X]), bytes = kiln_type_size(out->type);
   const bool binary = kiln_attr_int(call->node, "binary", 0);
+  const bool wraps = kiln_attr_int(call->node, "wraps", 0);
   if (weights && !kiln_view_count(weights)) weights = NULL;
-  if (splits) KILN_TRY(kiln_check_splits(splits, rows, count));
-  memset(out->data, 0, kiln_view_bytes(out));
-  for (size_t row = 0; row < rows; row++) {
-    const kiln_range items = kiln_row_items(splits, rows, count, row);
+  if (splits) KILN_TRY(kiln_check_splits(splits, kiln_view_rows(out), count));
+  for (size_t row = rows.begin; row < rows.end; row++) {
+    memset((char *)out->data + row * out->pitch * bytes, 0, (size_t)size * bytes);
+    const kiln_range items = kiln_row_items(splits, kiln_view_rows(out), count, row);
     for (size_t i = items.begin; i < items.end; i++) {
-      if (x[i] < 0)
+      if (x[i] < 0 && !wraps)
         return kiln_blame_origin(kiln_invalid("cannot count %" PRId64 ": it is negative", x[i]),
                                  call->node, X, KILN_ANY_COLUMN);
-      if ((size_t)x[i] >= size) continue;
+      if (x[i] >= size || x[i] < -size) continue;
+      const size_t at = row * out->pitch + (size_t)(x[i] < 0 ? x[i] + size : x[i]);
       if (binary)
-        kiln_store_integer(out->type, out->data, row * size + (size_t)x[i], 1);
+        kiln_store_integer(out->type, out->data, at, 1);
       else
-        add_weight(out, row * size + (size_t)x[i], weights, i);
+        add_weight(out, at, weights, i);
     }
   }
+  return NULL;
+}
+
+static kiln_status *bincount_reference(const kiln_call *call) {
+  return count_rows(call, NULL, (kiln_range){0, kiln_view_rows(call->out)});
+}
+
+static kiln_status *plan_bincount(const kiln_planning *planning, kiln_step *step) {
+  const kiln_call *call = &planning->call;
+  const size_t rows = kiln_view_rows(call->out);
+  const double ns =
+      0.03 * (double)kiln_view_bytes(call->out) + 6.0 * (double)kiln_view_count(call->in);
+  kiln_plan_items(planning, step, "bincount", count_rows, NULL, rows, ns / (double)rows);
+  step->pitched_outputs = true;
   return NULL;
 }
 
@@ -161,8 +179,10 @@ const kiln_op kiln_op_bincount = {
     .min_inputs = 2,
     .max_inputs = 4,
     .flags = KILN_OP_INTERNAL,
-    .attrs = KILN_ATTRS({"type", KILN_ATTR_INT}, {"binary", KILN_ATTR_INT}),
+    .attrs =
+        KILN_ATTRS({"type", KILN_ATTR_INT}, {"binary", KILN_ATTR_INT}, {"wraps", KILN_ATTR_INT}),
     .infer = infer_bincount,
     .reference = bincount_reference,
+    .plan = plan_bincount,
     .batch = bincount_batch,
 };

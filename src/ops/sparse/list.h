@@ -28,9 +28,11 @@
  * each row of `x`. Bincount(x, size, weights?, splits?) For a list, each row of a matrix, or each
  * row that `splits` cuts: the sum of the weights of the elements that equal each number below
  * `size`. Without weights, or with an empty list, each weighs 1. With `binary`, the sum is 1 if
- * there is any. `type` is that of the result. RaggedPositions(splits, values?) The [row, column] of
- * each value, and the shape [rows, longest row]. Given the values, it knows how many there are
- * without reading `splits`. RaggedToDense(values, splits, default, rows, columns) [rows, columns,
+ * there is any. `type` is that of the result. A
+ *   negative element is an error, unless `wraps` is 1 and it counts from the end, as in OneHot.
+ * RaggedPositions(splits, values?) The [row, column] of each value, and the shape [rows, longest
+ * row]. Given the values, it knows how many there are without reading `splits`.
+ * RaggedToDense(values, splits, default, rows, columns) [rows, columns,
  * ...], cut or filled with `default`, which is one element or one value. SparseReshape(indices,
  * shape, new_shape) The new indices, and `new_shape` with its -1 resolved. SparseOrder(indices) The
  * numbers of the entries, in row-major order. SparseFillEmptyRows(indices, values, shape, default)

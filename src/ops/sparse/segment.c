@@ -104,7 +104,7 @@ static job job_of(const kiln_call *call) {
       .width = width,
       .segment_count = kiln_view_count(&call->out[0]) / width,
       .out_pitch = data->rank == 2 ? call->out[0].pitch : width,
-      .segments = contents(call, SEGMENTS),
+      .segments = call->in[SEGMENTS].data,
       .picks = contents(call, INDICES),
       .weights = contents(call, WEIGHTS),
   };
