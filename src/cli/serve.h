@@ -42,6 +42,7 @@ typedef struct kiln_serve_flags {
   int keepalive_ms, keepalive_timeout_ms;
   const char *grpc_compression;
   bool allow_client_shm, allow_client_settings;
+  kiln_arguments model_paths;
 
   bool log_info, log_warning, log_error, allow_cpu_metrics;
   const char *log_verbose, *log_format, *log_file;

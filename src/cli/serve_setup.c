@@ -304,6 +304,15 @@ static kiln_status *set_up_context(kiln_serving *s) {
   return NULL;
 }
 
+static void list_model_paths(kiln_serving *s) {
+  const kiln_arguments lists[] = {s->flags->repositories, s->flags->model_paths};
+  const char **paths = NULL;
+  for (size_t l = 0; l < KILN_COUNT(lists); l++)
+    for (size_t i = 0; i < lists[l].count; i++)
+      KILN_APPEND(s->invocation->arena, paths, s->server.model_path_count, lists[l].items[i]);
+  s->server.model_paths = paths;
+}
+
 kiln_status *kiln_serving_set_up(kiln_serving *s) {
   const kiln_serve_flags *flags = s->flags;
   KILN_TRY(check(s));
@@ -314,6 +323,7 @@ kiln_status *kiln_serving_set_up(kiln_serving *s) {
       .strict_readiness = flags->strict_readiness,
       .allow_client_shm = flags->allow_client_shm,
       .allow_client_settings = flags->allow_client_settings};
+  list_model_paths(s);
   KILN_TRY(set_up_log(s));
   for (size_t i = 0; i < flags->unused.count; i++)
     kiln_log(&s->server.log->sink, KILN_LOG_WARNING, "--%s has no effect in Kiln",

@@ -39,32 +39,37 @@ static const char *inner_name(const kiln_port *port) {
   return port->tensor ? port->tensor->name : port->name;
 }
 
-static kiln_status *check_batch(const kiln_inference *inference, const char *name, int64_t size) {
+static kiln_status *check_batch(kiln_inference *inference, const char *name, int64_t size) {
   const kiln_served *served = inference->served;
   const kiln_interface *interface = &served->interface;
   if (size > interface->batch_limit)
     return kiln_invalid("input '%s' has a batch of %" PRId64
                         ", but model '%s' has max_batch_size %" PRId64,
                         name, size, served->name, interface->batch_limit);
-  for (size_t i = 0; i < interface->inputs.count; i++) {
-    const kiln_tensor *other = &inference->inputs[i];
-    if (other->name && other->rank && !interface->inputs.items[i].unbatched &&
-        other->shape[0] != size)
-      return kiln_invalid("input '%s' has a batch of %" PRId64 ", but input '%s' has %" PRId64
-                          "; they must be equal",
-                          name, size, interface->inputs.items[i].name, other->shape[0]);
-  }
+  if (inference->batch_input && inference->batch_size != size)
+    return kiln_invalid("input '%s' has a batch of %" PRId64 ", but input '%s' has %" PRId64
+                        "; they must be equal",
+                        name, size, inference->batch_input, inference->batch_size);
+  inference->batch_input = name;
+  inference->batch_size = size;
   return NULL;
+}
+
+kiln_status *kiln_inference_find_input(const kiln_inference *inference, kiln_string name,
+                                       const kiln_port **out) {
+  const kiln_served *served = inference->served;
+  if ((*out = kiln_served_input(served, name))) return NULL;
+  return kiln_invalid("model '%s' has no input '%.*s'; it takes %s", served->name,
+                      (int)KILN_MIN(name.size, 200), name.data,
+                      kiln_ports_label(served->interface.inputs).text);
 }
 
 kiln_status *kiln_inference_add_input(kiln_inference *inference, const char *name, kiln_type type,
                                       const int64_t *shape, int rank, kiln_tensor **out) {
   const kiln_served *served = inference->served;
   const kiln_interface *interface = &served->interface;
-  const kiln_port *port = kiln_ports_find(interface->inputs, name);
-  if (!port)
-    return kiln_invalid("model '%s' has no input '%.200s'; it takes %s", served->name, name,
-                        kiln_ports_label(interface->inputs).text);
+  const kiln_port *port;
+  KILN_TRY(kiln_inference_find_input(inference, (kiln_string){name, strlen(name)}, &port));
   kiln_tensor *tensor = *out = &inference->inputs[port - interface->inputs.items];
   if (tensor->name) return kiln_invalid("input '%s' is given twice", name);
   if (type != port->type)
@@ -78,7 +83,7 @@ kiln_status *kiln_inference_add_input(kiln_inference *inference, const char *nam
                         kiln_dims_label(shape, rank).text, served->name,
                         kiln_pattern_label(&port->shape).text);
   if (interface->batch_limit && rank && !port->unbatched)
-    KILN_TRY(check_batch(inference, name, shape[0]));
+    KILN_TRY(check_batch(inference, port->name, shape[0]));
 
   tensor->name = inner_name(port);
   tensor->type = type;

@@ -38,6 +38,9 @@ typedef struct kiln_inference {
   kiln_tensor *results; /* one for each of `wanted`, as clients see them */
   bool own_shapes;      /* the client does without the reshapes that Triton would imply */
 
+  const char *batch_input; /* the last input that showed the batch's size; or NULL */
+  int64_t batch_size;
+
   const struct kiln_inference *parent; /* the ensemble's, if this is one of its steps */
   void *_Atomic scheduled;             /* for a sequence or ensemble scheduler's own use */
   bool cached;                         /* it was answered from the response cache */
@@ -49,6 +52,9 @@ typedef struct kiln_inference {
 /* It lives in `arena`, which needs a guard here and must last until the inference is done. */
 kiln_inference *kiln_inference_create(kiln_arena *arena, const kiln_served *served);
 
+/* For a protocol that must know an input's type in order to read it. */
+kiln_status *kiln_inference_find_input(const kiln_inference *inference, kiln_string name,
+                                       const kiln_port **out);
 /* Checks an input against the model. The caller then points `(*out)->data` at `(*out)->bytes`
  * aligned bytes, which must last until the inference is done. */
 kiln_status *kiln_inference_add_input(kiln_inference *inference, const char *name, kiln_type type,

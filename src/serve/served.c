@@ -1,6 +1,7 @@
 #include "serve/served.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -15,6 +16,27 @@
 
 static void release_model(void *model) { kiln_model_release(model); }
 
+void kiln_served_index_inputs(kiln_arena *arena, kiln_served *served) {
+  const kiln_ports inputs = served->interface.inputs;
+  served->inputs_by_name = (kiln_map){arena};
+  for (kiln_port *port = inputs.items; port < inputs.items + inputs.count; port++)
+    kiln_map_put(&served->inputs_by_name, port->name, strlen(port->name), port);
+}
+
+const kiln_port *kiln_served_input(const kiln_served *served, kiln_string name) {
+  const kiln_port *port = kiln_map_get(&served->inputs_by_name, name.data, name.size);
+  const kiln_ports inputs = served->interface.inputs;
+  for (size_t i = 0; !port && i < inputs.count; i++) {
+    const kiln_tensor_info *tensor = inputs.items[i].tensor;
+    for (size_t a = 0; tensor && tensor->alias_count && a <= tensor->alias_count; a++) {
+      const char *other = a ? tensor->aliases[a - 1] : tensor->name;
+      if (strlen(other) == name.size && !memcmp(other, name.data, name.size))
+        port = &inputs.items[i];
+    }
+  }
+  return port;
+}
+
 static void log_ports(const kiln_log_sink *log, const char *word, kiln_ports ports) {
   for (const kiln_port *port = ports.items; port < ports.items + ports.count; port++)
     kiln_log(log, KILN_LOG_INFO, "  %-6s  %s  %s %s%s%s", word, port->name,
@@ -27,6 +49,8 @@ void kiln_served_announce(const kiln_served *served, const kiln_log_sink *log) {
            served->version, served->model ? " and warmed up" : "", (double)served->load_ns / 1e6);
   log_ports(log, "input", served->interface.inputs);
   log_ports(log, "output", served->interface.outputs);
+  while ((served = served->next))
+    kiln_log(log, KILN_LOG_INFO, "  and signature %s", served->signature->name);
 }
 
 static kiln_status *read_model(kiln_config *config, const char *folder, const char *file,
@@ -61,8 +85,8 @@ static kiln_status *load_model(kiln_config *config, const kiln_version_folder *f
   if (!file) KILN_TRY(kiln_layout_file(config, folder->path, &file));
   KILN_TRY(read_model(config, folder->path, file, served, verdict));
   KILN_TRY(check_ports(served->model));
-  const kiln_signature *signature;
-  KILN_TRY(kiln_sequence_signature(config, kiln_model_signature(served->model, 0), &signature));
+  const kiln_signature *signature = served->signature = kiln_model_signature(served->model, 0);
+  KILN_TRY(kiln_sequence_signature(config, served->signature, &signature));
   KILN_TRY(kiln_interface_build(config, signature, &served->interface));
   KILN_TRY(kiln_labels_load(config, &served->interface));
   served->report = kiln_config_report(config, file, &served->interface);
@@ -93,6 +117,8 @@ kiln_status *kiln_served_load(kiln_config *config, kiln_engine *engine, kiln_rep
                        .engine = engine, .statistics = kiln_statistics_create(config->arena)};
   KILN_TRY(kiln_config_ensemble(config->written) ? load_ensemble(config, repository, out)
                                                  : load_model(config, folder, out, verdict));
+  kiln_served_index_inputs(config->arena, out);
+  kiln_served_add_signatures(config, out);
   out->scheduler = kiln_scheduler_add_cache(config, engine, out->scheduler);
   out->load_ns = kiln_now_ns() - start_ns;
   return NULL;

@@ -12,7 +12,11 @@ typedef struct kiln_served {
   int64_t number;
   const char *version; /* the number, as text */
   kiln_model *model;
+  const kiln_signature *signature; /* the model's; NULL for an ensemble */
+  /* The model's next signature, which has its own interface and queue; or NULL. */
+  const struct kiln_served *next;
   kiln_interface interface;
+  kiln_map inputs_by_name;
   /* The completed config, which clients are shown and schedulers follow. */
   const Kiln__ModelConfig *_Atomic report;
   kiln_engine *engine;
@@ -29,6 +33,19 @@ struct kiln_repository;
 kiln_status *kiln_served_load(kiln_config *config, kiln_engine *engine,
                               struct kiln_repository *repository, const kiln_version_folder *folder,
                               kiln_served *out, kiln_verdict *verdict);
+
+/* NULL if there is no such input. */
+const kiln_port *kiln_served_input(const kiln_served *served, kiln_string name);
+
+#define KILN_SERVING_DEFAULT "serving_default"
+
+/* `served` or one that follows it; NULL if the model has no such signature. */
+const kiln_served *kiln_served_signature(const kiln_served *served, const char *name);
+const char *kiln_served_signature_name(const kiln_served *served);
+
+/* Two steps of loading. */
+void kiln_served_index_inputs(kiln_arena *arena, kiln_served *served);
+void kiln_served_add_signatures(const kiln_config *config, kiln_served *first);
 
 /* Logs that it is now served, with its tensors. */
 void kiln_served_announce(const kiln_served *served, const kiln_log_sink *log);

@@ -26,10 +26,18 @@ typedef struct kiln_server {
   bool strict_readiness;      /* a model that failed to load makes the server unready */
   bool allow_client_shm;      /* clients may register shared memory */
   bool allow_client_settings; /* clients may change trace and log settings */
+  /* Clients may have models loaded from below these folders; with none, from anywhere if
+   * `any_model_path`. */
+  const char *const *model_paths;
+  size_t model_path_count;
+  bool any_model_path;
   atomic_bool stopping;
 } kiln_server;
 
 /* Whether the server should be sent requests. */
 bool kiln_server_is_ready(const kiln_server *server);
+
+/* KILN_PERMISSION_DENIED unless `path`, with its links resolved, is one that clients may name. */
+kiln_status *kiln_server_may_load(const kiln_server *server, const char *path);
 
 #endif

@@ -29,6 +29,7 @@ typedef struct kiln_config {
   const char *name;   /* of the model */
   const char *folder; /* which holds the config and the label files */
   bool standalone;    /* outside a repository, so that no client expects Triton's quirks */
+  bool declared;      /* by name and folder, which may get its first version later */
   bool in_background; /* the server is at work, and its requests go first */
   kiln_context *context;
   kiln_model_options options; /* the server's, until parameters override them */

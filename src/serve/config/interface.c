@@ -292,7 +292,7 @@ kiln_status *kiln_interface_build(const kiln_config *config, const kiln_signatur
   out->batch_limit = config->written->max_batch_size;
   out->batched = out->batch_limit ||
                  (may_add_batching(config) && looks_batched(&inputs) && looks_batched(&outputs));
-  if (out->batched && !out->batch_limit &&
+  if (out->batched && !out->batch_limit && !config->declared &&
       (config->completion.like_triton || config->completion.has_batch_size))
     out->batch_limit = kiln_default_batch_size(config);
   KILN_TRY(build_side(&inputs, out->batched, &out->inputs));

@@ -88,6 +88,11 @@ static kiln_status *list_versions(const kiln_config *config, kiln_version_folder
     if (found[i].number == found[i - 1].number)
       return kiln_invalid("folders '%s' and '%s' are both version %" PRId64 "; remove one",
                           found[i - 1].path, found[i].path, found[i].number);
+  if (!*count && config->declared)
+    return kiln_errorf(KILN_NOT_FOUND,
+                       "No versions of servable %s found under base path %s; a model belongs in a "
+                       "folder there whose name is a number, such as '1'",
+                       config->name, config->folder);
   /* An ensemble's version folder is empty, so git and object stores lose it. */
   if (!*count && (config->standalone || kiln_config_ensemble(config->written)))
     found[(*count)++] = (kiln_version_folder){1, config->folder};
@@ -129,6 +134,9 @@ kiln_status *kiln_layout_versions(const kiln_config *config, kiln_version_folder
     *count = kept;
   }
   if (*count) return NULL;
+  if (config->declared)
+    return kiln_errorf(KILN_NOT_FOUND, "'%s' has none of the versions that the policy names",
+                       config->folder);
   return kiln_config_error(config, policy,
                            "version_policy chooses no version that has a folder; for the newest, "
                            "write: version_policy { specific { versions: [%" PRId64 "] } }",

@@ -31,10 +31,11 @@ typedef struct kiln_listing {
 /* A name that is, or was, a model's. It lasts as long as the repository. */
 typedef struct kiln_entry {
   const char *name;
-  const char *folder, *file; /* of a model that was given outside a repository */
-  kiln_listing listing;      /* the controller reads it without the lock */
-  atomic_bool awaited;       /* it is loading, or its turn is to come */
-  _Atomic int64_t loading;   /* the version, or KILN_NO_VERSION */
+  const char *folder, *file;           /* of a model that was given outside a repository */
+  kiln_listing listing;                /* the controller reads it without the lock */
+  const kiln_declared_model *declared; /* or NULL; likewise */
+  atomic_bool awaited;                 /* it is loading, or its turn is to come */
+  _Atomic int64_t loading;             /* the version, or KILN_NO_VERSION */
 
   /* The controller's own. */
   bool wanted;  /* it should be in service */
@@ -68,7 +69,8 @@ struct kiln_repository {
   kiln_entry **entries;
   size_t count;
 
-  kiln_mutex control; /* held by the controller */
+  kiln_mutex control;       /* held by the controller */
+  kiln_arena *declarations; /* holds each entry's `declared` */
   uint64_t round, last_mark;
   int depth; /* of the ensembles being refreshed */
 };
@@ -90,6 +92,12 @@ const kiln_slot *kiln_listing_slot(const kiln_listing *listing, int64_t number);
 kiln_held *kiln_listing_newest(const kiln_listing *listing);
 /* The highest slot with a failure, or NULL. */
 const kiln_slot *kiln_listing_failure(const kiln_listing *listing);
+
+/* ---- repository.c ---- */
+
+/* Does `work` as the controller, on a thread that gives way to those that serve. Blocks. */
+kiln_status *kiln_control_in_background(kiln_repository *repository, kiln_status *(*work)(void *),
+                                        void *argument);
 
 /* ---- roots.c ---- */
 

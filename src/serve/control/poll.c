@@ -84,14 +84,17 @@ static void follow_settled_changes(kiln_repository *r) {
   kiln_refresh_due(r);
 }
 
-/* Once the repository is ready, no other thread controls it in this mode. */
 static void poll_folders(void *argument) {
   poller *p = argument;
   kiln_repository *r = p->repository;
   kiln_step_back();
-  while (sleep_for(p, r->options.poll_ns))
-    if (r->ready && scan(p) && look_for_changes(r) && sleep_for(p, SETTLE_NS) && scan(p))
+  while (sleep_for(p, r->options.poll_ns)) {
+    if (!r->ready) continue;
+    kiln_mutex_lock(&r->control);
+    if (scan(p) && look_for_changes(r) && sleep_for(p, SETTLE_NS) && scan(p))
       follow_settled_changes(r);
+    kiln_mutex_unlock(&r->control);
+  }
 }
 
 static void stop(void *argument) {

@@ -71,6 +71,8 @@ static kiln_status *load_fresh(void *argument) {
   kiln_held *fresh = a->fresh;
   KILN_TRY(kiln_config_copy(&a->config, fresh->config.arena, &fresh->config));
   KILN_TRY(kiln_served_load(&fresh->config, r->engine, r, &a->folder, &fresh->served, &a->verdict));
+  if (r->options.after_load)
+    KILN_TRY(r->options.after_load(&fresh->config, &fresh->served, a->folder.path));
   if (!is_polling(r)) return NULL;
   const kiln_held *newest = kiln_listing_newest(&a->entry->listing);
   return kiln_labels_check_whole(&fresh->config, &fresh->served.interface,
@@ -80,7 +82,8 @@ static kiln_status *load_fresh(void *argument) {
 /* Nothing else watches the files in mode none, so it spares the walk. */
 static uint64_t version_stamp(const attempt *a) {
   if (a->repository->options.mode == KILN_CONTROL_NONE) return 1;
-  return kiln_stamp_version(&a->config, a->folder.path, a->folder.file);
+  return kiln_stamp_version(&a->config, a->folder.path, a->folder.file) +
+         (uint64_t)a->config.completion.batch_size;
 }
 
 static kiln_status *load_version(attempt *a, uint64_t stamp) {
@@ -136,6 +139,13 @@ static void add_version(attempt *a) {
 
 /* ---- The model ---- */
 
+static void use_declaration(kiln_config *config, const kiln_declared_model *declared) {
+  config->declared = config->standalone = true;
+  config->completion = (kiln_completion){.has_batch_size = true, declared->batch_size};
+  config->origin = "its settings";
+  config->source = (kiln_string){declared->config, strlen(declared->config)};
+}
+
 static kiln_status *read_config(attempt *a) {
   kiln_repository *r = a->repository;
   kiln_entry *entry = a->entry;
@@ -148,6 +158,8 @@ static kiln_status *read_config(attempt *a) {
   config->standalone = entry->folder && !uploaded;
   if (upload)
     kiln_config_use_json(config, upload->config);
+  else if (entry->declared)
+    use_declaration(config, entry->declared);
   else if (!entry->file)
     KILN_TRY(kiln_config_use_file(config, r->options.config_name));
 
@@ -170,7 +182,7 @@ static kiln_status *add_versions(attempt *a) {
   size_t count = 1;
   if (!entry->file || !config->standalone) KILN_TRY(kiln_layout_versions(config, &folders, &count));
   /* A folder laid out for Triton has Triton's clients. */
-  config->standalone &= folders->path == config->folder;
+  config->standalone &= folders->path == config->folder || config->declared;
   for (size_t i = 0; i < count && !r->stopping; i++) {
     a->folder = folders[i];
     add_version(a);
@@ -208,9 +220,13 @@ static kiln_status *add_earlier(void *argument) {
 static kiln_status *build(void *argument) {
   attempt *a = argument;
   kiln_status *status = add_versions(a);
-  if (status) {
+  if (status) a->vacancies = SIZE_MAX;
+  if (a->config.declared && kiln_status_code(status) == KILN_NOT_FOUND) {
+    kiln_log(a->config.log, KILN_LOG_WARNING, "model '%s' waits for a version: %s", a->entry->name,
+             kiln_status_message(status));
+    kiln_status_free(status);
+  } else if (status) {
     add_failure(a, (kiln_slot){KILN_NO_VERSION}, status);
-    a->vacancies = SIZE_MAX;
   }
   return add_earlier(a);
 }

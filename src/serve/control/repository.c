@@ -20,6 +20,7 @@ static kiln_status *check_options(const kiln_repository_options *options) {
 static void destroy_catalog(void *argument) {
   kiln_repository *r = argument;
   kiln_arena_destroy(r->arena);
+  kiln_arena_destroy(r->declarations);
   kiln_mutex_destroy(&r->lock);
   kiln_mutex_destroy(&r->control);
 }
@@ -66,7 +67,7 @@ static bool loads_at_start(const kiln_repository *r, const kiln_entry *entry) {
     if (!strcmp(options->startup_models[i], "*") ||
         !strcmp(options->startup_models[i], entry->name))
       return true;
-  return options->mode != KILN_CONTROL_EXPLICIT || entry->folder;
+  return options->mode != KILN_CONTROL_EXPLICIT || entry->folder || entry->declared;
 }
 
 bool kiln_repository_start(kiln_repository *r) {
@@ -105,8 +106,6 @@ typedef struct order {
   const char *name;
   kiln_upload *upload; /* whichever is left over is the caller's to destroy */
   bool dependents;
-  kiln_status *(*carry_out)(struct order *);
-  kiln_status *status;
 } order;
 
 static void swap_uploads(kiln_upload **a, kiln_upload **b) {
@@ -115,7 +114,8 @@ static void swap_uploads(kiln_upload **a, kiln_upload **b) {
   *b = kept;
 }
 
-static kiln_status *load(order *o) {
+static kiln_status *load(void *argument) {
+  order *o = argument;
   kiln_repository *r = o->repository;
   if (!(o->upload && o->upload->folder) && !kiln_roots_hold(r, o->name))
     return no_such_folder(r, o->name);
@@ -136,7 +136,8 @@ static kiln_status *load(order *o) {
   return failed ? kiln_invalid("failed to load '%s': %s", o->name, failed->failure) : NULL;
 }
 
-static kiln_status *unload(order *o) {
+static kiln_status *unload(void *argument) {
+  const order *o = argument;
   kiln_repository *r = o->repository;
   kiln_entry *entry = kiln_catalog_get(r, o->name);
   if (!entry) return NULL;
@@ -148,20 +149,29 @@ static kiln_status *unload(order *o) {
   return NULL;
 }
 
+typedef struct job {
+  kiln_repository *repository;
+  kiln_status *(*work)(void *);
+  void *argument;
+  kiln_status *status;
+} job;
+
 static void work_in_background(void *argument) {
-  order *o = argument;
+  job *j = argument;
   kiln_step_back();
-  kiln_mutex_lock(&o->repository->control);
-  o->status = o->carry_out(o);
-  kiln_mutex_unlock(&o->repository->control);
+  kiln_mutex_lock(&j->repository->control);
+  j->status = j->work(j->argument);
+  kiln_mutex_unlock(&j->repository->control);
 }
 
-/* A thread cannot get its priority back, so each order has one of its own. */
-static kiln_status *give(order *o) {
+/* A thread cannot get its priority back, so each job has one of its own. */
+kiln_status *kiln_control_in_background(kiln_repository *r, kiln_status *(*work)(void *),
+                                        void *argument) {
+  job j = {r, work, argument};
   kiln_thread thread;
-  KILN_TRY(kiln_thread_start(&thread, "kiln-load", work_in_background, o));
+  KILN_TRY(kiln_thread_start(&thread, "kiln-load", work_in_background, &j));
   kiln_thread_join(&thread);
-  return o->status;
+  return j.status;
 }
 
 static kiln_status *check_mode(const kiln_repository *r) {
@@ -180,14 +190,14 @@ kiln_status *kiln_repository_load(kiln_repository *r, const char *name,
         "failed to load '%.300s': a model's name is that of a folder in a repository, with no '/' "
         "and no leading '.'",
         name);
-  order o = {r, name, .carry_out = load};
+  order o = {r, name};
   KILN_TRY_IN(kiln_upload_create(overrides, &o.upload), "failed to load '%s'", name);
-  kiln_status *status = give(&o);
+  kiln_status *status = kiln_control_in_background(r, load, &o);
   kiln_upload_destroy(o.upload);
   return status;
 }
 
 kiln_status *kiln_repository_unload(kiln_repository *r, const char *name, bool dependents) {
   KILN_TRY(check_mode(r));
-  return give(&(order){r, name, .dependents = dependents, .carry_out = unload});
+  return kiln_control_in_background(r, unload, &(order){r, name, .dependents = dependents});
 }

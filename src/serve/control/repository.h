@@ -23,6 +23,10 @@ typedef struct kiln_repository_options {
   const char *const *startup_models;
   size_t startup_model_count;
   const char *config_name; /* NAME/configs/THIS.pbtxt goes before NAME/config.pbtxt; or NULL */
+  /* More to do before a version in `folder` goes into service, which a failure prevents. Or NULL.
+   */
+  kiln_status *(*after_load)(const kiln_config *config, const kiln_served *served,
+                             const char *folder);
 } kiln_repository_options;
 
 /* ---- Setting up ---- */
@@ -60,6 +64,10 @@ kiln_status *kiln_repository_list(kiln_repository *repository, kiln_arena *arena
 /* Whether the name is a model's, even of one that is not loaded. */
 bool kiln_repository_knows(kiln_repository *repository, const char *name);
 
+/* The version that a declared model's label stands for; false if there is none. */
+bool kiln_repository_label(kiln_repository *repository, const char *name, const char *label,
+                           int64_t *version);
+
 /* ---- Control. These block, so call them off the event loop. ---- */
 
 typedef struct kiln_index_row {
@@ -95,5 +103,32 @@ typedef struct kiln_overrides {
 kiln_status *kiln_repository_load(kiln_repository *repository, const char *name,
                                   const kiln_overrides *overrides);
 kiln_status *kiln_repository_unload(kiln_repository *repository, const char *name, bool dependents);
+
+typedef struct kiln_version_label {
+  const char *name;
+  int64_t version;
+} kiln_version_label;
+
+/* A model that lies in no root. Clients see its own shapes. */
+typedef struct kiln_declared_model {
+  const char *name;
+  const char *folder; /* of version folders; it may be empty or missing for now */
+  const char *config; /* as in config.pbtxt */
+  int batch_size;     /* the most rows that requests are joined into; 0 if they never are */
+  const kiln_version_label *labels;
+  size_t label_count;
+} kiln_declared_model;
+
+typedef struct kiln_declaration {
+  const kiln_declared_model *models;
+  size_t count;
+  bool labels_ahead; /* a new label may stand for a version that is not in service */
+  bool insist;       /* even what has not changed is looked at, and a failure to load is returned */
+} kiln_declaration;
+
+/* Replaces all declared models with these, which are only borrowed. A faulty list changes nothing.
+ * Call it before kiln_repository_start, which then loads them, or once the repository is ready. */
+kiln_status *kiln_repository_declare(kiln_repository *repository,
+                                     const kiln_declaration *declaration);
 
 #endif

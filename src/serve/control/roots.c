@@ -23,8 +23,11 @@ static bool is_in_root(const char *root, const char *name, kiln_place *out) {
 
 kiln_status *kiln_roots_locate(kiln_repository *r, const char *name, kiln_place *out) {
   const kiln_entry *entry = kiln_catalog_get(r, name);
-  bool found = entry && entry->folder;
-  if (found) snprintf(out->folder, sizeof out->folder, "%s", entry->folder);
+  kiln_mutex_lock(&r->lock);
+  const char *given = !entry ? NULL : entry->declared ? entry->declared->folder : entry->folder;
+  bool found = given;
+  if (found) snprintf(out->folder, sizeof out->folder, "%s", given);
+  kiln_mutex_unlock(&r->lock);
   for (size_t i = 0; i < r->root_count; i++) {
     kiln_place place;
     if (!is_in_root(r->roots[i], name, &place)) continue;

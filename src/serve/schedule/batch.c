@@ -6,9 +6,11 @@
 #include "base/memory.h"
 #include "serve/tensors.h"
 
-static bool is_joined(const kiln_signature *signature, const kiln_tensor *input) {
+/* The search starts at the input's own position, where it most often ends. */
+static bool is_joined(const kiln_signature *signature, const kiln_tensor *inputs, size_t position) {
+  const kiln_tensor *input = &inputs[position];
   for (size_t i = 0; input->rank && i < signature->input_count; i++) {
-    const kiln_tensor_info *info = &signature->inputs[i];
+    const kiln_tensor_info *info = &signature->inputs[(position + i) % signature->input_count];
     if (!strcmp(info->name, input->name)) return info->rank < 0 || info->shape[0] < 0;
   }
   return false;
@@ -17,7 +19,7 @@ static bool is_joined(const kiln_signature *signature, const kiln_tensor *input)
 int64_t kiln_batch_rows(const kiln_signature *signature, const kiln_ticket *ticket) {
   int64_t rows = -1;
   for (size_t i = 0; i < ticket->input_count; i++) {
-    if (!is_joined(signature, &ticket->inputs[i])) continue;
+    if (!is_joined(signature, ticket->inputs, i)) continue;
     if (rows >= 0 && rows != ticket->inputs[i].shape[0]) return 0;
     rows = ticket->inputs[i].shape[0];
   }
@@ -34,7 +36,8 @@ bool kiln_batch_admits(const kiln_signature *signature, const kiln_ticket *a,
   if (a->input_count != b->input_count) return false;
   for (size_t i = 0; i < a->input_count; i++) {
     const kiln_tensor *x = &a->inputs[i], *y = &b->inputs[i];
-    if (is_joined(signature, x) ? !have_equal_rows(x, y) : kiln_tensor_compare(x, y)) return false;
+    if (is_joined(signature, a->inputs, i) ? !have_equal_rows(x, y) : kiln_tensor_compare(x, y))
+      return false;
   }
   return true;
 }
@@ -63,7 +66,7 @@ static kiln_status *join_inputs(kiln_batch *batch, kiln_tensor *inputs) {
   const kiln_ticket *first = TAILQ_FIRST(&batch->members), *ticket;
   for (size_t i = 0; i < first->input_count; i++) {
     inputs[i] = first->inputs[i];
-    if (!is_joined(batch->signature, &inputs[i])) continue;
+    if (!is_joined(batch->signature, inputs, i)) continue;
     inputs[i].shape[0] = batch->rows;
     inputs[i].bytes = inputs[i].bytes / (size_t)first->rows * (size_t)batch->rows;
     batch->joined_bytes += kiln_round_up(inputs[i].bytes, KILN_CACHE_LINE);
@@ -71,7 +74,7 @@ static kiln_status *join_inputs(kiln_batch *batch, kiln_tensor *inputs) {
   char *start = batch->joined = kiln_alloc(&kiln_system_allocator, batch->joined_bytes);
   if (!start) return kiln_out_of_memory();
   for (size_t i = 0; i < first->input_count; i++) {
-    if (!is_joined(batch->signature, &inputs[i]) || !inputs[i].bytes) continue;
+    if (!is_joined(batch->signature, inputs, i) || !inputs[i].bytes) continue;
     char *end = inputs[i].data = start;
     TAILQ_FOREACH(ticket, &batch->members, link)
       end = mempcpy(end, ticket->inputs[i].data, ticket->inputs[i].bytes);

@@ -64,7 +64,7 @@ kiln_status *kiln_batching_review(const kiln_config *config, const kiln_served *
   const int limit = served->report->max_batch_size;
   KILN_TRY(check_levels(config, settings));
   KILN_TRY(check_sizes(config, settings, limit));
-  const char *dependence = kiln_model_signature(served->model, 0)->batch_dependence;
+  const char *dependence = served->signature->batch_dependence;
   if (limit > 1 && dependence)
     kiln_log(config->log, KILN_LOG_WARNING,
              "model '%s': each request runs unbatched, since one could change the answer to "

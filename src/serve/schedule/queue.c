@@ -153,6 +153,7 @@ static void start(kiln_queue *queue, kiln_batch *batch, uint64_t *now_ns,
     *now_ns = kiln_now_ns();
   }
   batch->times.input_end = *now_ns;
+  batch->request.signature = queue->signature->name;
   batch->request.priority = queue->priority;
   if (!status)
     status =
@@ -236,6 +237,7 @@ static bool run_here(kiln_queue *queue, kiln_ticket *ticket, uint64_t *now_ns) {
   queue->free_slots--;
   kiln_mutex_unlock(&queue->lock);
   kiln_request request = kiln_ticket_request(ticket);
+  request.signature = queue->signature->name;
   request.priority = queue->priority;
   request.timeout_ns = QUICK_TIMEOUT_NS;
   kiln_status *status = kiln_model_run(queue->served->model, &request, &ticket->run);
@@ -324,7 +326,7 @@ kiln_status *kiln_queue_create(const kiln_config *config, kiln_engine *engine,
   int64_t max_rows;
   KILN_TRY(kiln_batching_review(config, served, batching, &max_rows));
   kiln_queue *queue = *out = KILN_NEW(config->arena, kiln_queue, 1);
-  *queue = (kiln_queue){engine, served, kiln_model_signature(served->model, 0)};
+  *queue = (kiln_queue){engine, served, served->signature};
   kiln_waiting_init(&queue->waiting, batching, queue->signature, max_rows);
   queue->priority = config->priority;
   queue->quick = run_ns < QUICK_NS && !queue->waiting.delay_us;
