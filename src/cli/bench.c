@@ -1,6 +1,7 @@
-/* kiln bench: the latency of one request at a time. */
+/* kiln bench: its options, and a model file's latency at one request at a time. */
+#include "cli/bench.h"
+
 #include "base/clock.h"
-#include "cli/trial_options.h"
 #include "tools/table.h"
 
 enum { MOST_RUNS = 1 << 24 };
@@ -80,20 +81,33 @@ static kiln_status *report(const kiln_trial *trial, uint64_t first_run_ns, const
   return kiln_print_text(json.text, stdout);
 }
 
-static kiln_status *bench(kiln_invocation *invocation) {
+static kiln_status *bench_file(const kiln_invocation *invocation) {
   const kiln_trial_settings *settings = invocation->settings;
   kiln_trial trial;
   KILN_TRY(kiln_cli_open_full_trial(invocation, &trial));
   timings first, warm_up, runs;
-  KILN_TRY(kiln_trial_blame_inputs(&trial, time_runs(&trial, 0, &first)));
+  KILN_TRY(kiln_inputs_blame(&trial.inputs, time_runs(&trial, 0, &first)));
   KILN_TRY(time_runs(&trial, KILN_MIN(settings->seconds / 10, 1), &warm_up));
   KILN_TRY(time_runs(&trial, settings->seconds, &runs));
   return report(&trial, first.sum, &runs, settings->json);
 }
 
+static kiln_status *bench(kiln_invocation *invocation) {
+  const kiln_bench_settings *s = invocation->settings;
+  if (s->url) return kiln_bench_url(invocation);
+  if (s->protocol || s->against || s->against_protocol || s->concurrency || s->rate || s->csv ||
+      s->ranges.count || s->version >= 0 || s->timeout >= 0 || s->tolerance >= 0)
+    return kiln_invalid("options for load and comparison need a running server: add --url URL");
+  return bench_file(invocation);
+}
+
+#define URL_OPTION(name, value, help, kind, field) \
+  name, value, help, KILN_OPTION_##kind, offsetof(kiln_bench_settings, field)
+
 static const kiln_option options[] = {
     {KILN_INPUT_OPTION},
     {KILN_SHAPE_OPTION},
+    {KILN_BATCH_OPTION},
     {KILN_OUTPUT_OPTION},
     {KILN_SIGNATURE_OPTION},
     {KILN_TAGS_OPTION},
@@ -101,27 +115,68 @@ static const kiln_option options[] = {
                        KILN_OPTION_NUMBER, seconds),
      0, 86400},
     {KILN_JSON_OPTION},
+    {URL_OPTION("url", "URL",
+                "of a running server, as in http://host:8000 or grpc://host:8001. MODEL is then a "
+                "name, and the options below apply",
+                TEXT, url)},
+    {URL_OPTION("protocol", "NAME",
+                "kserve or tfserving; kserve-json over HTTP; kserve-typed or tfserving-typed over "
+                "gRPC (default: ask the server)",
+                TEXT, protocol)},
+    {URL_OPTION("model-version", "N", "the version to call (default: the server's choice)", INT,
+                version),
+     0, INT32_MAX},
+    {URL_OPTION("concurrency", "N",
+                "requests in flight (default: 1). 1,4,16 or 2:32:2 measures each in turn", TEXT,
+                concurrency)},
+    {URL_OPTION("rate", "N",
+                "in place of that, requests per second at random times, whatever the replies do. "
+                "It takes lists too",
+                TEXT, rate)},
+    {URL_OPTION("range", "NAME=LOW,HIGH",
+                "of a generated input's values; without NAME=, of all integers and strings "
+                "(default: 0,99 or what the server accepts; 0,1 for floats)",
+                LIST, ranges)},
+    {URL_OPTION("timeout", "S", "a request that takes longer ends the run (default: 30)", NUMBER,
+                timeout),
+     0.001, 86400},
+    {URL_OPTION("csv", "FILE", "also write the results there, a line for each", TEXT, csv)},
+    {URL_OPTION("against", "URL",
+                "a second server, which gets the same inputs and load; the outputs are compared",
+                TEXT, against)},
+    {URL_OPTION("against-protocol", "NAME", "as --protocol, for that server", TEXT,
+                against_protocol)},
+    {URL_OPTION("tolerance", "X", "fail if the outputs differ by more than this", NUMBER,
+                tolerance),
+     0, 1e30},
     {0},
 };
 
 const kiln_command kiln_command_bench = {
     .name = "bench",
-    .summary = "Measure a model's latency and memory",
-    .usage = "MODEL [--input NAME=FILE.npy | --shape NAME=1,128] ...",
+    .summary = "Measure a model's latency and memory, or load a server",
+    .usage = "MODEL [--input NAME=FILE.npy | --shape NAME=1,128] ... [--url URL]",
     .description =
         "Runs MODEL over and over, one request at a time, and prints its latency, load time and "
         "memory. Inputs that no file gives are generated. The first run also packs the weights, "
-        "so it is shown apart.",
+        "so it is shown apart. With --url it sends the requests to a running server, which need "
+        "not be Kiln, and prints throughput and percentiles.",
     .examples =
         "kiln bench resnet50.onnx --threads 1\n"
         "\n"
         "# 8 sentences of 64 tokens; the attention mask follows\n"
         "kiln bench bert.onnx --shape input_ids=8,64\n"
         "\n"
-        "kiln bench bert.onnx --seconds 10 --json | jq .median_ms\n",
+        "kiln bench bert.onnx --seconds 10 --json | jq .median_ms\n"
+        "\n"
+        "kiln bench deepfm --url grpc://localhost:8500 --batch 128 --concurrency 1,8,28\n"
+        "\n"
+        "# Do the old server and the new one agree?\n"
+        "kiln bench resnet50 --url http://old:8501 --against grpc://new:8001 --tolerance 1e-4\n",
     .needs_model = true,
     .options = options,
-    .defaults = &(const kiln_trial_settings){.seconds = 3},
-    .settings_size = sizeof(kiln_trial_settings),
+    .defaults =
+        &(const kiln_bench_settings){{.seconds = 3}, .version = -1, .timeout = -1, .tolerance = -1},
+    .settings_size = sizeof(kiln_bench_settings),
     .run = bench,
 };

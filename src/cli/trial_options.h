@@ -9,6 +9,7 @@
 typedef struct kiln_trial_settings {
   kiln_arguments inputs, shapes, outputs;
   const char *output_dir, *signature, *tags;
+  size_t batch;
   double seconds;
   bool json;
 } kiln_trial_settings;
@@ -27,6 +28,10 @@ typedef struct kiln_trial_settings {
                     "same name, or else are 1 on the first axis, 3x224x224 for an image and " \
                     "128 elsewhere",                                                          \
                     KILN_OPTION_LIST, shapes)
+#define KILN_BATCH_OPTION                                                                         \
+  KILN_TRIAL_OPTION("batch", "N", "the size of a free first axis (default: 1)", KILN_OPTION_SIZE, \
+                    batch),                                                                       \
+      1, INT32_MAX
 #define KILN_OUTPUT_OPTION                                                               \
   KILN_TRIAL_OPTION("output", "NAME",                                                    \
                     "an output to compute; repeat for more (default: all). In a frozen " \
@@ -45,5 +50,7 @@ typedef struct kiln_trial_settings {
 kiln_status *kiln_cli_open_trial(const kiln_invocation *invocation, kiln_trial *out);
 /* The same, and generates every required input that no file gave. */
 kiln_status *kiln_cli_open_full_trial(const kiln_invocation *invocation, kiln_trial *out);
+/* Those inputs alone, for a model that is elsewhere. `*inputs` starts empty. */
+kiln_status *kiln_cli_make_inputs(const kiln_trial_settings *settings, kiln_inputs *inputs);
 
 #endif

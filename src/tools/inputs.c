@@ -97,3 +97,29 @@ kiln_status *kiln_inputs_add(kiln_inputs *inputs, const kiln_input_argument *arg
   inputs->file_count += argument->path != NULL;
   return NULL;
 }
+
+kiln_status *kiln_inputs_blame(const kiln_inputs *inputs, kiln_status *status) {
+  if (!status || inputs->file_count == inputs->count) return status;
+  kiln_text names = {0};
+  for (size_t i = inputs->file_count; i < inputs->count; i++)
+    kiln_text_printf(&names, " '%s' %s", inputs->tensors[i].name,
+                     kiln_dims_label(inputs->tensors[i].shape, inputs->tensors[i].rank).text);
+  status = kiln_status_wrap(status, "with generated data for%s (see --shape and --input)",
+                            kiln_text_string(&names));
+  kiln_text_free(&names);
+  return status;
+}
+
+void kiln_inputs_write_json(const kiln_inputs *inputs, kiln_json_writer *json) {
+  kiln_json_begin_array(json, "inputs");
+  for (size_t i = 0; i < inputs->count; i++) {
+    const kiln_tensor *input = &inputs->tensors[i];
+    kiln_json_begin_object(json, NULL);
+    kiln_json_string(json, "name", input->name);
+    kiln_json_string(json, "type", kiln_type_name(input->type));
+    kiln_json_elements(json, "shape", KILN_INT64, input->shape, (size_t)input->rank);
+    kiln_json_bool(json, "generated", i >= inputs->file_count);
+    kiln_json_end_object(json);
+  }
+  kiln_json_end_array(json);
+}

@@ -3,6 +3,7 @@
 #ifndef KILN_TOOLS_INPUTS_H
 #define KILN_TOOLS_INPUTS_H
 
+#include "formats/json.h"
 #include "serve/sample_inputs.h"
 
 /* Without "NAME=", the name is "", which stands for a model's only input. */
@@ -18,5 +19,10 @@ kiln_status *kiln_input_read_shape(kiln_arena *arena, const char *text, kiln_inp
 kiln_tensor_info kiln_input_as_hint(const kiln_input_argument *argument);
 /* Matches it to one of the model's inputs. Add the files first. */
 kiln_status *kiln_inputs_add(kiln_inputs *inputs, const kiln_input_argument *argument);
+
+/* Consumes a run's status, which may be NULL, and adds to it which inputs were generated. */
+kiln_status *kiln_inputs_blame(const kiln_inputs *inputs, kiln_status *status);
+/* As the member "inputs" of an open object. */
+void kiln_inputs_write_json(const kiln_inputs *inputs, kiln_json_writer *json);
 
 #endif

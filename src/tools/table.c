@@ -33,6 +33,12 @@ void kiln_table_titles(kiln_table *table, const char *titles) {
   }
 }
 
+void kiln_table_tensor(kiln_table *table, const kiln_tensor *tensor) {
+  kiln_table_cell(table, "%s", tensor->name);
+  kiln_table_cell(table, "%s", kiln_type_name(tensor->type));
+  kiln_table_cell(table, "%s", kiln_dims_label(tensor->shape, tensor->rank).text);
+}
+
 static int characters(const char *utf8) {
   int count = 0;
   for (; *utf8; utf8++) count += (*utf8 & 0xc0) != 0x80;

@@ -19,6 +19,8 @@ typedef struct kiln_table {
 void kiln_table_cell(kiln_table *table, const char *format, ...) KILN_PRINTF(2, 3);
 /* Adds a cell for each part of `titles` between '|' characters. */
 void kiln_table_titles(kiln_table *table, const char *titles);
+/* Adds three cells: its name, its type and its shape. */
+void kiln_table_tensor(kiln_table *table, const kiln_tensor *tensor);
 void kiln_table_print(const kiln_table *table, FILE *stream);
 
 /* Writes `text` and a line break, unless it ran out of memory. */

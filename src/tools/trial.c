@@ -37,22 +37,9 @@ kiln_request kiln_trial_request(const kiln_trial *trial) {
 }
 
 kiln_status *kiln_trial_run(const kiln_trial *trial, const kiln_request *request, kiln_run **out) {
-  KILN_TRY(kiln_trial_blame_inputs(trial, kiln_model_run(trial->model, request, out)));
+  KILN_TRY(kiln_inputs_blame(&trial->inputs, kiln_model_run(trial->model, request, out)));
   kiln_arena_defer(trial->arena, release_run, *out);
   return NULL;
-}
-
-kiln_status *kiln_trial_blame_inputs(const kiln_trial *trial, kiln_status *status) {
-  const kiln_inputs *inputs = &trial->inputs;
-  if (!status || inputs->file_count == inputs->count) return status;
-  kiln_text names = {0};
-  for (size_t i = inputs->file_count; i < inputs->count; i++)
-    kiln_text_printf(&names, " '%s' %s", inputs->tensors[i].name,
-                     kiln_dims_label(inputs->tensors[i].shape, inputs->tensors[i].rank).text);
-  status = kiln_status_wrap(status, "with generated data for%s (see --shape and --input)",
-                            kiln_text_string(&names));
-  kiln_text_free(&names);
-  return status;
 }
 
 void kiln_trial_print(const kiln_trial *trial, FILE *stream) {
@@ -61,10 +48,7 @@ void kiln_trial_print(const kiln_trial *trial, FILE *stream) {
           kiln_cpu_info()->name, kiln_context_isa(trial->context), threads, threads > 1 ? "s" : "");
   kiln_table table = {trial->arena, "<<<<"};
   for (size_t i = 0; i < trial->inputs.count; i++) {
-    const kiln_tensor *input = &trial->inputs.tensors[i];
-    kiln_table_cell(&table, "%s", input->name);
-    kiln_table_cell(&table, "%s", kiln_type_name(input->type));
-    kiln_table_cell(&table, "%s", kiln_dims_label(input->shape, input->rank).text);
+    kiln_table_tensor(&table, &trial->inputs.tensors[i]);
     kiln_table_cell(&table, "%s", i < trial->inputs.file_count ? "from a file" : "generated");
   }
   kiln_table_print(&table, stream);
@@ -76,17 +60,7 @@ void kiln_trial_write_json(const kiln_trial *trial, kiln_json_writer *json) {
   kiln_json_string(json, "cpu", kiln_cpu_info()->name);
   kiln_json_string(json, "isa", kiln_context_isa(trial->context));
   kiln_json_int(json, "threads", kiln_context_threads(trial->context));
-  kiln_json_begin_array(json, "inputs");
-  for (size_t i = 0; i < trial->inputs.count; i++) {
-    const kiln_tensor *input = &trial->inputs.tensors[i];
-    kiln_json_begin_object(json, NULL);
-    kiln_json_string(json, "name", input->name);
-    kiln_json_string(json, "type", kiln_type_name(input->type));
-    kiln_json_elements(json, "shape", KILN_INT64, input->shape, (size_t)input->rank);
-    kiln_json_bool(json, "generated", i >= trial->inputs.file_count);
-    kiln_json_end_object(json);
-  }
-  kiln_json_end_array(json);
+  kiln_inputs_write_json(&trial->inputs, json);
 }
 
 static int compare_durations(const void *a, const void *b) {

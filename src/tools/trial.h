@@ -27,8 +27,6 @@ kiln_status *kiln_trial_open(kiln_arena *arena, const char *path,
 kiln_request kiln_trial_request(const kiln_trial *trial);
 /* Runs once, and keeps the run until the arena is destroyed. */
 kiln_status *kiln_trial_run(const kiln_trial *trial, const kiln_request *request, kiln_run **out);
-/* Consumes a run's status, which may be NULL, and adds to it which inputs were generated. */
-kiln_status *kiln_trial_blame_inputs(const kiln_trial *trial, kiln_status *status);
 
 /* What a report's figures depend on: the model, the machine and the inputs. */
 void kiln_trial_print(const kiln_trial *trial, FILE *stream);
