@@ -107,8 +107,8 @@ KILN_INLINE const int64_t *embed_rows(kiln_embedding job, kiln_range rows, size_
       prefetch_row(field.table, next[i], bytes, bytes);
       uint64_t id = (uint64_t)ids[i];
       if (__builtin_expect(id >= field.rows, 0)) {
-        if (!job.wraps || ids[i] >= 0 || ids[i] < -(int64_t)field.rows) return &ids[i];
         id += field.rows;
+        if (!job.wraps || id >= field.rows) return &ids[i];
       }
       copy_row(to, field.table + id * bytes, bytes);
       to += bytes;
