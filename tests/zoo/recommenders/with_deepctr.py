@@ -33,7 +33,7 @@ def _save(folder: Path, id_type: str) -> Any:
 def deepfm(folder: Path) -> list[tuple[str, Arrays]]:
     onnx.save(as_onnx.convert(_save(folder, "int32")), folder.parent / "twin.onnx")
     batches = [saving.clicks(batch) for batch in saving.BATCHES]
-    np.savez(folder.parent / "twin.npz", **as_onnx.inputs(batches[0]))
+    np.savez(folder.parent / "twin.npz", allow_pickle=False, **as_onnx.inputs(batches[0]))
     return [("serving_default", each) for each in batches]
 
 
