@@ -155,7 +155,7 @@ static const kiln_option options[] = {
 const kiln_command kiln_command_bench = {
     .name = "bench",
     .summary = "Measure a model's latency and memory, or load a server",
-    .usage = "MODEL [--input NAME=FILE.npy | --shape NAME=1,128] ... [--url URL]",
+    .usage = "MODEL [--url URL] [--input NAME=FILE.npy | --shape ...]",
     .description =
         "Runs MODEL over and over, one request at a time, and prints its latency, load time and "
         "memory. Inputs that no file gives are generated. The first run also packs the weights, "
@@ -169,10 +169,10 @@ const kiln_command kiln_command_bench = {
         "\n"
         "kiln bench bert.onnx --seconds 10 --json | jq .median_ms\n"
         "\n"
-        "kiln bench deepfm --url grpc://localhost:8500 --batch 128 --concurrency 1,8,28\n"
+        "kiln bench deepfm --url grpc://localhost:8500 --batch 128 --concurrency 1,28\n"
         "\n"
         "# Do the old server and the new one agree?\n"
-        "kiln bench resnet50 --url http://old:8501 --against grpc://new:8001 --tolerance 1e-4\n",
+        "kiln bench bert --url http://old:8501 --against grpc://new:8001\n",
     .needs_model = true,
     .options = options,
     .defaults =

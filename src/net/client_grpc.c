@@ -11,7 +11,7 @@ enum {
   PREFIX = 5,       /* before a message: whether it is compressed, and its length */
   FRAME_HEADER = 9, /* of HTTP/2 */
   MOST_STREAMS = 64,
-  MOST_ATTEMPTS = 8, /* of a call that servers turn away unread */
+  MOST_ATTEMPTS = 100, /* of a call that servers turn away unread */
   WINDOW = 1 << 30,
   CHUNK = 1 << 18,
 };
@@ -40,6 +40,7 @@ struct grpc_client {
   struct addrinfo *addresses;
   const struct addrinfo *address; /* the one to try next */
   nghttp2_session_callbacks *callbacks;
+  uint32_t most_streams; /* as last heard: a new connection sends before it hears the limit */
   LIST_HEAD(, connection) connections;
   char incoming[CHUNK];
 };
@@ -176,8 +177,12 @@ static void dial(connection *c) {
 /* ---- Replies ---- */
 
 static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *user) {
-  (void)session;
-  ((connection *)user)->greeted |= frame->hd.type == NGHTTP2_SETTINGS;
+  if (frame->hd.type != NGHTTP2_SETTINGS) return 0;
+  connection *c = user;
+  c->greeted = true;
+  const uint32_t allowed =
+      nghttp2_session_get_remote_settings(session, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
+  c->client->most_streams = KILN_MIN(KILN_MAX(allowed, 1), MOST_STREAMS);
   return 0;
 }
 
@@ -286,9 +291,7 @@ static nghttp2_nv field(const char *name, const char *value) {
 }
 
 static bool has_room(const connection *c) {
-  const uint32_t allowed =
-      nghttp2_session_get_remote_settings(c->session, NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS);
-  return c->call_count < KILN_MIN(allowed, MOST_STREAMS) &&
+  return c->call_count < c->client->most_streams &&
          nghttp2_session_check_request_allowed(c->session);
 }
 
@@ -350,6 +353,7 @@ kiln_status *kiln_grpc_client_open(uv_loop_t *loop, const kiln_url *url, kiln_cl
   }
   client->base = (kiln_client){send_call, close_client};
   client->loop = loop;
+  client->most_streams = 1;
   client->url = url;
   client->address = client->addresses = lookup.addrinfo;
   nghttp2_session_callbacks_set_on_frame_recv_callback(client->callbacks, on_frame);
