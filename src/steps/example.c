@@ -2,60 +2,16 @@
 
 #include <string.h>
 
-enum { VARINT = 0, FIXED64 = 1, DELIMITED = 2, FIXED32 = 5 };
-
-KILN_INLINE kiln_string take(kiln_string *in, size_t bytes) {
-  const kiln_string taken = {in->data, bytes};
-  in->data += bytes;
-  in->size -= bytes;
-  return taken;
-}
-
-KILN_INLINE bool take_varint(kiln_string *in, uint64_t *out) {
-  *out = 0;
-  for (int shift = 0; shift < 64 && in->size; shift += 7) {
-    const uint8_t byte = (uint8_t)*take(in, 1).data;
-    *out |= (uint64_t)(byte & 0x7f) << shift;
-    if (byte < 0x80) return true;
-  }
-  return false;
-}
-
-typedef struct field {
-  uint64_t number;
-  int wire_type;
-  kiln_string bytes; /* of the value alone */
-} field;
-
-KILN_INLINE bool take_field(kiln_string *in, field *out) {
-  uint64_t tag, size;
-  if (!take_varint(in, &tag) || tag < 8) return false;
-  *out = (field){tag >> 3, (int)(tag & 7), *in};
-  if (out->wire_type == VARINT) {
-    const bool whole = take_varint(in, &size);
-    out->bytes.size -= in->size;
-    return whole;
-  }
-  if (out->wire_type == FIXED32 || out->wire_type == FIXED64)
-    size = out->wire_type == FIXED32 ? 4 : 8;
-  else if (out->wire_type != DELIMITED || !take_varint(in, &size))
-    return false;
-  if (size > in->size) return false;
-  out->bytes = take(in, size);
-  return true;
-}
-
-static bool is_message(const field *f, uint64_t number) {
-  return f->number == number && f->wire_type == DELIMITED;
-}
+#include "formats/wire.h"
 
 static bool find_in_entry(kiln_string entry, const kiln_key_index *names, kiln_string *features) {
   kiln_string name = {"", 0}, feature = {"", 0};
-  for (field f; entry.size;) {
-    if (!take_field(&entry, &f)) return false;
-    if (is_message(&f, 1)) name = f.bytes;
-    if (is_message(&f, 2)) feature = f.bytes;
+  kiln_wire in = kiln_wire_of(entry);
+  for (kiln_wire_field f; kiln_wire_next(&in, &f);) {
+    if (kiln_wire_holds(&f, 1)) name = f.bytes;
+    if (kiln_wire_holds(&f, 2)) feature = f.bytes;
   }
+  if (in.damaged) return false;
   int32_t place;
   kiln_key_index_find(names, &name, 1, &place);
   if (place >= 0) features[place] = feature;
@@ -64,36 +20,48 @@ static bool find_in_entry(kiln_string entry, const kiln_key_index *names, kiln_s
 
 /* Examples that are joined end to end merge, and of equal names the last counts. */
 bool kiln_example_find(kiln_string example, const kiln_key_index *names, kiln_string *features) {
-  for (field map, entry; example.size;) {
-    if (!take_field(&example, &map)) return false;
-    while (is_message(&map, 1) && map.bytes.size) {
-      if (!take_field(&map.bytes, &entry)) return false;
-      if (is_message(&entry, 1) && !find_in_entry(entry.bytes, names, features)) return false;
-    }
+  kiln_wire in = kiln_wire_of(example);
+  for (kiln_wire_field map; kiln_wire_next(&in, &map);) {
+    if (!kiln_wire_holds(&map, 1)) continue;
+    kiln_wire entries = kiln_wire_of(map.bytes);
+    for (kiln_wire_field entry; kiln_wire_next(&entries, &entry);)
+      if (kiln_wire_holds(&entry, 1) && !find_in_entry(entry.bytes, names, features)) return false;
+    if (entries.damaged) return false;
   }
-  return true;
+  return !in.damaged;
+}
+
+static void add_integer(uint64_t value, uint64_t *values, size_t room, kiln_feature *out) {
+  if (out->count < room) values[out->count] = value;
+  out->count++;
 }
 
 /* One value, or many that are packed. */
-static bool read_values(field f, void *values, size_t room, kiln_feature *out) {
+static bool read_values(const kiln_wire_field *f, void *values, size_t room, kiln_feature *out) {
+  const bool delimited = f->type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
   if (out->type == KILN_STRING) {
-    if (out->count < room) ((kiln_string *)values)[out->count] = f.bytes;
+    if (out->count < room) ((kiln_string *)values)[out->count] = f->bytes;
     out->count++;
-    return f.wire_type == DELIMITED;
+    return delimited;
   }
   if (out->type == KILN_FLOAT32) {
-    const size_t count = f.bytes.size / sizeof(float);
+    const size_t count = f->bytes.size / sizeof(float);
     if (out->count < room)
-      memcpy((float *)values + out->count, f.bytes.data,
+      memcpy((float *)values + out->count, f->bytes.data,
              KILN_MIN(count, room - out->count) * sizeof(float));
     out->count += count;
-    return f.wire_type == FIXED32 || (f.wire_type == DELIMITED && f.bytes.size % 4 == 0);
+    return f->type == PROTOBUF_C_WIRE_TYPE_32BIT || (delimited && f->bytes.size % 4 == 0);
   }
-  for (uint64_t value; f.bytes.size; out->count++) {
-    if (!take_varint(&f.bytes, &value)) return false;
-    if (out->count < room) ((uint64_t *)values)[out->count] = value;
+  if (!delimited) {
+    add_integer(f->number, values, room, out);
+    return f->type == PROTOBUF_C_WIRE_TYPE_VARINT;
   }
-  return f.wire_type == VARINT || f.wire_type == DELIMITED;
+  for (kiln_wire packed = kiln_wire_of(f->bytes); packed.at != packed.end;) {
+    uint64_t value;
+    if (!kiln_wire_varint(&packed, &value)) return false;
+    add_integer(value, values, room, out);
+  }
+  return true;
 }
 
 bool kiln_feature_read(kiln_string message, kiln_type type, void *values, size_t room,
@@ -101,14 +69,14 @@ bool kiln_feature_read(kiln_string message, kiln_type type, void *values, size_t
   static const kiln_type kinds[] = {KILN_STRING, KILN_FLOAT32, KILN_INT64};
   *out = (kiln_feature){KILN_UNDEFINED};
   if (!message.size) return true;
-  field list, f;
-  if (!take_field(&message, &list) || list.wire_type != DELIMITED ||
-      list.number > KILN_COUNT(kinds))
+  kiln_wire in = kiln_wire_of(message);
+  kiln_wire_field list;
+  if (!kiln_wire_next(&in, &list) || list.type != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED ||
+      list.id > KILN_COUNT(kinds))
     return false;
-  out->type = kinds[list.number - 1];
-  while (list.bytes.size) {
-    if (!take_field(&list.bytes, &f)) return false;
-    if (f.number == 1 && !read_values(f, values, out->type == type ? room : 0, out)) return false;
-  }
-  return true;
+  out->type = kinds[list.id - 1];
+  in = kiln_wire_of(list.bytes);
+  for (kiln_wire_field f; kiln_wire_next(&in, &f);)
+    if (f.id == 1 && !read_values(&f, values, out->type == type ? room : 0, out)) return false;
+  return !in.damaged;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "formats/crc32c.h"
+#include "formats/wire.h"
 
 enum {
   FOOTER_BYTES = 48,
@@ -19,13 +20,10 @@ static kiln_string take(kiln_string *bytes, size_t count) {
 }
 
 bool kiln_tf_take_varint(kiln_string *bytes, uint64_t *out) {
-  *out = 0;
-  for (int shift = 0; shift < 64 && bytes->size; shift += 7) {
-    const uint8_t byte = (uint8_t)*take(bytes, 1).data;
-    *out |= (uint64_t)(byte & 0x7f) << shift;
-    if (byte < 0x80) return true;
-  }
-  return false;
+  kiln_wire in = kiln_wire_of(*bytes);
+  const bool whole = kiln_wire_varint(&in, out);
+  *bytes = (kiln_string){(const char *)in.at, (size_t)(in.end - in.at)};
+  return whole;
 }
 
 static uint32_t word_at(const char *data) {
