@@ -8,23 +8,12 @@
 enum { QUERY, KEY, VALUE, MASK, PAST_KEY, PAST_VALUE, KEY_COUNTS };
 enum { PRODUCTS, CAPPED, MASKED, PROBABILITIES, STAGES };
 
-static kiln_value *swap_heads_and_tokens(kiln_lowering *op, kiln_value *x) {
-  return kiln_build_transpose(op, x, (const int64_t[]){0, 2, 1, 3}, 4);
-}
-
-/* From [batch, tokens, heads * size] to [batch, tokens, heads, size]. */
 static kiln_value *split_heads(kiln_lowering *op, kiln_value *x, const char *attribute) {
   const int64_t count = kiln_attr_int(&op->node, attribute, 0);
   if (count < 1)
     kiln_failed(op, kiln_invalid("%s is %" PRId64 "; expected at least 1 for inputs of rank 3",
                                  attribute, count));
-  kiln_value *heads = INTS(op, count), *size = BUILD(op, "Div", kiln_build_size(op, x, 2), heads);
-  return RESHAPE(op, x, kiln_build_size(op, x, 0), kiln_build_size(op, x, 1), heads, size);
-}
-
-static kiln_value *join_heads(kiln_lowering *op, kiln_value *x) {
-  kiln_value *width = BUILD(op, "Mul", kiln_build_size(op, x, 2), kiln_build_size(op, x, 3));
-  return RESHAPE(op, x, kiln_build_size(op, x, 0), kiln_build_size(op, x, 1), width);
+  return kiln_build_split_heads(op, x, count);
 }
 
 /* Repeats each head of `x` for the heads of `query` that share it. */
@@ -32,8 +21,8 @@ static kiln_value *share_heads(kiln_lowering *op, kiln_value *x, kiln_value *que
   if (op->status || kiln_dim_equal(x->fact.shape.dims[1], query->fact.shape.dims[1])) return x;
   kiln_value *heads = kiln_build_size(op, query, 1), *one = INTS(op, 1);
   kiln_value *repeats = BUILD(op, "Div", heads, kiln_build_size(op, x, 1));
-  kiln_value *copies = BUILD(op, "Expand", BUILD(op, "Unsqueeze", x, INTS(op, 2)),
-                             BUILD_WITH(op, "Concat", INT_ATTR("axis", 0), repeats, one, one));
+  kiln_value *copies =
+      BUILD(op, "Expand", BUILD(op, "Unsqueeze", x, INTS(op, 2)), CONCAT(op, 0, repeats, one, one));
   return RESHAPE(op, copies, kiln_build_size(op, x, 0), heads, kiln_build_size(op, x, 2),
                  kiln_build_size(op, x, 3));
 }
@@ -92,8 +81,7 @@ static kiln_value *given_bias(kiln_lowering *op, kiln_value *key) {
     return bias;
   kiln_value *missing =
       BUILD(op, "Sub", kiln_build_size(op, key, 2), kiln_build_size(op, mask, -1));
-  kiln_value *pads = BUILD_WITH(op, "Concat", INT_ATTR("axis", 0), INTS(op, 0),
-                                BUILD(op, "Max", missing, INTS(op, 0)));
+  kiln_value *pads = CONCAT(op, 0, INTS(op, 0), BUILD(op, "Max", missing, INTS(op, 0)));
   return BUILD(op, "Pad", bias, pads, kiln_build_scalar_like(op, key, -INFINITY), INTS(op, -1));
 }
 
@@ -149,16 +137,17 @@ static void lower_attention(kiln_lowering *op) {
     x[i] = node->inputs[i];
     if (!kiln_has_rank(op, x[i], roles[i], rank, rank)) return;
     if (rank == 3)
-      x[i] = swap_heads_and_tokens(
+      x[i] = kiln_build_swap_heads_and_tokens(
           op, split_heads(op, x[i], i == QUERY ? "q_num_heads" : "kv_num_heads"));
     kiln_value *past = i == QUERY ? NULL : kiln_node_input(node, PAST_KEY + i - KEY);
-    if (past) x[i] = BUILD_WITH(op, "Concat", INT_ATTR("axis", 2), past, x[i]);
+    if (past) x[i] = CONCAT(op, 2, past, x[i]);
     if (!kiln_has_rank(op, x[i], roles[i], 4, 4)) return;
   }
   weigh_keys(op, x[QUERY], x[KEY], stages);
   kiln_value *y = BUILD(op, "MatMul", stages[PROBABILITIES], share_heads(op, x[VALUE], x[QUERY]));
-  kiln_value *const outputs[] = {rank == 3 ? join_heads(op, swap_heads_and_tokens(op, y)) : y,
-                                 x[KEY], x[VALUE], stages[stage]};
+  kiln_value *const outputs[] = {
+      rank == 3 ? kiln_build_join_heads(op, kiln_build_swap_heads_and_tokens(op, y)) : y, x[KEY],
+      x[VALUE], stages[stage]};
   memcpy(node->outputs, outputs, (size_t)node->output_count * sizeof *outputs);
 }
 
@@ -193,12 +182,10 @@ static void lower_rotary_embedding(kiln_lowering *op) {
     real = BUILD(op, "Unsqueeze", real, INTS(op, -1));
     imaginary = BUILD(op, "Unsqueeze", imaginary, INTS(op, -1));
   }
-  kiln_value *y = BUILD_WITH(op, "Concat", INT_ATTR("axis", -1), real, imaginary);
+  kiln_value *y = CONCAT(op, -1, real, imaginary);
   if (interleaved) y = RESHAPE(op, y, BUILD_WITH(op, "Shape", INT_ATTR("end", 3), x), width);
-  if (partial)
-    y = BUILD_WITH(op, "Concat", INT_ATTR("axis", -1), y,
-                   columns(op, x, width, INTS(op, INT64_MAX), 1));
-  node->outputs[0] = heads_joined ? join_heads(op, y) : y;
+  if (partial) y = CONCAT(op, -1, y, columns(op, x, width, INTS(op, INT64_MAX), 1));
+  node->outputs[0] = heads_joined ? kiln_build_join_heads(op, y) : y;
 }
 
 const kiln_composite kiln_attention_composites[] = {

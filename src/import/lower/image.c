@@ -8,8 +8,7 @@ static void lower_center_crop_pad(kiln_lowering *op) {
   if (axes) sizes = BUILD(op, "Gather", sizes, axes);
   kiln_value *growth = BUILD(op, "Sub", kiln_build_cast(op, op->node.inputs[1], KILN_INT64), sizes);
   kiln_value *before = BUILD(op, "Div", growth, INTS(op, 2));
-  kiln_value *pads =
-      BUILD_WITH(op, "Concat", INT_ATTR("axis", 0), before, BUILD(op, "Sub", growth, before));
+  kiln_value *pads = CONCAT(op, 0, before, BUILD(op, "Sub", growth, before));
   op->node.outputs[0] = BUILD(op, "Pad", x, pads, NULL, axes);
 }
 

@@ -81,12 +81,26 @@ kiln_value *kiln_build_transpose(kiln_lowering *op, kiln_value *value, const int
 kiln_value *kiln_build_swap_last_axes(kiln_lowering *op, kiln_value *value);
 /* The size of an axis, which may count from the end, as an int64 list of one. */
 kiln_value *kiln_build_size(kiln_lowering *op, kiln_value *value, int axis);
-/* The int64 list 0, 1, ... of the length that `size` holds. */
+/* The sizes of the axes [begin, end). */
+kiln_value *kiln_build_sizes(kiln_lowering *op, kiln_value *value, int begin, int end);
+/* A scalar or a list of any integer type, as an int64 list. NULL for NULL. */
+kiln_value *kiln_build_index_list(kiln_lowering *op, kiln_value *value);
+/* Items [begin, end) of an axis. */
+kiln_value *kiln_build_part(kiln_lowering *op, kiln_value *value, int64_t axis, int64_t begin,
+                            int64_t end);
+kiln_value *kiln_build_reversed(kiln_lowering *op, kiln_value *value, int64_t axis);
+#define CONCAT(op, axis, ...) BUILD_WITH(op, "Concat", INT_ATTR("axis", axis), __VA_ARGS__)
+/* The int64 list 0, 1, ... of the length that `size` holds, in any integer type. */
 kiln_value *kiln_build_count_up(kiln_lowering *op, kiln_value *size);
 /* To the shape that the int64 lists in `sizes` make when joined. */
 kiln_value *kiln_build_reshape(kiln_lowering *op, kiln_value *value, kiln_value *const *sizes,
                                int count);
 #define RESHAPE(op, value, ...) kiln_build_reshape(op, value, VALUES(__VA_ARGS__))
+
+/* From [batch, tokens, heads * size] to [batch, tokens, heads, size], and back. */
+kiln_value *kiln_build_split_heads(kiln_lowering *op, kiln_value *value, int64_t heads);
+kiln_value *kiln_build_join_heads(kiln_lowering *op, kiln_value *value);
+kiln_value *kiln_build_swap_heads_and_tokens(kiln_lowering *op, kiln_value *value);
 
 /* The attributes of `op->node`, for a builder, without those that start with `prefix`, if given. */
 const kiln_attr *kiln_attrs_except(kiln_lowering *op, const char *prefix);

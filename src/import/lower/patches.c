@@ -87,8 +87,6 @@ static kiln_value *zeros_like(kiln_lowering *op, kiln_value *x, kiln_value *shap
   return BUILD(op, "Expand", kiln_build_scalar_like(op, x, 0), shape);
 }
 
-#define JOIN(op, ...) BUILD_WITH(op, "Concat", INT_ATTR("axis", 0), __VA_ARGS__)
-
 /* The length of a list of sizes, which must be in [least, most]; or 0 after a failure. */
 static int known_length(kiln_lowering *op, kiln_value *list, const char *name, int least,
                         int most) {
@@ -114,12 +112,12 @@ static void lower_col2im(kiln_lowering *op) {
 
   kiln_value *taps = product(op, kernel, axes);
   kiln_value *planes =
-      JOIN(op, kiln_build_size(op, x, 0), BUILD(op, "Div", kiln_build_size(op, x, 1), taps));
+      CONCAT(op, 0, kiln_build_size(op, x, 0), BUILD(op, "Div", kiln_build_size(op, x, 1), taps));
   kiln_value *points = BUILD(op, "Mul", taps, product(op, counts, axes));
-  places = BUILD(op, "Expand", RESHAPE(op, places, points), JOIN(op, planes, points));
+  places = BUILD(op, "Expand", RESHAPE(op, places, points), CONCAT(op, 0, planes, points));
   kiln_value *sums =
       BUILD_WITH(op, "ScatterElements", ATTRS(AS_INT("axis", 2), AS_STRING("reduction", "add")),
-                 zeros_like(op, x, JOIN(op, planes, product(op, padded, axes))), places,
+                 zeros_like(op, x, CONCAT(op, 0, planes, product(op, padded, axes))), places,
                  RESHAPE(op, x, planes, points));
   op->node.outputs[0] = BUILD(op, "Pad", RESHAPE(op, sums, planes, padded),
                               BUILD(op, "Neg", list_of(op, s.pads, 2 * axes)), NULL,
@@ -137,8 +135,8 @@ static void lower_max_unpool(kiln_lowering *op) {
     kiln_value *starts = BUILD(op, "Mul", BUILD(op, "Sub", spatial_sizes(op, x), INTS(op, 1)),
                                list_of(op, s.strides, s.axes));
     kiln_value *padded = BUILD(op, "Add", starts, list_of(op, kernel, s.axes));
-    shape = JOIN(op, BUILD_WITH(op, "Shape", INT_ATTR("end", 2), x),
-                 BUILD(op, "Sub", padded, padding(op, &s)));
+    shape = CONCAT(op, 0, BUILD_WITH(op, "Shape", INT_ATTR("end", 2), x),
+                   BUILD(op, "Sub", padded, padding(op, &s)));
   }
   if (!known_length(op, shape, "output_shape", rank, rank)) return;
   kiln_value *places = RESHAPE(op, op->node.inputs[1], BUILD(op, "Shape", x));

@@ -27,10 +27,6 @@ static kiln_value *along_axis(kiln_lowering *op, kiln_value *list, int behind) {
   return BUILD(op, "Unsqueeze", list, kiln_graph_add_ints(op->graph, axes, (size_t)behind));
 }
 
-static kiln_value *sizes_of(kiln_lowering *op, kiln_value *x, int start, int end) {
-  return BUILD_WITH(op, "Shape", ATTRS(AS_INT("start", start), AS_INT("end", end)), x);
-}
-
 /* Gives each block an axis of its own where they are all whole, and otherwise repeats the scales.
  */
 static void spread_blocks(kiln_lowering *op, kiln_value *operands[3], int axis, int64_t block) {
@@ -48,8 +44,9 @@ static void spread_blocks(kiln_lowering *op, kiln_value *operands[3], int axis, 
   const bool whole = kiln_dim_known(length) && length.value % block == 0 && rank < KILN_MAX_RANK;
   kiln_value *owners = NULL;
   if (whole)
-    operands[X] = RESHAPE(op, x, sizes_of(op, x, 0, axis), INTS(op, length.value / block, block),
-                          sizes_of(op, x, axis + 1, rank));
+    operands[X] =
+        RESHAPE(op, x, kiln_build_sizes(op, x, 0, axis), INTS(op, length.value / block, block),
+                kiln_build_sizes(op, x, axis + 1, rank));
   else
     owners = BUILD(op, "Div", kiln_build_count_up(op, size), INTS(op, block));
   for (int i = SCALE; i <= ZERO; i++) {

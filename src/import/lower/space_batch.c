@@ -51,8 +51,7 @@ static kiln_value *move_blocks(kiln_lowering *op, kiln_value *x, int count, bool
 static void lower_space_to_batch(kiln_lowering *op) {
   blocking b;
   if (!read_blocking(op, &b)) return;
-  kiln_value *x = BUILD(op, "Pad", op->node.inputs[0],
-                        BUILD_WITH(op, "Concat", INT_ATTR("axis", 0), b.before, b.after), NULL,
+  kiln_value *x = BUILD(op, "Pad", op->node.inputs[0], CONCAT(op, 0, b.before, b.after), NULL,
                         kiln_graph_add_ints(op->graph, b.axes, (size_t)b.count));
   kiln_value *split[KILN_MAX_RANK], *joined[KILN_MAX_RANK];
   split[0] = joined[0] = kiln_build_size(op, x, 0);

@@ -16,11 +16,10 @@ static void lower_causal_conv(kiln_lowering *op) {
   const int64_t dilation = kiln_attr_int(node, "dilation", 1);
   kiln_value *history = BUILD(op, "Mul", BUILD(op, "Sub", kiln_build_size(op, w, 2), INTS(op, 1)),
                               INTS(op, dilation));
-  kiln_value *shape = BUILD_WITH(op, "Concat", INT_ATTR("axis", 0), kiln_build_size(op, x, 0),
-                                 kiln_build_size(op, x, 1), history);
+  kiln_value *shape = CONCAT(op, 0, kiln_build_size(op, x, 0), kiln_build_size(op, x, 1), history);
   past = past ? RESHAPE(op, past, shape)
               : BUILD(op, "Expand", kiln_build_scalar_like(op, x, 0), shape);
-  kiln_value *whole = BUILD_WITH(op, "Concat", INT_ATTR("axis", 2), past, x);
+  kiln_value *whole = CONCAT(op, 2, past, x);
   /* Conv needs one whole window, so an input that may be empty gets a sample more. */
   const int64_t pads[] = {0, kiln_dim_lower_bound(x->fact.shape.dims[2]) < 1};
   kiln_value *length = kiln_build_size(op, x, 2), *time = INTS(op, 2);

@@ -114,8 +114,7 @@ static void build_scan(kiln_lowering *op, scan *s, kiln_value **outputs) {
 }
 
 static kiln_value *orient(kiln_lowering *op, kiln_value *y, int index) {
-  if (listed(op, "scan_output_directions", index))
-    y = BUILD(op, "Slice", y, INTS(op, -1), INTS(op, INT64_MIN), INTS(op, 0), INTS(op, -1));
+  if (listed(op, "scan_output_directions", index)) y = kiln_build_reversed(op, y, 0);
   const int64_t wanted = listed(op, "scan_output_axes", index);
   int axis;
   if (!wanted || !kiln_has_rank(op, y, "a scan output", 1, KILN_MAX_RANK) ||
@@ -150,7 +149,7 @@ static void build_row(kiln_lowering *op, void *user, kiln_value *row, kiln_value
   build_scan(op, &s, results + 1);
   if (!lengths) return;
   kiln_value *missing = RESHAPE(op, BUILD(op, "Sub", all->length, s.length), INTS(op, 1));
-  kiln_value *pads = BUILD_WITH(op, "Concat", INT_ATTR("axis", 0), INTS(op, 0), missing);
+  kiln_value *pads = CONCAT(op, 0, INTS(op, 0), missing);
   for (int i = s.state_count; i < (int)s.body->n_output; i++)
     results[1 + i] = BUILD(op, "Pad", results[1 + i], pads, NULL, INTS(op, 0));
 }

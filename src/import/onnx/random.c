@@ -63,8 +63,8 @@ static void lower_bernoulli(kiln_lowering *op) {
 static void lower_multinomial(kiln_lowering *op) {
   kiln_value *logs = op->node.inputs[0], *last = INTS(op, -1);
   if (!kiln_has_rank(op, logs, "input", 2, 2)) return;
-  kiln_value *shape = BUILD_WITH(op, "Concat", INT_ATTR("axis", 0), kiln_build_size(op, logs, 0),
-                                 INTS(op, kiln_attr_int(&op->node, "sample_size", 1), 1));
+  kiln_value *shape = CONCAT(op, 0, kiln_build_size(op, logs, 0),
+                             INTS(op, kiln_attr_int(&op->node, "sample_size", 1), 1));
   kiln_value *chances = BUILD(op, "Softmax", kiln_build_cast(op, logs, KILN_FLOAT32));
   kiln_value *running = BUILD(op, "Unsqueeze", BUILD(op, "CumSum", chances, last), INTS(op, 1));
   kiln_value *bar = BUILD(op, "Mul", draw(op, shape, false), BUILD(op, "ReduceMax", running, last));

@@ -150,7 +150,7 @@ static kiln_value *part_of(kiln_lowering *op, kiln_value *x, const slicing *s,
   first = s->backwards ? BUILD(op, "Sub", BUILD(op, "Sub", first, size), passed)
                        : BUILD(op, "Add", first, passed);
   return BUILD_WITH(op, "Gather", ATTRS(AS_INT("axis", s->axis), AS_INT("wraps", 0)), x,
-                    BUILD(op, "Add", first, kiln_ov_count_to(op, size)));
+                    BUILD(op, "Add", first, kiln_build_count_up(op, size)));
 }
 
 /* In the type and rank that the body declares. */
@@ -158,7 +158,7 @@ static kiln_value *counter_for(kiln_lowering *op, const kiln_ov_layer *parameter
                                kiln_value *iteration) {
   const kiln_xml *data = kiln_xml_child(parameter->element, "data");
   const char *shape = kiln_xml_attribute(data, "shape");
-  if (shape && kiln_is(shape, "1")) iteration = kiln_ov_list(op, iteration);
+  if (shape && kiln_is(shape, "1")) iteration = kiln_build_index_list(op, iteration);
   const kiln_type type = kiln_ov_type_named(kiln_xml_attribute(data, "element_type"));
   return type == KILN_UNDEFINED ? iteration : kiln_build_cast(op, iteration, type);
 }
@@ -189,8 +189,7 @@ static kiln_value *join_parts(kiln_lowering *op, kiln_value *stack, const slicin
       kiln_ov_axis(op, stack, s->axis < 0 ? s->axis : KILN_MIN(s->axis, KILN_MAX_RANK) + 1);
   if (inner == 0) kiln_failed(op, kiln_invalid("the port map's axis is out of range"));
   if (op->status) return stack;
-  if (s->backwards)
-    stack = BUILD(op, "Slice", stack, INTS(op, -1), INTS(op, INT64_MIN), INTS(op, 0), INTS(op, -1));
+  if (s->backwards) stack = kiln_build_reversed(op, stack, 0);
   stack = kiln_ov_move_axis(op, stack, 0, inner - 1);
   return RESHAPE(
       op, stack, BUILD_WITH(op, "Shape", INT_ATTR("end", inner - 1), stack),
@@ -265,7 +264,7 @@ static void iterate(kiln_lowering *op, kiln_value *trip_count, kiln_value *condi
 
 /* A trip count of -1 sets no limit. */
 static void lower_loop(kiln_lowering *op) {
-  kiln_value *count = kiln_ov_list(op, IN(0));
+  kiln_value *count = kiln_build_index_list(op, IN(0));
   count = BUILD(op, "Where", BUILD(op, "Less", count, INTS(op, 0)), INTS(op, INT64_MAX), count);
   int64_t known;
   const bool endless = kiln_fact_ints(&count->fact, &known, 1) == 1 && known == INT64_MAX;

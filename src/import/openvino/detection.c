@@ -4,7 +4,7 @@
 /* ---- DetectionOutput ---- */
 
 static kiln_value *pair(kiln_lowering *op, kiln_value *boxes, int which) {
-  return kiln_ov_part(op, boxes, -1, 2 * which, 2 * which + 2);
+  return kiln_build_part(op, boxes, -1, 2 * which, 2 * which + 2);
 }
 
 /* `offsets` move the corners of `priors`, or else their centres and the logarithms of their sizes.
@@ -18,12 +18,12 @@ static kiln_value *decode(kiln_lowering *op, kiln_value *priors, kiln_value *off
                              BUILD(op, "Mul", BUILD(op, "Add", low, high), half));
   kiln_value *reach =
       BUILD(op, "Mul", BUILD(op, "Exp", pair(op, offsets, 1)), BUILD(op, "Mul", size, half));
-  return JOIN(-1, BUILD(op, "Sub", centre, reach), BUILD(op, "Add", centre, reach));
+  return CONCAT(op, -1, BUILD(op, "Sub", centre, reach), BUILD(op, "Add", centre, reach));
 }
 
 /* Row `row` of the proposals as [batch, priors, 1, width]. */
 static kiln_value *proposal_row(kiln_lowering *op, kiln_value *proposals, int row, int width) {
-  return RESHAPE(op, kiln_ov_part(op, proposals, 1, row, row + 1),
+  return RESHAPE(op, kiln_build_part(op, proposals, 1, row, row + 1),
                  kiln_build_size(op, proposals, 0), INTS(op, -1, 1, width));
 }
 
@@ -32,7 +32,7 @@ static kiln_value *priors_of(kiln_lowering *op, kiln_value *proposals) {
   if (kiln_ov_flag(op, "normalized", false)) return proposal_row(op, proposals, 0, 4);
   const float width = (float)kiln_ov_int(op, "input_width", 1),
               height = (float)kiln_ov_int(op, "input_height", 1);
-  return BUILD(op, "Div", kiln_ov_part(op, proposal_row(op, proposals, 0, 5), -1, 1, 5),
+  return BUILD(op, "Div", kiln_build_part(op, proposal_row(op, proposals, 0, 5), -1, 1, 5),
                kiln_build_floats(op, (const float[]){width, height, width, height}, 4));
 }
 
@@ -45,7 +45,8 @@ static void lower_detection_output(kiln_lowering *op) {
                  "a variance for priors in pixels");
   for (int i = 0; i < 3; i++) IN(i) = kiln_build_cast(op, IN(i), KILN_FLOAT32);
   kiln_value *priors = priors_of(op, IN(2));
-  kiln_value *leading = JOIN(0, kiln_build_size(op, IN(0), 0), kiln_build_size(op, priors, 1));
+  kiln_value *leading =
+      CONCAT(op, 0, kiln_build_size(op, IN(0), 0), kiln_build_size(op, priors, 1));
   kiln_value *offsets = RESHAPE(op, IN(0), leading, INTS(op, -1, 4));
   if (!encoded) offsets = BUILD(op, "Mul", offsets, proposal_row(op, IN(2), 1, 4));
   kiln_value *boxes = decode(op, priors, offsets);
@@ -86,8 +87,8 @@ static void lower_suppression(kiln_lowering *op) {
   }
   const kiln_type type = kiln_ov_type(op, "output_type", KILN_INT64);
   OUT(0) = kiln_build_cast(op, picks, type);
-  OUT(1) = JOIN(1, kiln_build_cast(op, kiln_ov_part(op, picks, 1, 0, 2), KILN_FLOAT32),
-                BUILD(op, "Unsqueeze", scores, INTS(op, 1)));
+  OUT(1) = CONCAT(op, 1, kiln_build_cast(op, kiln_build_part(op, picks, 1, 0, 2), KILN_FLOAT32),
+                  BUILD(op, "Unsqueeze", scores, INTS(op, 1)));
   OUT(2) = kiln_build_cast(op, count, type);
 }
 
@@ -103,12 +104,12 @@ static void lower_region_yolo(kiln_lowering *op) {
   if (!kiln_has_rank(op, x, "the input", 4, 4)) return;
   kiln_value *fields = RESHAPE(op, x, kiln_build_size(op, x, 0), INTS(op, anchors, -1),
                                BUILD_WITH(op, "Shape", INT_ATTR("start", 2), x));
-  kiln_value *classes = kiln_ov_part(op, fields, 2, coords + 1, INT64_MAX);
-  kiln_value *y = JOIN(2, BUILD(op, "Sigmoid", kiln_ov_part(op, fields, 2, 0, 2)),
-                       kiln_ov_part(op, fields, 2, 2, coords),
-                       BUILD(op, "Sigmoid", kiln_ov_part(op, fields, 2, coords, coords + 1)),
-                       softmax ? BUILD_WITH(op, "Softmax", INT_ATTR("axis", 2), classes)
-                               : BUILD(op, "Sigmoid", classes));
+  kiln_value *classes = kiln_build_part(op, fields, 2, coords + 1, INT64_MAX);
+  kiln_value *y = CONCAT(op, 2, BUILD(op, "Sigmoid", kiln_build_part(op, fields, 2, 0, 2)),
+                         kiln_build_part(op, fields, 2, 2, coords),
+                         BUILD(op, "Sigmoid", kiln_build_part(op, fields, 2, coords, coords + 1)),
+                         softmax ? BUILD_WITH(op, "Softmax", INT_ATTR("axis", 2), classes)
+                                 : BUILD(op, "Sigmoid", classes));
   if (!softmax) {
     OUT(0) = RESHAPE(op, y, BUILD(op, "Shape", x));
     return;

@@ -65,13 +65,14 @@ static void lower_scatter_elements(kiln_lowering *op) {
 static kiln_value *edit_list(kiln_lowering *op, kiln_value *data, kiln_value *indices,
                              kiln_value *updates) {
   kiln_value *size = kiln_build_size(op, data, 0);
-  kiln_value *fresh = BUILD(op, "Add", kiln_ov_count_to(op, kiln_build_size(op, indices, 0)), size);
-  kiln_value *sources = BUILD(op, "ScatterElements", kiln_ov_count_to(op, size), indices, fresh);
-  return BUILD(op, "Gather", JOIN(0, data, updates), sources);
+  kiln_value *fresh =
+      BUILD(op, "Add", kiln_build_count_up(op, kiln_build_size(op, indices, 0)), size);
+  kiln_value *sources = BUILD(op, "ScatterElements", kiln_build_count_up(op, size), indices, fresh);
+  return BUILD(op, "Gather", CONCAT(op, 0, data, updates), sources);
 }
 
 static void lower_scatter_update(kiln_lowering *op) {
-  kiln_value *data = IN(0), *indices = kiln_ov_list(op, IN(1));
+  kiln_value *data = IN(0), *indices = kiln_build_index_list(op, IN(1));
   const int axis = kiln_ov_axis(op, data, kiln_ov_known_int(op, IN(3), "axis"));
   kiln_value *updates = RESHAPE(op, IN(2), BUILD_WITH(op, "Shape", INT_ATTR("end", axis), data),
                                 BUILD(op, "Shape", indices),
@@ -90,8 +91,8 @@ static void lower_scatter_update(kiln_lowering *op) {
 static void lower_slice_scatter(kiln_lowering *op) {
   kiln_value *shape = BUILD(op, "Shape", IN(0)), *all = INTS(op, -1), *slice[5];
   const int sources[] = {2, 3, 5, 4};
-  slice[0] = RESHAPE(op, kiln_ov_count_to(op, BUILD(op, "Size", IN(0))), shape);
-  for (int i = 0; i < 4; i++) slice[1 + i] = kiln_ov_list(op, IN(sources[i]));
+  slice[0] = RESHAPE(op, kiln_build_count_up(op, BUILD(op, "Size", IN(0))), shape);
+  for (int i = 0; i < 4; i++) slice[1 + i] = kiln_build_index_list(op, IN(sources[i]));
   kiln_value *places = RESHAPE(op, kiln_build(op, "Slice", NULL, slice, 5), all);
   OUT(0) = RESHAPE(
       op, BUILD(op, "ScatterElements", RESHAPE(op, IN(0), all), places, RESHAPE(op, IN(1), all)),
@@ -103,7 +104,7 @@ static void lower_slice_scatter(kiln_lowering *op) {
 static void lower_top_k(kiln_lowering *op) {
   const int64_t axis = kiln_ov_int(op, "axis", 0);
   const bool largest = !CHOICE("mode", "max", "min");
-  kiln_value *k = kiln_ov_list(op, IN(1));
+  kiln_value *k = kiln_build_index_list(op, IN(1));
   k = BUILD(op, "Min", k, BUILD(op, "Gather", BUILD(op, "Shape", IN(0)), INTS(op, axis)));
   kiln_build_many(op, "TopK", ATTRS(AS_INT("axis", axis), AS_INT("largest", largest)),
                   VALUES(IN(0), k), op->node.outputs, 2);
@@ -136,11 +137,11 @@ static void lower_unique(kiln_lowering *op) {
 
 static void lower_one_hot(kiln_lowering *op) {
   kiln_value *indices = kiln_build_cast(op, IN(0), KILN_INT64), *one = INTS(op, 1);
-  kiln_value *depth = kiln_build_reshape(op, kiln_ov_list(op, IN(1)), NULL, 0);
+  kiln_value *depth = kiln_build_reshape(op, kiln_build_index_list(op, IN(1)), NULL, 0);
   if (!CHOICE("negative_indices_mode", "ignore_negative", "normalize"))
     indices = BUILD(op, "Where", BUILD(op, "Less", indices, LIKE(indices, 0)), depth, indices);
   OUT(0) = BUILD_WITH(op, "OneHot", INT_ATTR("axis", kiln_ov_int(op, "axis", -1)), indices, depth,
-                      JOIN(0, RESHAPE(op, IN(3), one), RESHAPE(op, IN(2), one)));
+                      CONCAT(op, 0, RESHAPE(op, IN(3), one), RESHAPE(op, IN(2), one)));
 }
 
 static void find_buckets(kiln_lowering *op, kiln_value *x, kiln_value *boundaries, bool below) {
@@ -173,7 +174,7 @@ static kiln_value *reduce_bags(kiln_lowering *op, const char *by, kiln_value *ta
 /* An empty bag gets the row `fallback`, unless that is -1. */
 static void lower_bags(kiln_lowering *op, const char *by, kiln_value *count, kiln_value *fallback,
                        kiln_value *weights) {
-  kiln_value *table = IN(0), *segments = kiln_ov_list(op, IN(2));
+  kiln_value *table = IN(0), *segments = kiln_build_index_list(op, IN(2));
   OUT(0) = reduce_bags(op, by, table, segments, count, weights);
   const int64_t row = fallback ? kiln_ov_known_int(op, fallback, "default_index") : -1;
   if (row == -1 || !kiln_has_rank(op, table, "the table", 1, KILN_MAX_RANK)) return;

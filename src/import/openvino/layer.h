@@ -101,8 +101,6 @@ void kiln_ov_refuse(kiln_lowering *op, bool used, const char *what);
 
 /* ---- operand.c ---- */
 
-/* Integers of any type, as a scalar or a list, become an int64 list. Accepts NULL. */
-kiln_value *kiln_ov_list(kiln_lowering *op, kiln_value *value);
 /* The converters narrow ids and sizes to int32, to suit OpenVINO's kernels, while the passes follow
  * them as int64. Gives that form, if `value` is int32 and it costs nothing; otherwise NULL. */
 kiln_value *kiln_ov_widened(kiln_lowering *op, kiln_value *value);
@@ -115,15 +113,9 @@ double kiln_ov_known_real(kiln_lowering *op, const kiln_value *value, const char
 /* Counts from 0. Fails if `axis` is out of range, or the rank is unknown. */
 int kiln_ov_axis(kiln_lowering *op, const kiln_value *value, int64_t axis);
 kiln_value *kiln_ov_ints_value(kiln_lowering *op, const kiln_ov_ints *list);
-/* Items [begin, end) of an axis. */
-kiln_value *kiln_ov_part(kiln_lowering *op, kiln_value *value, int64_t axis, int64_t begin,
-                         int64_t end);
-/* 0, 1, ... as int64, below the one element of `count`. */
-kiln_value *kiln_ov_count_to(kiln_lowering *op, kiln_value *count);
 /* Moves one axis, and keeps the others in order. */
 kiln_value *kiln_ov_move_axis(kiln_lowering *op, kiln_value *value, int from, int to);
 
 #define LIKE(value, number) kiln_build_scalar_like(op, value, number)
-#define JOIN(axis, ...) BUILD_WITH(op, "Concat", INT_ATTR("axis", axis), __VA_ARGS__)
 
 #endif

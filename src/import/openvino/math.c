@@ -230,7 +230,7 @@ static void lower_reduction(kiln_lowering *op) {
   OUT(0) = BUILD_WITH(op, kiln_ov_target(op),
                       ATTRS(AS_INT("keepdims", kiln_ov_flag(op, "keep_dims", false)),
                             AS_INT("noop_with_empty_axes", 1)),
-                      IN(0), kiln_ov_list(op, IN(1)));
+                      IN(0), kiln_build_index_list(op, IN(1)));
 }
 
 static void lower_total(kiln_lowering *op) {
@@ -244,7 +244,7 @@ static void lower_cum_sum(kiln_lowering *op) {
   OUT(0) = BUILD_WITH(op, "CumSum",
                       ATTRS(AS_INT("exclusive", kiln_ov_flag(op, "exclusive", false)),
                             AS_INT("reverse", kiln_ov_flag(op, "reverse", false))),
-                      IN(0), IN(1) ? kiln_ov_list(op, IN(1)) : INTS(op, 0));
+                      IN(0), IN(1) ? kiln_build_index_list(op, IN(1)) : INTS(op, 0));
 }
 
 const kiln_ov_operator kiln_ov_math_operators[] = {

@@ -87,7 +87,7 @@ static void divide_by_length(kiln_lowering *op, kiln_value *axes, bool adds, flo
 }
 
 static void lower_normalize_l2(kiln_lowering *op) {
-  divide_by_length(op, kiln_ov_list(op, IN(1)), !CHOICE("eps_mode", "add", "max"),
+  divide_by_length(op, kiln_build_index_list(op, IN(1)), !CHOICE("eps_mode", "add", "max"),
                    float_of(op, "eps"));
 }
 

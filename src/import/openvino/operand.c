@@ -2,12 +2,6 @@
  * attributes. */
 #include "import/openvino/layer.h"
 
-kiln_value *kiln_ov_list(kiln_lowering *op, kiln_value *value) {
-  if (!value) return NULL;
-  value = kiln_build_cast(op, value, KILN_INT64);
-  return value->fact.shape.rank == 1 ? value : BUILD(op, "Reshape", value, INTS(op, -1));
-}
-
 kiln_value *kiln_ov_widened(kiln_lowering *op, kiln_value *value) {
   const kiln_node *cast = value->producer;
   kiln_dim contents[KILN_MAX_SYMBOLIC];
@@ -58,17 +52,6 @@ int kiln_ov_axis(kiln_lowering *op, const kiln_value *value, int64_t axis) {
 
 kiln_value *kiln_ov_ints_value(kiln_lowering *op, const kiln_ov_ints *list) {
   return kiln_graph_add_ints(op->graph, list->items, (size_t)list->count);
-}
-
-kiln_value *kiln_ov_part(kiln_lowering *op, kiln_value *value, int64_t axis, int64_t begin,
-                         int64_t end) {
-  return BUILD(op, "Slice", value, INTS(op, begin), INTS(op, end), INTS(op, axis));
-}
-
-kiln_value *kiln_ov_count_to(kiln_lowering *op, kiln_value *count) {
-  count = kiln_build_reshape(op, kiln_build_cast(op, count, KILN_INT64), NULL, 0);
-  return BUILD(op, "Range", kiln_graph_add_scalar(op->graph, KILN_INT64, 0), count,
-               kiln_graph_add_scalar(op->graph, KILN_INT64, 1));
 }
 
 kiln_value *kiln_ov_move_axis(kiln_lowering *op, kiln_value *value, int from, int to) {

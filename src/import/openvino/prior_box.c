@@ -22,15 +22,15 @@ static kiln_value *floats(kiln_lowering *op, float a, float b, float c, float d)
 
 /* From [height, width] to the floats [width, height, width, height]. */
 static kiln_value *by_side(kiln_lowering *op, kiln_value *size) {
-  return kiln_build_cast(op, BUILD(op, "Gather", kiln_ov_list(op, size), INTS(op, 1, 0, 1, 0)),
-                         KILN_FLOAT32);
+  return kiln_build_cast(
+      op, BUILD(op, "Gather", kiln_build_index_list(op, size), INTS(op, 1, 0, 1, 0)), KILN_FLOAT32);
 }
 
 /* Each cell's column and row, twice: [rows, columns, 1, 4]. */
 static kiln_value *cell_numbers(kiln_lowering *op) {
-  kiln_value *grid = kiln_ov_list(op, IN(0)), *along[2];
+  kiln_value *grid = kiln_build_index_list(op, IN(0)), *along[2];
   for (int axis = 0; axis < 2; axis++) {
-    kiln_value *numbers = kiln_ov_count_to(op, kiln_ov_part(op, grid, 0, axis, axis + 1));
+    kiln_value *numbers = kiln_build_count_up(op, kiln_build_part(op, grid, 0, axis, axis + 1));
     numbers =
         BUILD(op, "Unsqueeze", kiln_build_cast(op, numbers, KILN_FLOAT32), INTS(op, !axis, 2, 3));
     along[axis] = BUILD(op, "Mul", numbers, axis ? floats(op, 1, 0, 1, 0) : floats(op, 0, 1, 0, 1));
@@ -57,7 +57,7 @@ static void place_boxes(kiln_lowering *op, const outlines *boxes, float step_x, 
   kiln_value *variances =
       BUILD(op, "Expand", kiln_build_floats(op, given.items, (size_t)given.count),
             BUILD(op, "Shape", priors));
-  OUT(0) = RESHAPE(op, JOIN(0, priors, variances), INTS(op, 2, -1));
+  OUT(0) = RESHAPE(op, CONCAT(op, 0, priors, variances), INTS(op, 2, -1));
 }
 
 /* Each once, and without 1. */

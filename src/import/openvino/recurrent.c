@@ -30,18 +30,18 @@ static kiln_value *reorder_gates(kiln_lowering *op, kiln_value *weights) {
   kiln_value *gates[4];
   kiln_build_many(op, "Split", ATTRS(AS_INT("axis", 1), AS_INT("num_outputs", 4)), VALUES(weights),
                   gates, 4);
-  return JOIN(1, gates[1], gates[3], gates[0], gates[2]);
+  return CONCAT(op, 1, gates[1], gates[3], gates[0], gates[2]);
 }
 
 /* The file has the sum of the two biases, but for the one that a reset gate applies to. */
 static kiln_value *both_biases(kiln_lowering *op, kiln_value *sum, bool last_is_recurrent) {
   if (!last_is_recurrent)
-    return JOIN(1, sum, BUILD(op, "Expand", LIKE(sum, 0), BUILD(op, "Shape", sum)));
+    return CONCAT(op, 1, sum, BUILD(op, "Expand", LIKE(sum, 0), BUILD(op, "Shape", sum)));
   kiln_value *parts[4];
   kiln_build_many(op, "Split", ATTRS(AS_INT("axis", 1), AS_INT("num_outputs", 4)), VALUES(sum),
                   parts, 4);
   kiln_value *zeros = BUILD(op, "Expand", LIKE(sum, 0), BUILD(op, "Shape", parts[0]));
-  return JOIN(1, parts[0], parts[1], parts[2], zeros, zeros, parts[3]);
+  return CONCAT(op, 1, parts[0], parts[1], parts[2], zeros, zeros, parts[3]);
 }
 
 /* Sets Y as [batch, time, directions, hidden], and the last states. */

@@ -55,7 +55,7 @@ static void lower_interpolate(kiln_lowering *op) {
     how.rounding = SIMPLE;
     how.transform = kiln_ov_flag(op, "align_corners", true) ? "align_corners" : "asymmetric";
     how.axes = kiln_ov_int_list(op, "axes");
-    how.sizes = kiln_ov_list(op, IN(1));
+    how.sizes = kiln_build_index_list(op, IN(1));
   } else {
     /* Before opset 11, there are both sizes and scales. */
     const int last = kiln_ov_opset(op) < 11 ? 2 : 1;
@@ -63,7 +63,7 @@ static void lower_interpolate(kiln_lowering *op) {
     how.transform = TRANSFORMS[kiln_ov_choice(op, "coordinate_transformation_mode", TRANSFORMS)];
     if (IN(last + 1)) how.axes = kiln_ov_known_ints(op, IN(last + 1), "axes");
     if (!CHOICE("shape_calculation_mode", "sizes", "scales"))
-      how.sizes = kiln_ov_list(op, IN(1));
+      how.sizes = kiln_build_index_list(op, IN(1));
     else if (IN(last))
       how.scales = kiln_build_cast(op, IN(last), KILN_FLOAT32);
   }
@@ -95,7 +95,7 @@ static void lower_roi_align(kiln_lowering *op) {
                             AS_INT("output_width", kiln_ov_int(op, "pooled_w", 0)),
                             AS_INT("sampling_ratio", kiln_ov_int(op, "sampling_ratio", 0)),
                             AS_FLOAT("spatial_scale", (float)kiln_ov_real(op, "spatial_scale", 1))),
-                      IN(0), regions, kiln_ov_list(op, IN(2)));
+                      IN(0), regions, kiln_build_index_list(op, IN(2)));
 }
 
 static void lower_roi_pooling(kiln_lowering *op) {

@@ -16,7 +16,7 @@ static void lower_reshape(kiln_lowering *op) {
   }
   OUT(0) = BUILD_WITH(op, "Reshape",
                       kiln_ov_flag(op, "special_zero", false) ? NULL : INT_ATTR("allowzero", 1),
-                      IN(0), kiln_ov_list(op, IN(1)));
+                      IN(0), kiln_build_index_list(op, IN(1)));
 }
 
 /* An axis whose size is not 1 stays. */
@@ -42,7 +42,7 @@ static void lower_squeeze(kiln_lowering *op) {
 }
 
 static void lower_unsqueeze(kiln_lowering *op) {
-  OUT(0) = BUILD(op, "Unsqueeze", IN(0), kiln_ov_list(op, IN(1)));
+  OUT(0) = BUILD(op, "Unsqueeze", IN(0), kiln_build_index_list(op, IN(1)));
 }
 
 static void lower_transpose(kiln_lowering *op) {
@@ -71,17 +71,18 @@ static kiln_value *spread_axes(kiln_lowering *op, kiln_value *shape) {
 
 static void lower_broadcast(kiln_lowering *op) {
   const bool mapped = CHOICE("mode", "numpy", "bidirectional", "explicit", "none") >= 2;
-  kiln_value *shape = kiln_ov_list(op, IN(1));
+  kiln_value *shape = kiln_build_index_list(op, IN(1));
   if (mapped && !IN(2)) kiln_failed(op, kiln_invalid("expected the input 'axes_mapping'"));
   if (!op->status) OUT(0) = BUILD(op, "Expand", mapped ? spread_axes(op, shape) : IN(0), shape);
 }
 
 /* The shorter of the shape and the repeats gets leading ones. */
 static void lower_tile(kiln_lowering *op) {
-  kiln_value *x = IN(0), *repeats = kiln_ov_list(op, IN(1));
+  kiln_value *x = IN(0), *repeats = kiln_build_index_list(op, IN(1));
   const int64_t count = kiln_ov_known_int(op, kiln_build_size(op, repeats, 0), "the rank");
   if (!kiln_has_rank(op, x, "the input", 0, KILN_MAX_RANK)) return;
-  for (int64_t i = count; i < x->fact.shape.rank; i++) repeats = JOIN(0, INTS(op, 1), repeats);
+  for (int64_t i = count; i < x->fact.shape.rank; i++)
+    repeats = CONCAT(op, 0, INTS(op, 1), repeats);
   while (!op->status && x->fact.shape.rank < count) x = BUILD(op, "Unsqueeze", x, INTS(op, 0));
   OUT(0) = BUILD(op, "Tile", x, BUILD(op, "Max", repeats, INTS(op, 0)));
 }
@@ -110,17 +111,20 @@ static void lower_range(kiln_lowering *op) {
 }
 
 static void lower_eye(kiln_lowering *op) {
-  kiln_value *rows = BUILD(op, "Unsqueeze", kiln_ov_count_to(op, IN(0)), INTS(op, 1));
-  kiln_value *ones = BUILD(op, "Equal", BUILD(op, "Add", rows, kiln_ov_list(op, IN(2))),
-                           kiln_ov_count_to(op, IN(1)));
+  kiln_value *rows = BUILD(op, "Unsqueeze", kiln_build_count_up(op, IN(0)), INTS(op, 1));
+  kiln_value *ones = BUILD(op, "Equal", BUILD(op, "Add", rows, kiln_build_index_list(op, IN(2))),
+                           kiln_build_count_up(op, IN(1)));
   OUT(0) = kiln_build_cast(op, ones, kiln_ov_type(op, "output_type", KILN_UNDEFINED));
-  if (IN(3)) OUT(0) = BUILD(op, "Expand", OUT(0), JOIN(0, kiln_ov_list(op, IN(3)), INTS(op, 1, 1)));
+  if (IN(3))
+    OUT(0) = BUILD(op, "Expand", OUT(0),
+                   CONCAT(op, 0, kiln_build_index_list(op, IN(3)), INTS(op, 1, 1)));
 }
 
 static void lower_pad(kiln_lowering *op) {
   static const char *const modes[] = {"constant", "edge", "reflect", "symmetric", NULL};
   const char *mode = modes[kiln_ov_choice(op, "pad_mode", modes)];
-  kiln_value *pads = JOIN(0, kiln_ov_list(op, IN(1)), kiln_ov_list(op, IN(2)));
+  kiln_value *pads =
+      CONCAT(op, 0, kiln_build_index_list(op, IN(1)), kiln_build_index_list(op, IN(2)));
   OUT(0) = kiln_is(mode, "symmetric") ? BUILD(op, "SymmetricPad", IN(0), pads)
                                       : BUILD_WITH(op, "Pad", ATTRS(AS_STRING("mode", mode)), IN(0),
                                                    pads, mode == modes[0] ? IN(3) : NULL);
@@ -146,7 +150,7 @@ static void lower_split(kiln_lowering *op) {
 /* A length of -1 takes what the others leave. */
 static void lower_variadic_split(kiln_lowering *op) {
   const int64_t axis = kiln_ov_known_int(op, IN(1), "axis");
-  kiln_value *lengths = kiln_ov_list(op, IN(2));
+  kiln_value *lengths = kiln_build_index_list(op, IN(2));
   if (axis < -KILN_MAX_RANK || axis >= KILN_MAX_RANK) kiln_ov_axis(op, IN(0), axis);
   kiln_value *open = kiln_build_cast(op, BUILD(op, "Less", lengths, INTS(op, 0)), KILN_INT64);
   kiln_value *spare =
@@ -157,9 +161,9 @@ static void lower_variadic_split(kiln_lowering *op) {
 }
 
 static void lower_slice(kiln_lowering *op) {
-  kiln_value *starts = kiln_ov_list(op, IN(1)), *ends = kiln_ov_list(op, IN(2));
-  kiln_value *steps = kiln_ov_list(op, IN(3));
-  OUT(0) = BUILD(op, "Slice", IN(0), starts, ends, kiln_ov_list(op, IN(4)), steps);
+  kiln_value *starts = kiln_build_index_list(op, IN(1)), *ends = kiln_build_index_list(op, IN(2));
+  kiln_value *steps = kiln_build_index_list(op, IN(3));
+  OUT(0) = BUILD(op, "Slice", IN(0), starts, ends, kiln_build_index_list(op, IN(4)), steps);
 }
 
 static uint64_t mask_of(kiln_lowering *op, const char *name) {
@@ -184,8 +188,7 @@ static void lower_reverse(kiln_lowering *op) {
   OUT(0) = IN(0);
   for (int i = 0; i < axes.count; i++)
     if (!is_mask || axes.items[i])
-      OUT(0) = BUILD(op, "Slice", OUT(0), INTS(op, -1), INTS(op, INT64_MIN),
-                     INTS(op, is_mask ? i : axes.items[i]), INTS(op, -1));
+      OUT(0) = kiln_build_reversed(op, OUT(0), is_mask ? i : axes.items[i]);
 }
 
 static void lower_reverse_sequence(kiln_lowering *op) {
@@ -193,11 +196,12 @@ static void lower_reverse_sequence(kiln_lowering *op) {
   const int time = kiln_ov_axis(op, IN(0), kiln_ov_int(op, "seq_axis", 1));
   OUT(0) = BUILD_WITH(op, "ReverseSequence",
                       ATTRS(AS_INT("batch_axis", batch), AS_INT("time_axis", time)), IN(0),
-                      kiln_ov_list(op, IN(1)));
+                      kiln_build_index_list(op, IN(1)));
 }
 
 static void lower_roll(kiln_lowering *op) {
-  OUT(0) = BUILD(op, "Roll", IN(0), kiln_ov_list(op, IN(1)), kiln_ov_list(op, IN(2)));
+  OUT(0) =
+      BUILD(op, "Roll", IN(0), kiln_build_index_list(op, IN(1)), kiln_build_index_list(op, IN(2)));
 }
 
 /* Cuts an axis into [first, rest], and joins it again as [rest, first]. */
@@ -230,7 +234,8 @@ static void lower_space_batch(kiln_lowering *op) {
   while (known && end > 2 && blocks.items[end - 1] == 1 && !before[end - 1] && !after[end - 1])
     end--;
   kiln_value *inputs[4] = {IN(0)};
-  for (int i = 1; i < 4; i++) inputs[i] = kiln_ov_part(op, kiln_ov_list(op, IN(i)), 0, 1, end);
+  for (int i = 1; i < 4; i++)
+    inputs[i] = kiln_build_part(op, kiln_build_index_list(op, IN(i)), 0, 1, end);
   OUT(0) = kiln_build(op, kiln_ov_layer_of(op)->implementation->type, NULL, inputs, 4);
 }
 

@@ -83,14 +83,14 @@ static void lower_deformable(kiln_lowering *op) {
 /* What to cut from the start and end of each axis of `whole` to leave the size that was asked. */
 static kiln_value *cuts_for(kiln_lowering *op, const window *w, kiln_value *whole) {
   kiln_value *excess = BUILD(op, "Sub", BUILD_WITH(op, "Shape", INT_ATTR("start", 2), whole),
-                             kiln_ov_list(op, IN(2)));
+                             kiln_build_index_list(op, IN(2)));
   kiln_value *first = kiln_graph_add_ints(op->graph, w->pads, (size_t)w->axes);
   if (w->padding >= SAME_UPPER) {
     first = BUILD(op, "Max", excess, INTS(op, 0));
     if (w->padding == SAME_UPPER) first = BUILD(op, "Add", first, INTS(op, 1));
     first = BUILD(op, "Div", first, INTS(op, 2));
   }
-  return JOIN(0, first, BUILD(op, "Sub", excess, first));
+  return CONCAT(op, 0, first, BUILD(op, "Sub", excess, first));
 }
 
 static kiln_value *transposed(kiln_lowering *op, window w, const int64_t *extra, int64_t groups) {

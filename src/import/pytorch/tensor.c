@@ -99,7 +99,7 @@ static kiln_value *undo(kiln_lowering *op, const kiln_value *old, kiln_value *va
 static kiln_value *scatter(kiln_lowering *op, const pt_tensor *view, kiln_value *parent,
                            kiln_value *value) {
   kiln_value *shape = BUILD(op, "Shape", parent), *flat = INTS(op, -1);
-  kiln_value *numbers = RESHAPE(op, aten_range(op, BUILD(op, "Size", parent)), shape);
+  kiln_value *numbers = RESHAPE(op, kiln_build_count_up(op, BUILD(op, "Size", parent)), shape);
   kiln_value *places = kiln_aten_replay(view->call, numbers, view->part);
   return RESHAPE(op,
                  BUILD(op, "ScatterElements", RESHAPE(op, parent, flat), RESHAPE(op, places, flat),

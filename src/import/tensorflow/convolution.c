@@ -125,7 +125,7 @@ static void lower_depthwise(kiln_lowering *op) {
 static void lower_conv_transpose(kiln_lowering *op) {
   window w = window_of(op);
   const int first = kiln_tf_is_channels_first(op) ? 2 : 1;
-  kiln_value *sizes = kiln_tf_index_list(op, op->node.inputs[0]);
+  kiln_value *sizes = kiln_build_index_list(op, op->node.inputs[0]);
   kiln_value *weights = weights_of(op, op->node.inputs[1], w.axes);
   kiln_value *image = kiln_tf_enter_image(op, op->node.inputs[2], w.axes + 2);
   const int64_t spatial[] = {2, 3, 4}, listed[] = {first, first + 1, first + 2};
@@ -143,7 +143,7 @@ static void lower_conv_transpose(kiln_lowering *op) {
                               : kiln_graph_add_ints(op->graph, w.pads, (size_t)w.axes);
   kiln_value *after = BUILD(op, "Sub", excess, before), *y;
   int64_t extra[MAX_AXES];
-  if (kiln_fact_ints(&JOIN(op, before, after)->fact, w.pads, 2 * w.axes) == 2 * w.axes) {
+  if (kiln_fact_ints(&CONCAT(op, 0, before, after)->fact, w.pads, 2 * w.axes) == 2 * w.axes) {
     for (int i = 0; i < w.axes; i++) {
       extra[i] = -KILN_MIN(KILN_MAX(w.pads[w.axes + i], -INT64_MAX), 0);
       w.pads[w.axes + i] = KILN_MAX(w.pads[w.axes + i], 0);
@@ -153,7 +153,7 @@ static void lower_conv_transpose(kiln_lowering *op) {
                          AS_INTS("output_padding", extra, w.axes)),
                    image, weights);
   } else {
-    y = BUILD(op, "Pad", whole, BUILD(op, "Neg", JOIN(op, before, after)), NULL, axes);
+    y = BUILD(op, "Pad", whole, BUILD(op, "Neg", CONCAT(op, 0, before, after)), NULL, axes);
   }
   op->node.outputs[0] = kiln_tf_leave_image(op, y, w.axes + 2);
 }
@@ -214,9 +214,10 @@ static kiln_value *dilate(kiln_lowering *op) {
   /* What is cropped afterwards need not be padded first. */
   kiln_value *pairs = BUILD(op, "Sub", kiln_build_cast(op, in[2], KILN_INT64),
                             kiln_build_cast(op, op->node.inputs[2], KILN_INT64));
-  kiln_value *image = BUILD(op, "Pad", kiln_tf_enter_image(op, in[0], 4),
-                            JOIN(op, kiln_tf_column(op, pairs, 0), kiln_tf_column(op, pairs, 1)),
-                            NULL, INTS(op, 2, 3));
+  kiln_value *image =
+      BUILD(op, "Pad", kiln_tf_enter_image(op, in[0], 4),
+            CONCAT(op, 0, kiln_tf_column(op, pairs, 0), kiln_tf_column(op, pairs, 1)), NULL,
+            INTS(op, 2, 3));
   const kiln_attr *attrs =
       ATTRS(AS_INTS("dilations", rates, 2), AS_INT("group", kiln_attr_int(conv, "group", 1)));
   return kiln_tf_leave_image(op, BUILD_WITH(op, "Conv", attrs, image, conv->inputs[1]), 4);
@@ -292,7 +293,7 @@ static void lower_patches(kiln_lowering *op) {
     kiln_value *total =
         BUILD(op, "Max", BUILD(op, "Sub", reach, BUILD(op, "Mod", last, steps)), INTS(op, 0));
     kiln_value *before = BUILD(op, "Div", total, INTS(op, 2));
-    x = BUILD(op, "Pad", x, JOIN(op, before, BUILD(op, "Sub", total, before)), NULL, axes);
+    x = BUILD(op, "Pad", x, CONCAT(op, 0, before, BUILD(op, "Sub", total, before)), NULL, axes);
   }
   kiln_value *starts = BUILD(op, "Sub", BUILD(op, "Gather", BUILD(op, "Shape", x), axes), reach);
   const int count = (int)(kernel[0] * kernel[1]);

@@ -1,17 +1,8 @@
 #include "import/tensorflow/idioms.h"
 
-kiln_value *kiln_tf_index_list(kiln_lowering *op, kiln_value *value) {
-  value = kiln_build_cast(op, value, KILN_INT64);
-  return value->fact.shape.rank == 1 ? value : BUILD(op, "Reshape", value, INTS(op, -1));
-}
-
 kiln_value *kiln_tf_column(kiln_lowering *op, kiln_value *matrix, int index) {
   return BUILD_WITH(op, "Gather", INT_ATTR("axis", 1), kiln_build_cast(op, matrix, KILN_INT64),
                     kiln_graph_add_scalar(op->graph, KILN_INT64, index));
-}
-
-kiln_value *kiln_tf_join(kiln_lowering *op, kiln_value *const *lists, int count) {
-  return kiln_build(op, "Concat", INT_ATTR("axis", 0), lists, count);
 }
 
 kiln_value *kiln_tf_ones(kiln_lowering *op, int count) {
@@ -26,7 +17,7 @@ kiln_value *kiln_tf_zeros(kiln_lowering *op, kiln_type type, kiln_value *shape) 
   if (kiln_failed(op, kiln_graph_new_constant(op->graph, type, &(kiln_shape){0}, &zero, &data)))
     return &op->placeholder;
   memset(data, 0, kiln_type_size(type));
-  return BUILD(op, "Expand", zero, kiln_tf_index_list(op, shape));
+  return BUILD(op, "Expand", zero, kiln_build_index_list(op, shape));
 }
 
 /* ---- Images ---- */

@@ -4,12 +4,8 @@
 
 #include "import/tensorflow/node.h"
 
-/* A scalar or a list of any integer type, as an int64 list. */
-kiln_value *kiln_tf_index_list(kiln_lowering *op, kiln_value *value);
 /* Column `index` of an [n, 2] matrix of paddings or crops, as an int64 list. */
 kiln_value *kiln_tf_column(kiln_lowering *op, kiln_value *matrix, int index);
-kiln_value *kiln_tf_join(kiln_lowering *op, kiln_value *const *lists, int count);
-#define JOIN(op, ...) kiln_tf_join(op, VALUES(__VA_ARGS__))
 /* An int64 list of `count` ones. */
 kiln_value *kiln_tf_ones(kiln_lowering *op, int count);
 kiln_value *kiln_tf_zeros(kiln_lowering *op, kiln_type type, kiln_value *shape);

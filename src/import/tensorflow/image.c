@@ -83,7 +83,7 @@ static void lower_blocks(kiln_lowering *op) {
 
 /* Its inputs are boxes, scores, the most to keep, and the thresholds of overlap and of score. */
 static void lower_suppression(kiln_lowering *op) {
-  kiln_value *const *in = op->node.inputs, *most = kiln_tf_index_list(op, in[2]);
+  kiln_value *const *in = op->node.inputs, *most = kiln_build_index_list(op, in[2]);
   kiln_value *least =
       op->node.input_count > 4 ? in[4] : kiln_graph_add_scalar(op->graph, KILN_FLOAT32, -INFINITY);
   kiln_value *triples = BUILD(op, "NonMaxSuppression", BUILD(op, "Unsqueeze", in[0], INTS(op, 0)),
@@ -91,7 +91,7 @@ static void lower_suppression(kiln_lowering *op) {
   kiln_value *kept = kiln_build_cast(op, kiln_tf_column(op, triples, 2), KILN_INT32);
   kiln_value *count = BUILD(op, "Shape", kept);
   if (kiln_tf_bool(op, "pad_to_max_output_size", false))
-    kept = BUILD(op, "Pad", kept, JOIN(op, INTS(op, 0), BUILD(op, "Sub", most, count)));
+    kept = BUILD(op, "Pad", kept, CONCAT(op, 0, INTS(op, 0), BUILD(op, "Sub", most, count)));
   op->node.outputs[0] = kept;
   if (op->node.output_count > 1)
     op->node.outputs[1] = kiln_build_cast(op, BUILD(op, "Squeeze", count, INTS(op, 0)), KILN_INT32);

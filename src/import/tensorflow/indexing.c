@@ -25,15 +25,15 @@ static kiln_value *ends_of(kiln_lowering *op, kiln_value *starts, kiln_value *si
     plain = rest || kiln_dim_lower_bound(dims[i]) >= 0;
     ends[i] = rest ? INTS(op, INT64_MAX) : BUILD(op, "Gather", sums, INTS(op, i));
   }
-  return plain ? kiln_tf_join(op, ends, count)
+  return plain ? kiln_build(op, "Concat", INT_ATTR("axis", 0), ends, count)
                : BUILD(op, "Where", BUILD(op, "Equal", sizes, INTS(op, -1)), INTS(op, INT64_MAX),
                        sums);
 }
 
 static void lower_slice(kiln_lowering *op) {
-  kiln_value *starts = kiln_tf_index_list(op, op->node.inputs[1]);
+  kiln_value *starts = kiln_build_index_list(op, op->node.inputs[1]);
   op->node.outputs[0] = BUILD(op, "Slice", op->node.inputs[0], starts,
-                              ends_of(op, starts, kiln_tf_index_list(op, op->node.inputs[2])));
+                              ends_of(op, starts, kiln_build_index_list(op, op->node.inputs[2])));
 }
 
 static kiln_value *as_indices(kiln_lowering *op, kiln_value *value) {
@@ -87,7 +87,7 @@ static void lower_one_hot(kiln_lowering *op) {
   op->node.outputs[0] = BUILD_WITH(
       op, "OneHot", INT_ATTR("axis", kiln_tf_int(op, "axis", -1)),
       BUILD(op, "Where", negative, depth, indices), depth,
-      JOIN(op, BUILD(op, "Unsqueeze", in[3], first), BUILD(op, "Unsqueeze", in[2], first)));
+      CONCAT(op, 0, BUILD(op, "Unsqueeze", in[3], first), BUILD(op, "Unsqueeze", in[2], first)));
 }
 
 static void lower_where(kiln_lowering *op) {

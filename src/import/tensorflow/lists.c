@@ -18,8 +18,8 @@ static kiln_value *stack(kiln_lowering *op, kiln_value *list, kiln_value *item_s
                          kiln_type type) {
   kiln_value *if_empty = NULL;
   if (item_shape && item_shape->fact.shape.rank == 1) {
-    kiln_value *sizes = BUILD(op, "Max", kiln_tf_index_list(op, item_shape), INTS(op, 0));
-    if_empty = kiln_tf_zeros(op, type, JOIN(op, INTS(op, 0), sizes));
+    kiln_value *sizes = BUILD(op, "Max", kiln_build_index_list(op, item_shape), INTS(op, 0));
+    if_empty = kiln_tf_zeros(op, type, CONCAT(op, 0, INTS(op, 0), sizes));
   }
   return BUILD_WITH(op, "ConcatFromSequence", ATTRS(AS_INT("axis", 0), AS_INT("new_axis", 1)), list,
                     if_empty);

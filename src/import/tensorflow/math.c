@@ -135,7 +135,7 @@ static void lower_fake_quantize(kiln_lowering *op) {
 
 /* An empty list of axes reduces none. */
 static kiln_value *reduce(kiln_lowering *op, const char *type, kiln_value *x) {
-  kiln_value *axes = kiln_tf_index_list(op, op->node.inputs[1]);
+  kiln_value *axes = kiln_build_index_list(op, op->node.inputs[1]);
   int64_t listed[KILN_MAX_RANK];
   const int count = kiln_fact_ints(&axes->fact, listed, KILN_MAX_RANK);
   if (count == 0) return x;
@@ -170,7 +170,7 @@ static void lower_cumulative(kiln_lowering *op) {
 
 static void lower_top_k(kiln_lowering *op) {
   kiln_value **out = op->node.outputs;
-  kiln_value *k = op->node.input_count > 1 ? kiln_tf_index_list(op, op->node.inputs[1])
+  kiln_value *k = op->node.input_count > 1 ? kiln_build_index_list(op, op->node.inputs[1])
                                            : INTS(op, kiln_tf_int(op, "k", 1));
   kiln_build_many(op, "TopK", NULL, VALUES(op->node.inputs[0], k), out, 2);
   out[1] = kiln_build_cast(op, out[1], kiln_tf_type(op, "index_type", KILN_INT32));

@@ -9,7 +9,7 @@ kiln_value *kiln_tf_item(kiln_lowering *op, kiln_value *value, int axis, int64_t
 }
 
 static kiln_value *after_zero(kiln_lowering *op, kiln_value *list) {
-  return BUILD_WITH(op, "Concat", INT_ATTR("axis", 0), INTS(op, 0), list);
+  return CONCAT(op, 0, INTS(op, 0), list);
 }
 
 kiln_value *kiln_tf_longest(kiln_lowering *op, kiln_value *sizes) {
@@ -124,10 +124,8 @@ static void lower_to_sparse(kiln_lowering *op) {
     if (level > 0) {
       kiln_value *outer = pick(op, whole.indices, kiln_tf_item(op, part.indices, 1, 0));
       kiln_value *one = INTS(op, 1), *two = INTS(op, 2);
-      part.indices = BUILD_WITH(op, "Concat", INT_ATTR("axis", 1), outer,
-                                BUILD(op, "Slice", part.indices, one, two, one));
-      part.shape = BUILD_WITH(op, "Concat", INT_ATTR("axis", 0), whole.shape,
-                              BUILD(op, "Slice", part.shape, one, two));
+      part.indices = CONCAT(op, 1, outer, BUILD(op, "Slice", part.indices, one, two, one));
+      part.shape = CONCAT(op, 0, whole.shape, BUILD(op, "Slice", part.shape, one, two));
     }
     whole = part;
   }

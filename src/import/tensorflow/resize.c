@@ -17,7 +17,7 @@ static void lower_resize(kiln_lowering *op) {
             AS_INT("exclude_outside", centres && cubic), AS_INT("grid", cubic ? 1024 : 0));
   op->node.outputs[0] =
       BUILD_WITH(op, "Resize", attrs, kiln_build_cast(op, op->node.inputs[0], KILN_FLOAT32), NULL,
-                 NULL, kiln_tf_index_list(op, op->node.inputs[1]));
+                 NULL, kiln_build_index_list(op, op->node.inputs[1]));
 }
 
 /* Whether `value` is the two int32 `sizes` as floats. */
@@ -72,7 +72,7 @@ static void lower_scale(kiln_lowering *op) {
             AS_FLOAT("cubic_coeff_a", -0.5f), AS_INT("exclude_outside", 1),
             AS_INT("antialias", kiln_tf_bool(op, "antialias", true)));
   op->node.outputs[0] = BUILD_WITH(op, "Resize", attrs, kiln_build_cast(op, in[0], KILN_FLOAT32),
-                                   NULL, NULL, kiln_tf_index_list(op, in[1]));
+                                   NULL, NULL, kiln_build_index_list(op, in[1]));
 }
 
 /* The pixel that each of `count` reads along `axis`, in TensorFlow's own float32 steps: where a
@@ -84,9 +84,7 @@ static kiln_value *nearest_pixels(kiln_lowering *op, kiln_value *x, int axis, ki
   kiln_value *span = corners ? BUILD(op, "Max", BUILD(op, "Sub", count, one), one) : count;
   kiln_value *scale = BUILD(op, "Div", kiln_build_cast(op, corners ? last : size, KILN_FLOAT32),
                             kiln_build_cast(op, span, KILN_FLOAT32));
-  kiln_value *at =
-      BUILD(op, "Range", kiln_graph_add_scalar(op->graph, KILN_INT64, 0),
-            BUILD(op, "Squeeze", count), kiln_graph_add_scalar(op->graph, KILN_INT64, 1));
+  kiln_value *at = kiln_build_count_up(op, count);
   kiln_value *half = kiln_build_scalar_like(op, scale, 0.5);
   at = kiln_build_cast(op, at, KILN_FLOAT32);
   if (kiln_tf_bool(op, "half_pixel_centers", false)) at = BUILD(op, "Add", at, half);
@@ -109,7 +107,7 @@ static bool doubles(kiln_lowering *op, const kiln_value *x, const kiln_value *si
 }
 
 static void lower_resize_nearest(kiln_lowering *op) {
-  kiln_value *x = op->node.inputs[0], *sizes = kiln_tf_index_list(op, op->node.inputs[1]);
+  kiln_value *x = op->node.inputs[0], *sizes = kiln_build_index_list(op, op->node.inputs[1]);
   if (doubles(op, x, sizes)) {
     x = BUILD_WITH(op, "Resize",
                    ATTRS(AS_INTS("axes", PIXEL_AXES, 2), AS_STRING("nearest_mode", "floor"),

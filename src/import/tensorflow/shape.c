@@ -11,7 +11,7 @@ static void lower_const(kiln_lowering *op) {
 
 static void lower_fill(kiln_lowering *op) {
   op->node.outputs[0] =
-      BUILD(op, "Expand", op->node.inputs[1], kiln_tf_index_list(op, op->node.inputs[0]));
+      BUILD(op, "Expand", op->node.inputs[1], kiln_build_index_list(op, op->node.inputs[0]));
 }
 
 static void lower_empty(kiln_lowering *op) {
@@ -57,7 +57,7 @@ static void lower_rank(kiln_lowering *op) {
 static void lower_broadcast_args(kiln_lowering *op) {
   kiln_value *any = kiln_graph_add_scalar(op->graph, KILN_BOOL, 0);
   for (int i = 0; i < 2; i++)
-    any = BUILD(op, "Expand", any, kiln_tf_index_list(op, op->node.inputs[i]));
+    any = BUILD(op, "Expand", any, kiln_build_index_list(op, op->node.inputs[i]));
   op->node.outputs[0] =
       kiln_build_cast(op, BUILD(op, "Shape", any), kiln_tf_type(op, "T", KILN_INT32));
 }
@@ -66,13 +66,13 @@ static void lower_broadcast_args(kiln_lowering *op) {
 
 static void lower_reshape(kiln_lowering *op) {
   op->node.outputs[0] = BUILD_WITH(op, "Reshape", INT_ATTR("allowzero", 1), op->node.inputs[0],
-                                   kiln_tf_index_list(op, op->node.inputs[1]));
+                                   kiln_build_index_list(op, op->node.inputs[1]));
 }
 
 /* Becomes its `runs_as`, whose second input is a list. */
 static void lower_with_list(kiln_lowering *op) {
   op->node.outputs[0] = BUILD(op, kiln_tf_operator_of(op)->runs_as, op->node.inputs[0],
-                              kiln_tf_index_list(op, op->node.inputs[1]));
+                              kiln_build_index_list(op, op->node.inputs[1]));
 }
 
 static void lower_squeeze(kiln_lowering *op) {
@@ -122,7 +122,7 @@ static void lower_split(kiln_lowering *op) {
 /* One size may be -1, for the rest. */
 static void lower_split_v(kiln_lowering *op) {
   const int64_t axis = kiln_tf_scalar(op, op->node.inputs[2], "the axis");
-  kiln_value *x = op->node.inputs[0], *sizes = kiln_tf_index_list(op, op->node.inputs[1]);
+  kiln_value *x = op->node.inputs[0], *sizes = kiln_build_index_list(op, op->node.inputs[1]);
   kiln_value *open = BUILD(op, "Neg", BUILD(op, "Min", sizes, INTS(op, 0)));
   kiln_value *size = BUILD(op, "Gather", BUILD(op, "Shape", x), INTS(op, axis));
   kiln_value *rest = BUILD(op, "Sub", size, BUILD(op, "ReduceSum", sizes));
@@ -140,7 +140,7 @@ static void lower_unpack(kiln_lowering *op) {
 
 static kiln_value *pads_of(kiln_lowering *op) {
   kiln_value *pairs = op->node.inputs[1];
-  return JOIN(op, kiln_tf_column(op, pairs, 0), kiln_tf_column(op, pairs, 1));
+  return CONCAT(op, 0, kiln_tf_column(op, pairs, 0), kiln_tf_column(op, pairs, 1));
 }
 
 static void lower_pad(kiln_lowering *op) {
@@ -159,7 +159,8 @@ static void lower_mirror_pad(kiln_lowering *op) {
 }
 
 static void lower_reverse(kiln_lowering *op) {
-  kiln_value *axes = kiln_tf_index_list(op, op->node.inputs[1]), *count = BUILD(op, "Shape", axes);
+  kiln_value *axes = kiln_build_index_list(op, op->node.inputs[1]),
+             *count = BUILD(op, "Shape", axes);
   kiln_value *back = BUILD(op, "Expand", INTS(op, -1), count);
   op->node.outputs[0] = BUILD(op, "Slice", op->node.inputs[0], back,
                               BUILD(op, "Expand", INTS(op, -INT64_MAX), count), axes, back);
@@ -182,14 +183,14 @@ static void lower_reverse_sequence(kiln_lowering *op) {
   kiln_value *y = BUILD_WITH(
       op, "ReverseSequence",
       ATTRS(AS_INT("time_axis", time > batch), AS_INT("batch_axis", time < batch)),
-      kiln_build_transpose(op, x, there, rank), kiln_tf_index_list(op, op->node.inputs[1]));
+      kiln_build_transpose(op, x, there, rank), kiln_build_index_list(op, op->node.inputs[1]));
   op->node.outputs[0] = kiln_build_transpose(op, y, back, rank);
 }
 
 static void lower_roll(kiln_lowering *op) {
   int64_t axes[KILN_MAX_RANK];
   const int count = kiln_tf_ints(op, op->node.inputs[2], "the axes", axes, KILN_MAX_RANK);
-  kiln_value *shifts = kiln_tf_index_list(op, op->node.inputs[1]), *x = op->node.inputs[0];
+  kiln_value *shifts = kiln_build_index_list(op, op->node.inputs[1]), *x = op->node.inputs[0];
   op->node.outputs[0] =
       BUILD(op, "Roll", x, shifts, kiln_graph_add_ints(op->graph, axes, (size_t)count));
 }
@@ -208,9 +209,7 @@ static void lower_band_part(kiln_lowering *op) {
 /* Only the main diagonal. Inputs from 2 on may give sizes and a padding value; -1 is the length. */
 static void lower_diagonal(kiln_lowering *op) {
   kiln_value *const *in = op->node.inputs, *x = in[0], *length = kiln_build_size(op, x, -1);
-  kiln_value *places =
-      BUILD(op, "Range", kiln_graph_add_scalar(op->graph, KILN_INT64, 0),
-            BUILD(op, "Squeeze", length), kiln_graph_add_scalar(op->graph, KILN_INT64, 1));
+  kiln_value *places = kiln_build_count_up(op, length);
   for (int i = 1; i < KILN_MIN(op->node.input_count, 4); i++)
     if (kiln_tf_scalar(op, in[i], i == 1 ? "'k'" : "the size") != (i == 1 ? 0 : -1))
       kiln_failed(op, kiln_unsupported("expected the main diagonal of a square matrix"));

@@ -72,8 +72,7 @@ static kiln_value *hide_future(kiln_lowering *op, const attention *a, kiln_value
 /* Gives [batch, queries, heads * size]. */
 static kiln_value *attend(kiln_lowering *op, attention *a) {
   for (int i = KEY; i <= VALUE; i++) {
-    if (a->past[i - KEY])
-      a->x[i] = BUILD_WITH(op, "Concat", INT_ATTR("axis", 2), a->past[i - KEY], a->x[i]);
+    if (a->past[i - KEY]) a->x[i] = CONCAT(op, 2, a->past[i - KEY], a->x[i]);
     if (!kiln_has_rank(op, a->x[i], "the keys or values", 4, 4)) return a->x[i];
   }
   if (!kiln_type_is_float(a->x[KEY]->fact.type)) {
@@ -113,9 +112,8 @@ static void finish_projected(kiln_lowering *op, attention *a, kiln_value *past) 
     a->past[i] = BUILD(op, "Gather", past, kiln_graph_add_scalar(op->graph, KILN_INT64, i));
   kiln_value *y = attend(op, a), *present = NULL;
   if (kiln_onnx_wants(op, 1))
-    present = BUILD_WITH(op, "Concat", INT_ATTR("axis", 0),
-                         BUILD(op, "Unsqueeze", a->x[KEY], INTS(op, 0)),
-                         BUILD(op, "Unsqueeze", a->x[VALUE], INTS(op, 0)));
+    present = CONCAT(op, 0, BUILD(op, "Unsqueeze", a->x[KEY], INTS(op, 0)),
+                     BUILD(op, "Unsqueeze", a->x[VALUE], INTS(op, 0)));
   kiln_ms_set_outputs(op, VALUES(y, present));
 }
 

@@ -44,15 +44,9 @@ kiln_value *kiln_ms_columns(kiln_lowering *op, kiln_value *x, kiln_value *begin,
   return BUILD(op, "Slice", x, begin, end, INTS(op, -1));
 }
 
-static kiln_value *swap_heads_and_tokens(kiln_lowering *op, kiln_value *x) {
-  return kiln_build_transpose(op, x, (const int64_t[]){0, 2, 1, 3}, 4);
-}
-
 kiln_value *kiln_ms_split_heads(kiln_lowering *op, kiln_value *x, int64_t heads) {
   kiln_has_rank(op, x, "the query, key or value", 3, 3);
-  kiln_value *size = BUILD(op, "Div", kiln_build_size(op, x, 2), INTS(op, heads));
-  return swap_heads_and_tokens(
-      op, RESHAPE(op, x, BUILD_WITH(op, "Shape", INT_ATTR("end", 2), x), INTS(op, heads), size));
+  return kiln_build_swap_heads_and_tokens(op, kiln_build_split_heads(op, x, heads));
 }
 
 kiln_value *kiln_ms_attention(kiln_lowering *op, kiln_value *const x[3], kiln_value *mask) {
@@ -63,8 +57,6 @@ kiln_value *kiln_ms_attention(kiln_lowering *op, kiln_value *const x[3], kiln_va
       AS_FLOAT(scale != 0 ? "scale" : NULL, scale), /* 0 stands for the default */
       {0},
   };
-  kiln_value *y =
-      swap_heads_and_tokens(op, BUILD_WITH(op, "Attention", attrs, x[0], x[1], x[2], mask));
-  kiln_value *width = BUILD(op, "Mul", kiln_build_size(op, y, 2), kiln_build_size(op, y, 3));
-  return RESHAPE(op, y, BUILD_WITH(op, "Shape", INT_ATTR("end", 2), y), width);
+  kiln_value *y = BUILD_WITH(op, "Attention", attrs, x[0], x[1], x[2], mask);
+  return kiln_build_join_heads(op, kiln_build_swap_heads_and_tokens(op, y));
 }

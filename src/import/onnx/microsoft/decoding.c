@@ -67,16 +67,14 @@ enum {
 static kiln_value *extend_cache(kiln_lowering *op, kiln_value *past, kiln_value *fresh,
                                 kiln_value *starts, kiln_value *room) {
   kiln_value *held = kiln_build_size(op, past, 2), *places = kiln_build_count_up(op, room);
-  kiln_value *all = BUILD_WITH(op, "Concat", INT_ATTR("axis", 2), past,
-                               BUILD(op, "Pad", fresh, INTS(op, 0, 1), NULL, INTS(op, 2)));
+  kiln_value *all = CONCAT(op, 2, past, BUILD(op, "Pad", fresh, INTS(op, 0, 1), NULL, INTS(op, 2)));
   kiln_value *in_fresh =
       BUILD(op, "Min", BUILD(op, "Sub", places, starts), kiln_build_size(op, fresh, 2));
   kiln_value *sources = BUILD(op, "Where", BUILD(op, "Less", places, starts), places,
                               BUILD(op, "Add", in_fresh, held));
   kiln_value *one = INTS(op, 1);
-  sources =
-      BUILD(op, "Expand", BUILD(op, "Unsqueeze", sources, INTS(op, 1, 3)),
-            BUILD_WITH(op, "Concat", INT_ATTR("axis", 0), kiln_build_size(op, fresh, 1), one, one));
+  sources = BUILD(op, "Expand", BUILD(op, "Unsqueeze", sources, INTS(op, 1, 3)),
+                  CONCAT(op, 0, kiln_build_size(op, fresh, 1), one, one));
   return BUILD_WITH(op, "GatherND", INT_ATTR("batch_dims", 2), all, sources);
 }
 
@@ -156,8 +154,7 @@ static void lower_grouped(kiln_lowering *op) {
   kiln_value *bias = kiln_ms_given(op, SCORE_BIAS);
   if (bias) {
     kiln_value *spare = BUILD(op, "Sub", keys, kiln_build_size(op, bias, -1));
-    bias = BUILD(op, "Pad", bias, BUILD_WITH(op, "Concat", INT_ATTR("axis", 0), INTS(op, 0), spare),
-                 NULL, INTS(op, -1));
+    bias = BUILD(op, "Pad", bias, CONCAT(op, 0, INTS(op, 0), spare), NULL, INTS(op, -1));
     mask = BUILD(op, "Where", mask, bias, kiln_build_scalar_like(op, bias, -INFINITY));
   }
   kiln_ms_set_outputs(op, VALUES(kiln_ms_attention(op, x, mask), cache[0], cache[1]));

@@ -31,8 +31,8 @@ static void lower_feature_vectorizer(kiln_lowering *op) {
     if (x->fact.shape.rank > 2) x = BUILD(op, "Flatten", x);
     x = kiln_build_rows(op, x, KILN_FLOAT32);
     /* A negative amount cuts. */
-    kiln_value *pads = BUILD_WITH(op, "Concat", INT_ATTR("axis", 0), INTS(op, 0, 0, 0),
-                                  BUILD(op, "Sub", width, kiln_build_size(op, x, 1)));
+    kiln_value *pads =
+        CONCAT(op, 0, INTS(op, 0, 0, 0), BUILD(op, "Sub", width, kiln_build_size(op, x, 1)));
     parts[i] = BUILD(op, "Pad", x, pads);
   }
   op->node.outputs[0] = kiln_build(op, "Concat", INT_ATTR("axis", 1), parts, count);

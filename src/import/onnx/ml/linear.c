@@ -94,10 +94,6 @@ static void lower_svm_regressor(kiln_lowering *op) {
   op->node.outputs[0] = y;
 }
 
-static kiln_value *columns_of(kiln_lowering *op, kiln_value *x, int64_t first, int64_t end) {
-  return BUILD(op, "Slice", x, INTS(op, first), INTS(op, end), INTS(op, 1));
-}
-
 /* A class's vectors have a row of coefficients against each other class. The score of a pair is the
  * sum of what each of the two has against the other. */
 static kiln_value *pair_scores(kiln_lowering *op, kiln_list sizes, int64_t vectors) {
@@ -113,8 +109,8 @@ static kiln_value *pair_scores(kiln_lowering *op, kiln_list sizes, int64_t vecto
   int64_t *own = KILN_NEW(op->import->scratch, int64_t, 2 * pairs), *other = own + pairs, first = 0;
   for (size_t i = 0, pair = 0; i < classes; i++) {
     const int64_t end = first + kiln_list_integer(sizes, i);
-    parts[i] =
-        products(op, columns_of(op, x, first, end), columns_of(op, weights, first, end), NULL);
+    parts[i] = products(op, kiln_build_part(op, x, 1, first, end),
+                        kiln_build_part(op, weights, 1, first, end), NULL);
     first = end;
     for (size_t j = i + 1; j < classes; j++, pair++) {
       own[pair] = (int64_t)(i * (classes - 1) + j - 1);

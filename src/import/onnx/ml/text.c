@@ -38,9 +38,7 @@ static kiln_value *drop_words(kiln_lowering *op, kiln_value *x, kiln_list words)
   kiln_value *places = BUILD(op, "Lookup", compared, kiln_build_list(op, words));
   x = BUILD(op, "Compress", x, BUILD(op, "Less", places, INTS(op, 0)));
   kiln_value *is_empty = BUILD(op, "Equal", BUILD(op, "Shape", x), INTS(op, 0));
-  x = BUILD(op, "Pad", x,
-            BUILD_WITH(op, "Concat", INT_ATTR("axis", 0), INTS(op, 0),
-                       kiln_build_cast(op, is_empty, KILN_INT64)));
+  x = BUILD(op, "Pad", x, CONCAT(op, 0, INTS(op, 0), kiln_build_cast(op, is_empty, KILN_INT64)));
   return is_row ? BUILD(op, "Unsqueeze", x, INTS(op, 0)) : x;
 }
 

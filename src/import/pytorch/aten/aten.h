@@ -133,23 +133,9 @@ static inline kiln_value *aten_unsqueeze(kiln_lowering *op, kiln_value *x, int64
 static inline kiln_value *aten_squeeze(kiln_lowering *op, kiln_value *x, int64_t axis) {
   return BUILD(op, "Squeeze", x, INTS(op, axis));
 }
-/* The sizes of the axes [begin, end). */
-static inline kiln_value *aten_sizes(kiln_lowering *op, kiln_value *x, int begin, int end) {
-  return BUILD_WITH(op, "Shape", ATTRS(AS_INT("start", begin), AS_INT("end", end)), x);
-}
-static inline kiln_value *aten_slice(kiln_lowering *op, kiln_value *x, int axis, int64_t begin,
-                                     int64_t end) {
-  return BUILD(op, "Slice", x, INTS(op, begin), INTS(op, end), INTS(op, axis));
-}
 static inline kiln_value *aten_long(kiln_lowering *op, int64_t number) {
   return kiln_graph_add_scalar(op->graph, KILN_INT64, (double)number);
 }
-/* 0, 1, ... up to a count, which is a tensor of one element. */
-static inline kiln_value *aten_range(kiln_lowering *op, kiln_value *count) {
-  return BUILD(op, "Range", aten_long(op, 0), kiln_build_reshape(op, count, NULL, 0),
-               aten_long(op, 1));
-}
-#define CONCAT(op, axis, ...) BUILD_WITH(op, "Concat", INT_ATTR("axis", axis), __VA_ARGS__)
 /* An operator on `x` and a number. */
 static inline kiln_value *aten_with(kiln_lowering *op, const char *type, kiln_value *x, double y) {
   return BUILD(op, type, x, kiln_build_scalar_like(op, x, y));

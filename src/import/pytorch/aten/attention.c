@@ -6,8 +6,8 @@ static kiln_value *with_four_axes(kiln_lowering *op, kiln_value *x) {
   const int rank = aten_rank(x);
   for (int added = rank; added < 4; added++) x = aten_unsqueeze(op, x, 0);
   if (rank <= 4) return x;
-  return RESHAPE(op, x, BUILD(op, "ReduceProd", aten_sizes(op, x, 0, rank - 3)),
-                 aten_sizes(op, x, rank - 3, rank));
+  return RESHAPE(op, x, BUILD(op, "ReduceProd", kiln_build_sizes(op, x, 0, rank - 3)),
+                 kiln_build_sizes(op, x, rank - 3, rank));
 }
 
 /* Where each argument is; the dropout is followed by `is_causal`. */
@@ -31,8 +31,9 @@ static kiln_value *dot_product_attention(aten_call *c) {
   kiln_value *mask = c->in[form->mask], *x[3];
   for (int i = 0; i < 3; i++) x[i] = with_four_axes(op, c->in[i]);
   if (mask && c->rank > 4)
-    mask = with_four_axes(op, BUILD(op, "Expand", mask,
-                                    CONCAT(op, 0, aten_sizes(op, c->x, 0, -3), INTS(op, 1, 1, 1))));
+    mask = with_four_axes(
+        op, BUILD(op, "Expand", mask,
+                  CONCAT(op, 0, kiln_build_sizes(op, c->x, 0, -3), INTS(op, 1, 1, 1))));
   const kiln_attr attrs[] = {
       AS_INT("is_causal", aten_flag(c, form->dropout + 1)),
       AS_INT("mask_broadcasts", 1),
@@ -41,7 +42,8 @@ static kiln_value *dot_product_attention(aten_call *c) {
           : (kiln_attr){0},
       {0}};
   kiln_value *y = BUILD_WITH(op, "Attention", attrs, x[0], x[1], x[2], mask);
-  if (c->rank != 4) y = RESHAPE(op, y, aten_sizes(op, c->x, 0, -1), kiln_build_size(op, y, -1));
+  if (c->rank != 4)
+    y = RESHAPE(op, y, kiln_build_sizes(op, c->x, 0, -1), kiln_build_size(op, y, -1));
   return c->entry->variant == PUBLIC ? y : TUPLE(c, y, NULL);
 }
 
@@ -64,8 +66,8 @@ static kiln_value *attend(aten_call *c, const multi_head *m, kiln_value **weight
     kiln_aten_fail(c, kiln_invalid("embed_dim is not a size"));
   for (int i = 0; i < 3; i++) {
     const int64_t begin = op->status ? 0 : i * m->width, end = op->status ? 0 : begin + m->width;
-    x[i] = kiln_aten_linear(op, m->inputs[i], aten_slice(op, m->weights[0], 0, begin, end),
-                            aten_slice(op, m->weights[1], 0, begin, end));
+    x[i] = kiln_aten_linear(op, m->inputs[i], kiln_build_part(op, m->weights[0], 0, begin, end),
+                            kiln_build_part(op, m->weights[1], 0, begin, end));
   }
   if (mask) mask = BUILD(op, "Not", kiln_build_cast(op, mask, KILN_BOOL));
   if (mask && m->mask_type == KEY_PADDING && aten_rank(mask) == 2)

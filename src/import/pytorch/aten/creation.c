@@ -57,15 +57,17 @@ static kiln_value *linspace(aten_call *c) {
   kiln_value *start = aten_as(c, 0, KILN_FLOAT64);
   kiln_value *gaps = aten_with(op, "Max", aten_with(op, "Sub", aten_as(c, 2, KILN_FLOAT64), 1), 1);
   kiln_value *step = BUILD(op, "Div", BUILD(op, "Sub", aten_as(c, 1, KILN_FLOAT64), start), gaps);
-  kiln_value *counts = kiln_build_cast(op, aten_range(op, aten_as(c, 2, KILN_INT64)), KILN_FLOAT64);
+  kiln_value *counts =
+      kiln_build_cast(op, kiln_build_count_up(op, aten_as(c, 2, KILN_INT64)), KILN_FLOAT64);
   return kiln_build_cast(op, BUILD(op, "Add", start, BUILD(op, "Mul", counts, step)),
                          type_at(c, 3, KILN_FLOAT32));
 }
 
 static kiln_value *eye(aten_call *c) {
   kiln_lowering *op = c->op;
-  kiln_value *rows = aten_range(op, aten_as(c, 0, KILN_INT64));
-  kiln_value *columns = aten_given(c, 1) ? aten_range(op, aten_as(c, 1, KILN_INT64)) : rows;
+  kiln_value *rows = kiln_build_count_up(op, aten_as(c, 0, KILN_INT64));
+  kiln_value *columns =
+      aten_given(c, 1) ? kiln_build_count_up(op, aten_as(c, 1, KILN_INT64)) : rows;
   return kiln_build_cast(op, BUILD(op, "Equal", aten_unsqueeze(op, rows, 1), columns),
                          type_at(c, 2, KILN_FLOAT32));
 }

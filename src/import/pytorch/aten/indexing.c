@@ -44,8 +44,8 @@ static kiln_value *take_along_dim(aten_call *c) {
   kiln_value *both[2];
   for (int i = 0; i < 2; i++) /* they broadcast on the other axes */
     both[i] = BUILD(op, "Expand", c->in[i],
-                    CONCAT(op, 0, aten_sizes(op, c->in[!i], 0, axis), INTS(op, 1),
-                           aten_sizes(op, c->in[!i], axis + 1, c->rank)));
+                    CONCAT(op, 0, kiln_build_sizes(op, c->in[!i], 0, axis), INTS(op, 1),
+                           kiln_build_sizes(op, c->in[!i], axis + 1, c->rank)));
   return BUILD_WITH(op, "GatherElements", INT_ATTR("axis", axis), both[0], both[1]);
 }
 
@@ -239,7 +239,8 @@ static kiln_value *one_hot(aten_call *c) {
                             ? aten_as(c, 1, KILN_INT64)
                             : aten_with(op, "Add", BUILD(op, "ReduceMax", c->x), 1);
   return kiln_build_cast(
-      op, BUILD(op, "Equal", aten_unsqueeze(op, c->x, -1), aten_range(op, classes)), KILN_INT64);
+      op, BUILD(op, "Equal", aten_unsqueeze(op, c->x, -1), kiln_build_count_up(op, classes)),
+      KILN_INT64);
 }
 
 #define BAG                                                               \

@@ -87,11 +87,12 @@ static kiln_value *stacked_layers(aten_call *c) {
   for (size_t i = 0; i < count && !op->status; i++) {
     kiln_value *states[2] = {0};
     for (int k = 0; k < 2 && initial[k]; k++)
-      states[k] =
-          aten_slice(op, initial[k], 0, (int64_t)i * directions, (int64_t)(i + 1) * directions);
+      states[k] = kiln_build_part(op, initial[k], 0, (int64_t)i * directions,
+                                  (int64_t)(i + 1) * directions);
     x = layer(c, x, parameters->items + i * stride, each, directions, states);
     x = kiln_build_transpose(op, x, (const int64_t[]){0, 2, 1, 3}, 4);
-    x = RESHAPE(op, x, aten_sizes(op, x, 0, 2), BUILD(op, "ReduceProd", aten_sizes(op, x, 2, 4)));
+    x = RESHAPE(op, x, kiln_build_sizes(op, x, 0, 2),
+                BUILD(op, "ReduceProd", kiln_build_sizes(op, x, 2, 4)));
     for (int k = 0; k < 2 && initial[k]; k++)
       final[k] = i ? CONCAT(op, 0, final[k], states[k]) : states[k];
   }

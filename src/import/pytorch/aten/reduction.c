@@ -176,8 +176,8 @@ static kiln_value *diff(aten_call *c) {
   kiln_value *x = c->in[3] ? CONCAT(op, axis, c->in[3], c->x) : c->x;
   if (c->in[4]) x = CONCAT(op, axis, x, c->in[4]);
   for (int64_t n = kiln_aten_int(c, 1, 1); n > 0 && !op->status; n--)
-    x = BUILD(op, x->fact.type == KILN_BOOL ? "Xor" : "Sub", aten_slice(op, x, axis, 1, INT64_MAX),
-              aten_slice(op, x, axis, 0, -1));
+    x = BUILD(op, x->fact.type == KILN_BOOL ? "Xor" : "Sub",
+              kiln_build_part(op, x, axis, 1, INT64_MAX), kiln_build_part(op, x, axis, 0, -1));
   return x;
 }
 

@@ -9,7 +9,8 @@ static kiln_value *reshape(aten_call *c) {
 /* `x` with `middle` as the sizes in place of its axes [begin, end). */
 static kiln_value *replace_axes(kiln_lowering *op, kiln_value *x, int begin, int end,
                                 kiln_value *middle) {
-  return RESHAPE(op, x, aten_sizes(op, x, 0, begin), middle, aten_sizes(op, x, end, aten_rank(x)));
+  return RESHAPE(op, x, kiln_build_sizes(op, x, 0, begin), middle,
+                 kiln_build_sizes(op, x, end, aten_rank(x)));
 }
 
 static kiln_value *product(kiln_lowering *op, kiln_value *list) {
@@ -22,7 +23,7 @@ static kiln_value *flatten(aten_call *c) {
   if (first > last) return kiln_aten_fail(c, kiln_invalid("start_dim comes after end_dim"));
   if (first == last) return kiln_aten_same(c);
   return replace_axes(c->op, c->x, first, last + 1,
-                      product(c->op, aten_sizes(c->op, c->x, first, last + 1)));
+                      product(c->op, kiln_build_sizes(c->op, c->x, first, last + 1)));
 }
 
 static kiln_value *unflatten(aten_call *c) {
@@ -294,8 +295,7 @@ static kiln_value *flip(aten_call *c) {
   kiln_lowering *op = c->op;
   int64_t axes[2 * KILN_MAX_RANK];
   kiln_value *x = c->x;
-  for (int i = kiln_aten_ints(c, 1, axes); i-- > 0;)
-    x = BUILD(op, "Slice", x, INTS(op, -1), INTS(op, INT64_MIN), INTS(op, axes[i]), INTS(op, -1));
+  for (int i = kiln_aten_ints(c, 1, axes); i-- > 0;) x = kiln_build_reversed(op, x, axes[i]);
   return x;
 }
 
@@ -347,7 +347,8 @@ static kiln_value *unfold(aten_call *c) {
   kiln_value *last = BUILD(op, "Sub", kiln_pt_read(c->p, kiln_aten_size(c, c->x, axis)), size);
   kiln_value *starts = BUILD(op, "Range", aten_long(op, 0), aten_with(op, "Add", last, 1),
                              aten_as(c, 3, KILN_INT64));
-  kiln_value *places = BUILD(op, "Add", aten_unsqueeze(op, starts, 1), aten_range(op, size));
+  kiln_value *places =
+      BUILD(op, "Add", aten_unsqueeze(op, starts, 1), kiln_build_count_up(op, size));
   int64_t order[KILN_MAX_RANK + 1];
   for (int i = 0; i <= c->rank; i++) order[i] = i <= axis ? i : i < c->rank ? i + 1 : axis + 1;
   return kiln_build_transpose(op, BUILD_WITH(op, "Gather", INT_ATTR("axis", axis), c->x, places),

@@ -26,7 +26,7 @@ static kiln_value *pool(aten_call *c, const char *type, const kiln_attr *attrs) 
   kiln_value *x = batched(c), *y = like_input(c, BUILD_WITH(op, type, attrs, x)), *both[2];
   if (!(c->entry->variant & WITH_INDICES)) return y;
   kiln_build_many(op, type, attrs, VALUES(x), both, 2);
-  kiln_value *area = BUILD(op, "ReduceProd", aten_sizes(op, x, 2, aten_rank(x)));
+  kiln_value *area = BUILD(op, "ReduceProd", kiln_build_sizes(op, x, 2, aten_rank(x)));
   return TUPLE(c, y, like_input(c, BUILD(op, "Mod", both[1], area)));
 }
 
@@ -89,7 +89,7 @@ static kiln_value *upsample(aten_call *c) {
   pt_value *const *given = pt_is_sequence(list) ? list->items : c->args + first;
   bool scaled = !pt_is_sequence(list) || list->count == (size_t)axes;
   float scales[5] = {1, 1};
-  kiln_value *sizes[4] = {aten_sizes(op, c->x, 0, 2)};
+  kiln_value *sizes[4] = {kiln_build_sizes(op, c->x, 0, 2)};
   for (int i = 0; scaled && i < axes; i++) {
     scaled = pt_is_number(given[i]) && !given[i]->computed;
     scales[2 + i] = (float)given[i]->real;
@@ -154,7 +154,7 @@ static kiln_value *pixel_shuffle(aten_call *c) {
 
 static kiln_value *channel_shuffle(aten_call *c) {
   kiln_lowering *op = c->op;
-  kiln_value *area = BUILD(op, "ReduceProd", aten_sizes(op, c->x, 2, c->rank));
+  kiln_value *area = BUILD(op, "ReduceProd", kiln_build_sizes(op, c->x, 2, c->rank));
   kiln_value *groups =
       RESHAPE(op, c->x, kiln_build_size(op, c->x, 0), INTS(op, kiln_aten_int(c, 1, 1), -1), area);
   return RESHAPE(op, kiln_build_transpose(op, groups, (const int64_t[]){0, 2, 1, 3}, 4),
@@ -170,7 +170,7 @@ static kiln_value *im2col(aten_call *c) {
       BUILD(op, "Pad", batched(c), INTS(op, 0, 0, pads[0], pads[1], 0, 0, pads[0], pads[1]));
   for (int i = 1; i >= 0; i--) { /* each axis becomes two: within the window, and of the window */
     kiln_value *taps =
-        BUILD(op, "Mul", aten_range(op, aten_long(op, kernel[i])), INTS(op, dilations[i]));
+        BUILD(op, "Mul", kiln_build_count_up(op, aten_long(op, kernel[i])), INTS(op, dilations[i]));
     kiln_value *end = BUILD(op, "Sub", kiln_build_size(op, x, 2 + i), BUILD(op, "ReduceMax", taps));
     kiln_value *starts =
         BUILD(op, "Range", aten_long(op, 0), aten_squeeze(op, end, 0), aten_long(op, strides[i]));
@@ -178,9 +178,9 @@ static kiln_value *im2col(aten_call *c) {
                    BUILD(op, "Add", aten_unsqueeze(op, taps, 1), starts));
   }
   x = kiln_build_transpose(op, x, (const int64_t[]){0, 1, 2, 4, 3, 5}, 6);
-  return like_input(
-      c, RESHAPE(op, x, kiln_build_size(op, x, 0), BUILD(op, "ReduceProd", aten_sizes(op, x, 1, 4)),
-                 BUILD(op, "ReduceProd", aten_sizes(op, x, 4, 6))));
+  return like_input(c, RESHAPE(op, x, kiln_build_size(op, x, 0),
+                               BUILD(op, "ReduceProd", kiln_build_sizes(op, x, 1, 4)),
+                               BUILD(op, "ReduceProd", kiln_build_sizes(op, x, 4, 6))));
 }
 
 static kiln_value *col2im(aten_call *c) {
@@ -216,7 +216,7 @@ static kiln_value *roi_align(aten_call *c) {
                              AS_STRING("coordinate_transformation_mode",
                                        aten_flag(c, 6) ? "half_pixel" : "output_half_pixel"),
                              {0}};
-  return BUILD_WITH(op, "RoiAlign", attrs, c->x, aten_slice(op, c->in[1], 1, 1, 5),
+  return BUILD_WITH(op, "RoiAlign", attrs, c->x, kiln_build_part(op, c->in[1], 1, 1, 5),
                     kiln_build_cast(op, images, KILN_INT64));
 }
 
