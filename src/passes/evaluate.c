@@ -1,7 +1,5 @@
 #include "passes/evaluate.h"
 
-#include "ops/step.h"
-
 /* Up to this many elements, the reference is as quick as planning a step. */
 enum { SMALL_NODE_ELEMENTS = 4096 };
 
@@ -29,14 +27,18 @@ static const kiln_kernels *portable_kernels(void) {
   return *set;
 }
 
-static kiln_status *run(kiln_graph *graph, const kiln_call *call, size_t elements) {
-  const kiln_op *op = call->node->op;
+kiln_status *kiln_plan_portably(const kiln_call *call, kiln_step *step) {
+  kiln_graph *graph = call->node->graph;
   const kiln_planning planning = {*call, portable_kernels(), 1, graph->arena, pack, graph};
-  kiln_step step = {0};
-  if (op->plan && elements > SMALL_NODE_ELEMENTS) KILN_TRY(op->plan(&planning, &step));
-  if (!step.kernel) return op->reference(call);
+  return call->node->op->plan ? call->node->op->plan(&planning, step) : NULL;
+}
 
-  kiln_tile tile = {.call = call, .kernels = planning.kernels, .params = step.params};
+static kiln_status *run(kiln_graph *graph, const kiln_call *call, size_t elements) {
+  kiln_step step = {0};
+  if (elements > SMALL_NODE_ELEMENTS) KILN_TRY(kiln_plan_portably(call, &step));
+  if (!step.kernel) return call->node->op->reference(call);
+
+  kiln_tile tile = {.call = call, .kernels = portable_kernels(), .params = step.params};
   KILN_TRY(temporary(graph, step.scratch_bytes, &tile.scratch));
   KILN_TRY(temporary(graph, step.workspace_bytes, &tile.workspace));
   for (size_t i = 0; i < KILN_MAX_PHASES && step.phases[i].run; i++) {

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ops/step.h"
+#include "passes/evaluate.h"
 #include "passes/passes.h"
 
 enum { MOST_NUMBERS = 8 };
@@ -101,24 +101,6 @@ static kiln_status *add_sample(trial *t) {
 
 /* ---- Planning ---- */
 
-static kiln_status *pack(const kiln_planning *planning, const kiln_pack_request *request,
-                         const void **out) {
-  char *packed = kiln_arena_alloc(planning->arena, request->bytes + KILN_CACHE_LINE, 1);
-  packed += -(uintptr_t)packed % KILN_CACHE_LINE;
-  for (size_t part = 0; part < request->parts; part++)
-    request->fill(request->argument, part, packed);
-  if (request->release) kiln_arena_defer(planning->arena, request->release, packed);
-  *out = packed;
-  return NULL;
-}
-
-/* The page must not depend on the machine that writes it. */
-static const kiln_kernels *portable_kernels(void) {
-  const kiln_kernels *const *set = kiln_kernel_sets;
-  while (set[1]) set++;
-  return *set;
-}
-
 /* Where a size depends on contents, a run plans the node once it has them. */
 static kiln_status *settle_sizes(const trial *t, kiln_node *node) {
   KILN_TRY(kiln_node_infer(node));
@@ -142,7 +124,7 @@ static kiln_status *plan(const trial *t, kiln_node *node, kiln_step *step) {
     if (node->inputs[i]) in[i] = kiln_view_of(&node->inputs[i]->fact);
   for (int i = 0; i < node->output_count; i++) out[i] = kiln_view_of(&node->outputs[i]->fact);
   const kiln_call call = {node, in, out, &kiln_system_allocator};
-  return node->op->plan(&(kiln_planning){call, portable_kernels(), 1, arena, pack}, step);
+  return kiln_plan_portably(&call, step);
 }
 
 static kiln_status *try_type(void *argument) {
