@@ -6,21 +6,25 @@ import contextlib
 from compare import take_turns
 from engines import ENGINES, KILN
 from worker import Worker
-from zoo import recommenders
+from zoo import Arrays, recommenders
+
+
+def start_workers(stack: contextlib.ExitStack, threads: int) -> dict[str, tuple[Worker, Arrays]]:
+    """Each engine on each file that it reads, with the inputs of that file."""
+    saved = recommenders.saved_model("deepfm"), recommenders.calls("deepfm")[0].inputs
+    cases = {f"{each}, SavedModel": (each, *saved) for each in (KILN, "TensorFlow")}
+    cases |= {f"{each}, ONNX": (each, *recommenders.deepfm_as_onnx()) for each in ENGINES}
+    return {
+        name: (stack.enter_context(contextlib.closing(Worker(*case, threads))), case[2])
+        for name, case in cases.items()
+    }
 
 
 def measure(threads: int, rounds: int) -> dict[str, float]:
     """The median milliseconds of each engine's bare call, checked against TensorFlow's answer."""
-    call = recommenders.calls("deepfm")[0]
-    saved = recommenders.saved_model("deepfm"), call.inputs
-    cases = {f"{each}, SavedModel": (each, *saved) for each in (KILN, "TensorFlow")}
-    cases |= {f"{each}, ONNX": (each, *recommenders.deepfm_as_onnx()) for each in ENGINES}
+    expected = recommenders.calls("deepfm")[0].outputs
     with contextlib.ExitStack() as stack:
-        workers = {
-            name: (stack.enter_context(contextlib.closing(Worker(*case, threads))), case[2])
-            for name, case in cases.items()
-        }
-        return take_turns(workers, call.outputs, rounds)[0]
+        return take_turns(start_workers(stack, threads), expected, rounds)[0]
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""A server on one core, frozen except during its turns. Kiln and Triton take the same flags."""
+"""A server on one core, frozen except during its turns."""
 
 import contextlib
 import http.client
@@ -9,7 +9,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 HOST = "127.0.0.1"
@@ -26,38 +26,24 @@ def pinned(core: int, *command: object) -> list[str]:
     return ["taskset", "--cpu-list", str(core), *map(str, command)]
 
 
-class Server:
-    def __init__(self, core: int, program: Path, repository: Path, *flags: str) -> None:
-        self.ports = dict(zip(("http", "grpc", "metrics"), free_ports(3), strict=True))
-        command = pinned(core, program, f"--model-repository={repository}", *flags)
-        for kind, port in self.ports.items():
-            command += [f"--{kind}-address={HOST}", f"--{kind}-port={port}"]
+class Process:
+    def __init__(self, command: list[str], is_ready: Callable[[], bool]) -> None:
         with tempfile.TemporaryFile("w+") as log:
             self._process = subprocess.Popen(command, stdout=log, stderr=log)
-            if not self._wait_until_ready():
+            if not self._wait_until(is_ready):
                 self.close()
                 log.seek(0)
-                raise SystemExit(f"{program} did not start:\n{log.read()}")
-        self.version: str = json.loads(self.request("GET", "/v2")[1])["version"]
+                raise SystemExit(f"{' '.join(command)} did not start:\n{log.read()}")
         self._process.send_signal(signal.SIGSTOP)
 
-    def _wait_until_ready(self) -> bool:
+    def _wait_until(self, is_ready: Callable[[], bool]) -> bool:
         deadline = time.monotonic() + START_SECONDS
         while self._process.poll() is None and time.monotonic() < deadline:
             with contextlib.suppress(ConnectionError):
-                if self.request("GET", "/v2/health/ready")[0].status == 200:
+                if is_ready():
                     return True
             time.sleep(0.1)
         return False
-
-    def request(
-        self, method: str, path: str, body: bytes = b"", headers: dict[str, str] | None = None
-    ) -> tuple[http.client.HTTPResponse, bytes]:
-        connection = http.client.HTTPConnection(HOST, self.ports["http"], timeout=START_SECONDS)
-        with contextlib.closing(connection):
-            connection.request(method, path, body, headers or {})
-            response = connection.getresponse()
-            return response, response.read()
 
     @contextlib.contextmanager
     def awake(self) -> Iterator[None]:
@@ -75,3 +61,25 @@ class Server:
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
+
+
+class Server(Process):
+    """Kiln or Triton, which take the same flags."""
+
+    def __init__(self, core: int, program: Path, repository: Path, *flags: str) -> None:
+        self.ports = dict(zip(("http", "grpc", "metrics"), free_ports(3), strict=True))
+        command = pinned(core, program, f"--model-repository={repository}", *flags)
+        for kind, port in self.ports.items():
+            command += [f"--{kind}-address={HOST}", f"--{kind}-port={port}"]
+        super().__init__(command, lambda: self.request("GET", "/v2/health/ready")[0].status == 200)
+        with self.awake():
+            self.version: str = json.loads(self.request("GET", "/v2")[1])["version"]
+
+    def request(
+        self, method: str, path: str, body: bytes = b"", headers: dict[str, str] | None = None
+    ) -> tuple[http.client.HTTPResponse, bytes]:
+        connection = http.client.HTTPConnection(HOST, self.ports["http"], timeout=START_SECONDS)
+        with contextlib.closing(connection):
+            connection.request(method, path, body, headers or {})
+            response = connection.getresponse()
+            return response, response.read()

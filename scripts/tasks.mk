@@ -6,10 +6,11 @@ PYTHON := PYTHONPATH=python:tests KILN_LIBRARY=$(BUILD)/libkiln.so $(VENV)/bin/p
 PYTEST := KILN_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -q
 PORT := 8000
 
-.PHONY: help run test test-full test-clients test-long test-variant c-tests bench bench-models bench-formats bench-server
+.PHONY: help run test test-full test-clients test-long test-variant c-tests bench bench-models bench-formats \
+  bench-server bench-recommender
 
 help: ## List these targets
-	sed -n 's/^\([a-z-]*\):.*## /\1|/p' scripts/*.mk | awk -F'|' '{ printf "make %-13s %s\n", $$1, $$2 }'
+	sed -n 's/^\([a-z-]*\):.*## /\1|/p' scripts/*.mk | awk -F'|' '{ printf "make %-17s %s\n", $$1, $$2 }'
 
 run: ## Serve the example model and send it a request (PORT=8000)
 	$(SETUP) build
@@ -41,7 +42,7 @@ test-long: ## The wide sweeps, the server's soak, and fuzzing
 
 bench: ## Kiln beside its peers, into docs/performance.md: each of the next
 	$(MAKE) bench-models
-	$(if $(MODELS),,$(MAKE) -j1 bench-formats bench-server)
+	$(if $(MODELS),,$(MAKE) -j1 bench-formats bench-server bench-recommender)
 
 bench-models: ## Latency beside ONNX Runtime and OpenVINO (MODELS='a b' only prints)
 	$(SETUP) build test models bench
@@ -59,6 +60,11 @@ bench-server: ## The server under load, beside Triton
 	$(SETUP) build test models triton
 	$(MAKE) all $(TRITON_BACKEND)
 	$(PYTHON) bench/serve.py
+
+bench-recommender: ## DeepFM served over gRPC, beside its peers' bare calls
+	$(SETUP) build test models bench
+	$(MAKE) all
+	$(PYTHON) bench/recommender.py
 
 $(TRITON_BACKEND): bench/triton_identity.c
 	$(call SAY,CC,$<)

@@ -120,6 +120,7 @@ void kiln_load_print_start(const kiln_load_report *report, FILE *stream) {
 void kiln_load_print_rows(const kiln_load_report *report, FILE *stream) {
   static const size_t percents[] = {50, 90, 99, 100};
   if (!report->row_count) return;
+  bool client_limits = false;
   const bool two = report->target_count > 1;
   kiln_table table = {report->samples->inputs.arena, "<>>>>>>>>>"};
   kiln_table_cell(&table, "%s", two ? "Server" : "");
@@ -136,9 +137,12 @@ void kiln_load_print_rows(const kiln_load_report *report, FILE *stream) {
                       m->count ? kiln_duration_label(percentile_ns(m, percents[i])).text : "-");
     kiln_table_cell(&table, "%zu", m->failed);
     kiln_table_cell(&table, "%.0f%%", 100 * client_busy(m));
+    client_limits |= client_busy(m) > 0.9;
   }
   fputc('\n', stream);
   kiln_table_print(&table, stream);
+  if (client_limits)
+    fputs("Where the client was busy all the time, the server may be faster.\n", stream);
 }
 
 /* ---- JSON ---- */
