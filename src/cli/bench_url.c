@@ -102,7 +102,7 @@ static kiln_status *open_targets(load_test *test, kiln_target *targets, size_t c
     takes_signature |= kiln_remote_has_signatures(remote);
   }
   if (options.signature && !takes_signature)
-    return kiln_invalid("KServe has no signatures to choose from; add --protocol tfserving");
+    return kiln_invalid("KServe has no signatures to choose from; only --protocol tfserving has");
   return NULL;
 }
 

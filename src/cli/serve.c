@@ -2,9 +2,9 @@
 #include "cli/serve.h"
 
 #include <signal.h>
-#include <sys/resource.h>
 
 #include "base/log.h"
+#include "net/file_limit.h"
 
 typedef struct life {
   kiln_serving serving;
@@ -77,21 +77,13 @@ static void after_loading(void *argument) {
     announce(s, serving, failed);
 }
 
-/* Each connection and each shared memory region holds a descriptor. */
-static void raise_file_limit(void) {
-  struct rlimit limit;
-  if (getrlimit(RLIMIT_NOFILE, &limit)) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 kiln_status *kiln_serve(kiln_invocation *invocation) {
   life *l = KILN_NEW(invocation->arena, life, 1);
   kiln_serving *s = &l->serving;
   s->invocation = invocation;
   s->flags = invocation->settings;
   signal(SIGPIPE, SIG_IGN);
-  raise_file_limit();
+  kiln_raise_file_limit();
   KILN_TRY(kiln_serving_set_up(s));
 
   KILN_TRY(kiln_loop_init(&s->loop));

@@ -194,7 +194,7 @@ def test_names_stay_text_in_a_path_and_a_spreadsheet(bench, tmp_path):
         (["--protocol=kserve-json"], "no protocol over gRPC; expected one of kserve, kserve-typed"),
         (["--tolerance=1"], "need --against"),
         (["--threads=1"], "the server decides"),
-        (["--signature=s"], "KServe has no signatures"),
+        (["--signature=s", "--protocol=kserve"], "KServe has no signatures"),
         (["--model-version=7"], "version 7 is not found"),
         (["--output=z"], "'z'"),
         (["--shape=2,3", "--batch=4"], "--batch 4 has no effect"),

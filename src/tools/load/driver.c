@@ -10,6 +10,7 @@
 #include "base/clock.h"
 #include "formats/json.h"
 #include "formats/plain_text.h"
+#include "net/file_limit.h"
 #include "protocol/kserve/http.h"
 #include "tools/trial.h"
 
@@ -269,6 +270,7 @@ kiln_status *kiln_driver_open(kiln_arena *arena, double timeout_s, kiln_driver *
   uv_poll_start(&d->alarm, UV_READABLE, on_alarm);
   uv_timer_init(&d->loop, &d->watchdog);
   uv_timer_start(&d->watchdog, on_watch, WATCH_MS, WATCH_MS);
+  kiln_raise_file_limit();
   signal(SIGPIPE, SIG_IGN);
   for (size_t i = 0; i < KILN_COUNT(d->signals); i++) {
     uv_signal_init(&d->loop, &d->signals[i]);

@@ -6,19 +6,21 @@
 
 typedef struct protocol_row {
   const char *name;
-  bool is_grpc, as_lists;
+  bool as_lists;
   const kiln_dialect *dialect;
 } protocol_row;
 
-/* A dialect's rows are neighbours, and the first of them is the one to try. */
-static const protocol_row protocols[] = {
-    {"kserve", false, false, &kiln_kserve_http_dialect},
-    {"kserve-json", false, true, &kiln_kserve_http_dialect},
-    {"tfserving", false, true, &kiln_tfserving_rest_dialect},
-    {"kserve", true, false, &kiln_kserve_grpc_dialect},
-    {"kserve-typed", true, true, &kiln_kserve_grpc_dialect},
-    {"tfserving", true, false, &kiln_tfserving_grpc_dialect},
-    {"tfserving-typed", true, true, &kiln_tfserving_grpc_dialect},
+enum { KSERVE, TFSERVING, FAMILY_COUNT, FORM_COUNT = 2 };
+
+/* Over HTTP, and then over gRPC. A family's first form is the one to try. */
+static const protocol_row protocols[2][FAMILY_COUNT][FORM_COUNT] = {
+    {{{"kserve", false, &kiln_kserve_http_dialect},
+      {"kserve-json", true, &kiln_kserve_http_dialect}},
+     {{"tfserving", true, &kiln_tfserving_rest_dialect}}},
+    {{{"kserve", false, &kiln_kserve_grpc_dialect},
+      {"kserve-typed", true, &kiln_kserve_grpc_dialect}},
+     {{"tfserving", false, &kiln_tfserving_grpc_dialect},
+      {"tfserving-typed", true, &kiln_tfserving_grpc_dialect}}},
 };
 
 static void choose(kiln_remote *remote, const protocol_row *row) {
@@ -29,8 +31,9 @@ static void choose(kiln_remote *remote, const protocol_row *row) {
 
 static kiln_status *open_named(kiln_remote *remote, const char *protocol) {
   const char *known = NULL;
-  for (const protocol_row *row = protocols; row < protocols + KILN_COUNT(protocols); row++) {
-    if (row->is_grpc != remote->url.is_grpc) continue;
+  for (size_t i = 0; i < (size_t)FAMILY_COUNT * FORM_COUNT; i++) {
+    const protocol_row *row = &protocols[remote->url.is_grpc][i / FORM_COUNT][i % FORM_COUNT];
+    if (!row->name) continue;
     if (!strcmp(row->name, protocol)) {
       choose(remote, row);
       return row->dialect->describe(remote);
@@ -43,8 +46,10 @@ static kiln_status *open_named(kiln_remote *remote, const char *protocol) {
 
 static kiln_status *open_any(kiln_remote *remote) {
   const char *refusals = "";
-  for (const protocol_row *row = protocols; row < protocols + KILN_COUNT(protocols); row++) {
-    if (row->is_grpc != remote->url.is_grpc || row->dialect == remote->dialect) continue;
+  /* A server that speaks both must be asked in the one protocol that can name a signature. */
+  const size_t start = remote->options.signature ? TFSERVING : KSERVE;
+  for (size_t i = 0; i < FAMILY_COUNT; i++) {
+    const protocol_row *row = protocols[remote->url.is_grpc][(start + i) % FAMILY_COUNT];
     choose(remote, row);
     remote->signature = (kiln_signature){0};
     kiln_status *status = row->dialect->describe(remote);
@@ -67,8 +72,7 @@ kiln_status *kiln_remote_open(kiln_remote *remote, const char *url, const char *
 }
 
 bool kiln_remote_has_signatures(const kiln_remote *remote) {
-  return remote->dialect == &kiln_tfserving_rest_dialect ||
-         remote->dialect == &kiln_tfserving_grpc_dialect;
+  return remote->dialect == protocols[remote->url.is_grpc][TFSERVING]->dialect;
 }
 
 kiln_status *kiln_remote_encode(const kiln_remote *remote, const kiln_inputs *inputs,

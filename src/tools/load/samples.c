@@ -7,7 +7,7 @@
 #include "base/type.h"
 #include "tools/inputs.h"
 
-enum { MOST_SAMPLES = 16, MOST_SAMPLE_BYTES = 16 << 20 };
+enum { MOST_SAMPLES = 16, MOST_INPUT_BYTES = 16 << 20, MOST_OUTPUT_BYTES = 64 << 20 };
 
 static bool is_discrete(kiln_type type) {
   return type == KILN_STRING || kiln_type_is_integer(type);
@@ -69,7 +69,7 @@ kiln_status *kiln_samples_init(const kiln_inputs *inputs, const char *const *ran
         KILN_TRY_IN(apply_range(out, ranges[i]), "--range %s", ranges[i]);
   bool varies = false;
   for (size_t i = 0; i < inputs->count; i++) varies |= out->bounds[i].origin != KILN_BOUNDS_NONE;
-  const size_t fitting = MOST_SAMPLE_BYTES / KILN_MAX(bytes, 1);
+  const size_t fitting = MOST_INPUT_BYTES / KILN_MAX(bytes, 1);
   out->count = varies ? KILN_MIN(KILN_MAX(fitting, 2), MOST_SAMPLES) : 1;
   return NULL;
 }
@@ -104,8 +104,9 @@ static kiln_status *send_sample(kiln_target *target, kiln_inputs inputs, size_t 
   return kiln_remote_infer(remote, target->requests[index], &target->outputs[index]);
 }
 
-static kiln_status *send_samples(const kiln_samples *samples, kiln_target *targets,
-                                 size_t target_count) {
+/* The same each time. Large answers to the first server cut the samples short. */
+static kiln_status *send_samples(kiln_samples *samples, kiln_target *target, bool is_first) {
+  size_t output_bytes = 0;
   kiln_arena *arena = samples->inputs.arena;
   unsigned short seed[3] = {0x330e, 0xabcd, 0x1234};
   for (size_t index = 0; index < samples->count; index++) {
@@ -116,8 +117,10 @@ static kiln_status *send_samples(const kiln_samples *samples, kiln_target *targe
       if (samples->bounds[i].origin)
         draw_values(arena, samples->bounds[i], seed, &inputs.tensors[i]);
     }
-    for (kiln_target *target = targets; target < targets + target_count; target++)
-      KILN_TRY_IN(send_sample(target, inputs, index), "%s", target->remote.url.text);
+    KILN_TRY_IN(send_sample(target, inputs, index), "%s", target->remote.url.text);
+    const kiln_outputs outputs = target->outputs[index];
+    for (size_t i = 0; i < outputs.count; i++) output_bytes += outputs.tensors[i].bytes;
+    if (is_first && index && output_bytes > MOST_OUTPUT_BYTES) samples->count = index + 1;
   }
   return NULL;
 }
@@ -135,21 +138,24 @@ static bool choose_bounds(kiln_samples *samples, kiln_bounds chosen) {
   return any;
 }
 
-kiln_status *kiln_samples_draw(kiln_samples *samples, kiln_target *targets, size_t target_count) {
+static kiln_status *settle_ranges(kiln_samples *samples, kiln_target *target) {
   static const kiln_bounds ladder[] = {{0, 99}, {0, 9}, {0, 1}, {1, 1}};
-  kiln_arena *arena = samples->inputs.arena;
-  for (kiln_target *target = targets; target < targets + target_count; target++) {
-    target->requests = KILN_NEW(arena, kiln_client_request, samples->count);
-    target->outputs = KILN_NEW(arena, kiln_outputs, samples->count);
-  }
   for (const kiln_bounds *rung = ladder;; rung++) {
-    /* The first server settles the ranges: what only another refuses is a difference to report. */
     const bool can_narrow = choose_bounds(samples, *rung) && rung + 1 < ladder + KILN_COUNT(ladder);
-    kiln_status *status = send_samples(samples, targets, 1);
-    if (!status)
-      return target_count > 1 ? send_samples(samples, targets + 1, target_count - 1) : NULL;
-    if (kiln_driver_has_ended(targets->remote.driver)) return status;
+    kiln_status *status = send_samples(samples, target, true);
+    if (!status || kiln_driver_has_ended(target->remote.driver)) return status;
     if (!can_narrow) return kiln_inputs_blame(&samples->inputs, status);
     kiln_status_free(status);
   }
+}
+
+kiln_status *kiln_samples_draw(kiln_samples *samples, kiln_target *targets, size_t target_count) {
+  for (kiln_target *target = targets; target < targets + target_count; target++) {
+    target->requests = KILN_NEW(samples->inputs.arena, kiln_client_request, samples->count);
+    target->outputs = KILN_NEW(samples->inputs.arena, kiln_outputs, samples->count);
+    /* What only a later server refuses is a difference to report. */
+    KILN_TRY(target == targets ? settle_ranges(samples, target)
+                               : send_samples(samples, target, false));
+  }
+  return NULL;
 }

@@ -29,7 +29,8 @@ kiln_status *kiln_samples_init(const kiln_inputs *inputs, const char *const *ran
                                size_t range_count, kiln_samples *out);
 
 /* Draws the samples, and fills each target by sending them once. Metadata does not say which
- * integers a model takes, so those without a range get a narrower one whenever a server refuses. */
+ * integers a model takes, so those without a range get a narrower one if the first server refuses.
+ */
 kiln_status *kiln_samples_draw(kiln_samples *samples, kiln_target *targets, size_t target_count);
 
 #endif
