@@ -9,11 +9,12 @@
 
 /* libcurl brings thirty libraries with it, which would slow the start of every command and stay in
  * the server's memory. So it is loaded here, and not linked. */
-#define CURL_FUNCTIONS(X)                                                                    \
-  X(global_init)                                                                             \
-  X(easy_init) X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(easy_cleanup) X(multi_init) \
-      X(multi_setopt) X(multi_add_handle) X(multi_remove_handle) X(multi_assign)             \
-          X(multi_socket_action) X(multi_info_read) X(multi_cleanup)
+#define CURL_FUNCTIONS(X)                                                                       \
+  X(global_init)                                                                                \
+  X(easy_init)                                                                                  \
+  X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(easy_cleanup) X(multi_init) X(multi_setopt) \
+      X(multi_add_handle) X(multi_remove_handle) X(multi_assign) X(multi_socket_action)         \
+          X(multi_info_read) X(multi_cleanup)
 
 static struct {
 #define DECLARE(name) __typeof__(curl_##name) *(name);
@@ -106,10 +107,10 @@ typedef struct watch {
 } watch;
 
 static void on_ready(uv_poll_t *poll, int status, int events) {
-  advance(poll->data, ((watch *)poll)->socket,
-          status < 0 ? CURL_CSELECT_ERR
-                     : (events & UV_READABLE ? CURL_CSELECT_IN : 0) |
-                           (events & UV_WRITABLE ? CURL_CSELECT_OUT : 0));
+  if (status < 0) events = UV_READABLE | UV_WRITABLE; /* so that libcurl meets the real error */
+  advance(
+      poll->data, ((watch *)poll)->socket,
+      (events & UV_READABLE ? CURL_CSELECT_IN : 0) | (events & UV_WRITABLE ? CURL_CSELECT_OUT : 0));
 }
 
 static void free_watch(uv_handle_t *poll) { free(poll); }
