@@ -85,7 +85,7 @@ IMPORT_LIBS += -lpcre2-8 -lutf8proc
 IMPORT_LIBS += -lexpat
 IMPORT_LIBS += -lzip -lsimdjson -lstdc++
 IMPORT_LIBS += -lm
-PROGRAM_LIBS := -lhwloc -lmicrohttpd -lnghttp2 -luv -lz $(IMPORT_LIBS)
+PROGRAM_LIBS := -ltomlplusplus -lhwloc -lmicrohttpd -lnghttp2 -luv -lz $(IMPORT_LIBS)
 
 .PHONY: all clean
 .SECONDARY:

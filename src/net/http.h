@@ -22,6 +22,7 @@ typedef struct kiln_exchange {
   size_t reply_attachment_count;
   const char *allow;        /* for the header of that name */
   const char *content_type; /* of a reply that is not JSON */
+  unsigned error_code;      /* if set, stands for each code but 503 that a status would choose */
 } kiln_exchange;
 
 typedef void kiln_http_step(void *user, kiln_exchange *exchange);

@@ -81,7 +81,10 @@ void kiln_http_fail(kiln_exchange *exchange, unsigned code, kiln_status *status)
   kiln_json_begin_object(&json, NULL);
   kiln_json_string(&json, "error", kiln_status_message(status));
   kiln_json_end_object(&json);
-  if (!code) code = http_code(status);
+  if (!code) {
+    code = http_code(status);
+    if (exchange->error_code && code != MHD_HTTP_SERVICE_UNAVAILABLE) code = exchange->error_code;
+  }
   kiln_status_free(status);
   kiln_http_reply(exchange, code);
 }

@@ -64,6 +64,36 @@ kiln_status *kiln_inference_find_input(const kiln_inference *inference, kiln_str
                       kiln_ports_label(served->interface.inputs).text);
 }
 
+static const kiln_port *find_input(const kiln_interface *interface, const char *name) {
+  const kiln_ports inputs = interface->inputs;
+  const kiln_port *named = kiln_ports_find(inputs, name);
+  if (named || !interface->takes_items) return named;
+  if (inputs.count == 1) return inputs.items;
+  int64_t position;
+  const bool numbered =
+      !strncmp(name, "input", strlen("input")) && kiln_version_parse(name + strlen("input"), &position);
+  return numbered && (size_t)position < inputs.count ? &inputs.items[position] : NULL;
+}
+
+/* If `shape` is that of one item, gives the shape that the port takes it in. */
+static bool fit_item(const kiln_inference *inference, const kiln_port *port, const int64_t *shape,
+                     int rank, kiln_pattern *out) {
+  const bool batched = inference->served->interface.batched;
+  if (kiln_pattern_admits(&port->shape, shape, rank)) return false;
+  *out = port->shape;
+  if (batched) out->dims[0] = 1;
+  if (batched && rank + 1 == out->rank) {
+    kiln_pattern batch = *out;
+    memcpy(batch.dims + 1, shape, (size_t)rank * sizeof *shape);
+    if (kiln_pattern_admits(out, batch.dims, batch.rank)) {
+      *out = batch;
+      return true;
+    }
+  }
+  return (inference->like_amd || rank == 1) &&
+         kiln_same_element_count(out->dims, out->rank, shape, rank);
+}
+
 kiln_status *kiln_inference_add_input(kiln_inference *inference, const char *name, kiln_type type,
                                       const int64_t *shape, int rank, kiln_tensor **out) {
   const kiln_served *served = inference->served;
@@ -77,6 +107,12 @@ kiln_status *kiln_inference_add_input(kiln_inference *inference, const char *nam
                         kiln_datatype_name(type), served->name, kiln_datatype_name(port->type));
   KILN_TRY_IN(kiln_tensor_bytes(type, shape, rank, &tensor->bytes), "input '%s'", name);
 
+  kiln_pattern item;
+  if (interface->takes_items && fit_item(inference, port, shape, rank, &item)) {
+    shape = item.dims;
+    rank = item.rank;
+    inference->one_item = true;
+  }
   const bool own_shape = port->reshape == KILN_RESHAPE_IMPLIED && rank == port->inner.rank;
   if (!own_shape && !kiln_pattern_admits(&port->shape, shape, rank))
     return kiln_invalid("input '%s' has shape %s, but model '%s' expects %s", name,
@@ -186,9 +222,13 @@ static kiln_status *present(kiln_inference *inference, kiln_wanted wanted, kiln_
                          kiln_pattern_label(&port->inner).text);
     kiln_pattern_reshape(result, &port->inner, &port->shape);
   }
-  if (!wanted.class_count) return NULL;
-  return kiln_classify(inference->arena, port, inference->served->interface.batched,
-                       wanted.class_count, result);
+  const kiln_interface *interface = &inference->served->interface;
+  if (wanted.class_count)
+    KILN_TRY(kiln_classify(inference->arena, port, interface->batched, wanted.class_count, result));
+  const bool as_item = inference->one_item || (inference->like_amd && interface->takes_items);
+  if (as_item && interface->batched && result->rank && result->shape[0] == 1)
+    memmove(result->shape, result->shape + 1, (size_t)--result->rank * sizeof *result->shape);
+  return NULL;
 }
 
 kiln_status *kiln_inference_collect(kiln_inference *inference) {

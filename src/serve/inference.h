@@ -26,6 +26,9 @@ typedef struct kiln_inference {
   kiln_arena *arena;
   const kiln_served *served;
 
+  /* The client is AMD Inference Server's, which holds it only to the count of an item's elements,
+   * and answers a batch of one as an item. To be set before any input is added. */
+  bool like_amd;
   /* Before submitting, the caller may set these two, and the ticket's `priority`, `timeout_us` and
    * `deadline_ns`. Texts must last as long as the arena. */
   kiln_string id; /* `data` is NULL if there is none */
@@ -37,6 +40,7 @@ typedef struct kiln_inference {
   size_t wanted_count;
   kiln_tensor *results; /* one for each of `wanted`, as clients see them */
   bool own_shapes;      /* the client does without the reshapes that Triton would imply */
+  bool one_item;        /* and without the batch dimension */
 
   const char *batch_input; /* the last input that showed the batch's size; or NULL */
   int64_t batch_size;

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "serve/config/amd/amd.h"
 #include "serve/config/backend.h"
 #include "serve/config/config_report.h"
 #include "serve/config/labels.h"
@@ -87,6 +88,7 @@ static kiln_status *load_model(kiln_config *config, const kiln_version_folder *f
   KILN_TRY(check_ports(served->model));
   const kiln_signature *signature = served->signature = kiln_model_signature(served->model, 0);
   KILN_TRY(kiln_sequence_signature(config, served->signature, &signature));
+  if (config->from_amd) KILN_TRY(kiln_amd_fit_shapes(config, signature));
   KILN_TRY(kiln_interface_build(config, signature, &served->interface));
   KILN_TRY(kiln_labels_load(config, &served->interface));
   served->report = kiln_config_report(config, file, &served->interface);
@@ -103,6 +105,7 @@ static kiln_status *load_model(kiln_config *config, const kiln_version_folder *f
 
 static kiln_status *load_ensemble(const kiln_config *config, kiln_repository *repository,
                                   kiln_served *served) {
+  if (config->from_amd) kiln_amd_pin_stages(config, served->number);
   KILN_TRY(kiln_ensemble_load(config, repository, served));
   served->report = kiln_config_report(config, "", &served->interface);
   return kiln_labels_load(config, &served->interface);

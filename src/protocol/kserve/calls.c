@@ -5,37 +5,34 @@
 #include "formats/proto_field.h"
 #include "protocol/kserve/calls/answers.h"
 
-#define MESSAGES(stem) \
-  &inference__##stem##_request__descriptor, &inference__##stem##_response__descriptor
-
 const kiln_management_method kiln_management_methods[] = {
-    {"ServerLive", MESSAGES(server_live), kiln_answer_server_live},
-    {"ServerReady", MESSAGES(server_ready), kiln_answer_server_ready},
-    {"ServerMetadata", MESSAGES(server_metadata), kiln_answer_server_metadata},
-    {"ModelReady", MESSAGES(model_ready), kiln_answer_model_ready},
-    {"ModelMetadata", MESSAGES(model_metadata), kiln_answer_model_metadata},
-    {"ModelConfig", MESSAGES(model_config), kiln_answer_model_config},
-    {"ModelStatistics", MESSAGES(model_statistics), kiln_answer_statistics},
-    {"RepositoryIndex", MESSAGES(repository_index), kiln_answer_index, .blocks = true},
-    {"RepositoryModelLoad", MESSAGES(repository_model_load), kiln_answer_load, .blocks = true},
-    {"RepositoryModelUnload", MESSAGES(repository_model_unload), kiln_answer_unload,
+    {"ServerLive", KILN_MESSAGES(server_live), kiln_answer_server_live},
+    {"ServerReady", KILN_MESSAGES(server_ready), kiln_answer_server_ready},
+    {"ServerMetadata", KILN_MESSAGES(server_metadata), kiln_answer_server_metadata},
+    {"ModelReady", KILN_MESSAGES(model_ready), kiln_answer_model_ready},
+    {"ModelMetadata", KILN_MESSAGES(model_metadata), kiln_answer_model_metadata},
+    {"ModelConfig", KILN_MESSAGES(model_config), kiln_answer_model_config},
+    {"ModelStatistics", KILN_MESSAGES(model_statistics), kiln_answer_statistics},
+    {"RepositoryIndex", KILN_MESSAGES(repository_index), kiln_answer_index, .blocks = true},
+    {"RepositoryModelLoad", KILN_MESSAGES(repository_model_load), kiln_answer_load, .blocks = true},
+    {"RepositoryModelUnload", KILN_MESSAGES(repository_model_unload), kiln_answer_unload,
      .blocks = true},
-    {"SystemSharedMemoryStatus", MESSAGES(system_shared_memory_status), kiln_answer_region_status},
-    {"SystemSharedMemoryRegister", MESSAGES(system_shared_memory_register),
+    {"SystemSharedMemoryStatus", KILN_MESSAGES(system_shared_memory_status), kiln_answer_region_status},
+    {"SystemSharedMemoryRegister", KILN_MESSAGES(system_shared_memory_register),
      kiln_answer_region_register},
-    {"SystemSharedMemoryUnregister", MESSAGES(system_shared_memory_unregister),
+    {"SystemSharedMemoryUnregister", KILN_MESSAGES(system_shared_memory_unregister),
      kiln_answer_region_unregister},
-    {"CudaSharedMemoryStatus", MESSAGES(cuda_shared_memory_status), kiln_answer_cuda_status},
-    {"CudaSharedMemoryRegister", MESSAGES(cuda_shared_memory_register), kiln_answer_cuda_register},
-    {"CudaSharedMemoryUnregister", MESSAGES(cuda_shared_memory_unregister),
+    {"CudaSharedMemoryStatus", KILN_MESSAGES(cuda_shared_memory_status), kiln_answer_cuda_status},
+    {"CudaSharedMemoryRegister", KILN_MESSAGES(cuda_shared_memory_register), kiln_answer_cuda_register},
+    {"CudaSharedMemoryUnregister", KILN_MESSAGES(cuda_shared_memory_unregister),
      kiln_answer_cuda_unregister},
-    {"TraceSetting", MESSAGES(trace_setting), kiln_answer_trace_settings},
-    {"LogSettings", MESSAGES(log_settings), kiln_answer_log_settings},
+    {"TraceSetting", KILN_MESSAGES(trace_setting), kiln_answer_trace_settings},
+    {"LogSettings", KILN_MESSAGES(log_settings), kiln_answer_log_settings},
     {0},
 };
 
-const kiln_management_method *kiln_management_find(const char *name) {
-  for (const kiln_management_method *method = kiln_management_methods; method->name; method++)
+const kiln_management_method *kiln_management_find(const kiln_management_method *methods, const char *name) {
+  for (const kiln_management_method *method = methods; method->name; method++)
     if (!strcmp(method->name, name)) return method;
   return NULL;
 }

@@ -29,7 +29,8 @@ typedef struct kiln_management_method {
 extern const kiln_management_method kiln_management_methods[];
 
 /* NULL if there is none. */
-const kiln_management_method *kiln_management_find(const char *name);
+const kiln_management_method *kiln_management_find(const kiln_management_method *methods,
+ const char *name);
 
 /* The response lasts as long as `arena`, which needs no guard. */
 kiln_status *kiln_management_answer(const kiln_management_method *method, kiln_server *server,

@@ -63,7 +63,12 @@ void kiln_kserve_add_methods(kiln_grpc_methods *methods, kiln_server *server) {
        .streaming = true},
   };
   for (size_t i = 0; i < KILN_COUNT(own); i++) kiln_grpc_add_method(methods, own[i]);
-  for (const kiln_management_method *m = kiln_management_methods; m->name; m++) {
+  kiln_kserve_add_calls(methods, server, kiln_management_methods);
+}
+
+void kiln_kserve_add_calls(kiln_grpc_methods *methods, kiln_server *server,
+ const kiln_management_method *calls) {
+  for (const kiln_management_method *m = calls; m->name; m++) {
     const kiln_grpc_method method = {
         kiln_arena_printf(methods->arena, SERVICE "%s", m->name), handle_management,
         kiln_arena_copy(methods->arena, &(binding){server, m}, sizeof(binding)),

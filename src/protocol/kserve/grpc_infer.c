@@ -4,6 +4,7 @@
 
 #include "formats/json.h"
 #include "protocol/grpc/message.h"
+#include "protocol/kserve/contents.h"
 #include "serve/datatype.h"
 
 typedef Inference__ModelInferResponse response_message;
@@ -33,6 +34,10 @@ static void write_outputs(const kiln_kserve_call *call, response_message *respon
     output->datatype = (char *)kiln_datatype_name(result->type);
     output->n_shape = (size_t)result->rank;
     output->shape = result->shape;
+    if (call->outputs[i].as_text) {
+      output->contents = kiln_contents_write(inference->arena, result);
+      response->n_raw_output_contents = 0;
+    }
     const kiln_string raw = call->outputs[i].raw;
     response->raw_output_contents[i] = (ProtobufCBinaryData){raw.size, (uint8_t *)raw.data};
   }

@@ -70,10 +70,14 @@ kiln_status *kiln_kserve_read_grpc(kiln_kserve_call *call,
   if (*request->id) inference->id = (kiln_string){request->id, strlen(request->id)};
   KILN_TRY(kiln_kserve_set_parameters(
       call, parameters_of(arena, request->parameters, request->n_parameters)));
+  /* AMD's client sends typed contents, and reads nothing else. */
+  const bool typed = inference->like_amd && request->n_inputs && request->inputs[0]->contents;
+  for (size_t i = 0; typed && i < inference->served->interface.outputs.count; i++)
+    call->outputs[i].as_text = true;
   for (size_t i = 0; i < request->n_outputs; i++) {
     const Inference__ModelInferRequest__InferRequestedOutputTensor *output = request->outputs[i];
     KILN_TRY(kiln_kserve_add_output(
-        call, output->name, parameters_of(arena, output->parameters, output->n_parameters), false));
+        call, output->name, parameters_of(arena, output->parameters, output->n_parameters), typed));
   }
   size_t raw_used = 0;
   for (size_t i = 0; i < request->n_inputs; i++) {

@@ -3,25 +3,15 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "protocol/kserve/calls.h"
 #include "protocol/kserve/http_infer.h"
-#include "protocol/kserve/http_json.h"
 
-enum { HTTP_OK = 200, HTTP_METHOD_NOT_ALLOWED = 405 };
+enum { HTTP_OK = 200, HTTP_NOT_FOUND = 404, HTTP_METHOD_NOT_ALLOWED = 405 };
 
 static const char get[] = "GET", post[] = "POST", get_or_post[] = "GET, POST";
 
-typedef struct route {
-  /* After "/v2". `*` is a name; `@` is "/versions/N" or nothing; `#` is "/region/NAME" or nothing.
-   */
-  const char *path;
-  const char *methods;
-  const char *call;        /* a management method; NULL for inference */
-  kiln_body_writer *write; /* NULL if the reply is empty */
-  kiln_body_reader *read;  /* NULL if the request's body means nothing */
-} route;
+typedef kiln_kserve_route route;
 
-static const route routes[] = {
+static const route own_routes[] = {
     {"/models/*@/infer", post},
     {"", get, "ServerMetadata", kiln_body_write_message},
     {"/health/live", get, "ServerLive", kiln_body_write_ready},
@@ -45,6 +35,7 @@ static const route routes[] = {
     {"/models/*/trace/setting", get_or_post, "TraceSetting", kiln_body_write_trace,
      kiln_body_read_trace},
     {"/logging", get_or_post, "LogSettings", kiln_body_write_log, kiln_body_read_log},
+    {0},
 };
 
 /* ---- Matching ---- */
@@ -77,9 +68,9 @@ static bool matches(const char *pattern, const char *path, match *m) {
   return !path[*path == '/'];
 }
 
-static match find_route(const char *path) {
+static match find_route(const route *routes, const char *path) {
   if (strncmp(path, "/v2", 3) != 0) return (match){0};
-  for (const route *r = routes; r < routes + KILN_COUNT(routes); r++) {
+  for (const route *r = routes; r->path; r++) {
     match m = {r};
     if (matches(r->path, path + 3, &m)) return m;
   }
@@ -87,8 +78,8 @@ static match find_route(const char *path) {
 }
 
 static bool takes_method(const route *r, const char *method) {
-  if (!strcmp(method, post)) return r->methods != get;
-  return r->methods != post && (!strcmp(method, get) || !strcmp(method, "HEAD"));
+  if (!strcmp(method, post)) return strstr(r->methods, post);
+  return strstr(r->methods, get) && (!strcmp(method, get) || !strcmp(method, "HEAD"));
 }
 
 /* ---- Answering ---- */
@@ -135,6 +126,7 @@ static void answer(void *argument, kiln_exchange *exchange) {
     return;
   }
   kiln_body_writer *write = c->route->write;
+  exchange->content_type = c->route->content_type;
   kiln_http_reply(exchange,
                   write ? write(&(kiln_json_writer){&exchange->reply}, response) : HTTP_OK);
 }
@@ -148,7 +140,8 @@ static kiln_status *terminate(kiln_arena *arena, kiln_string segment, const char
 }
 
 /* Unless this fails, the exchange is answered, now or later. */
-static kiln_status *begin(kiln_server *server, kiln_exchange *exchange, const match *m) {
+static kiln_status *begin(kiln_server *server, kiln_exchange *exchange, const match *m,
+ const kiln_management_method *calls) {
   call *c = kiln_arena_try_alloc(exchange->arena, 1, sizeof *c);
   if (!c) return kiln_out_of_memory();
   *c = (call){server, exchange, m->route};
@@ -158,7 +151,7 @@ static kiln_status *begin(kiln_server *server, kiln_exchange *exchange, const ma
     kiln_kserve_infer(server, c->name, c->version, exchange);
     return NULL;
   }
-  c->method = kiln_management_find(c->route->call);
+  c->method = kiln_management_find(calls, c->route->call);
   if (c->method->blocks)
     kiln_http_continue(exchange, KILN_LOOP_BLOCKS, answer, c);
   else
@@ -166,26 +159,36 @@ static kiln_status *begin(kiln_server *server, kiln_exchange *exchange, const ma
   return NULL;
 }
 
-void kiln_kserve_handle(void *user, kiln_exchange *exchange) {
-  kiln_server *server = user;
+static void log_request(const kiln_server *server, const kiln_exchange *exchange) {
   if (kiln_server_log_is_verbose(server->log))
     kiln_log(&server->log->sink, KILN_LOG_DEBUG, "HTTP request: %.20s %.200s", exchange->method,
              exchange->path);
-  const match m = find_route(exchange->path);
-  kiln_status *status;
-  unsigned code = 0;
-  if (!m.route) {
-    status = kiln_errorf(KILN_NOT_FOUND,
-                         "there is nothing at '%.200s'; try /v2, /v2/health/live, /v2/health/ready "
-                         "or /v2/models/NAME[/versions/N][/ready|/config|/stats|/infer]",
-                         exchange->path);
-  } else if (!takes_method(m.route, exchange->method)) {
-    exchange->allow = m.route->methods;
-    code = HTTP_METHOD_NOT_ALLOWED;
-    status = kiln_invalid("'%.200s' takes %s, not %.20s", exchange->path, m.route->methods,
-                          exchange->method);
+}
+
+bool kiln_kserve_try_routes(kiln_server *server, kiln_exchange *exchange, const route *routes,
+                            const kiln_management_method *calls) {
+  const match m = find_route(routes, exchange->path);
+  if (!m.route) return false;
+  log_request(server, exchange);
+  if (takes_method(m.route, exchange->method)) {
+    kiln_status *status = begin(server, exchange, &m, calls);
+    if (status) kiln_http_fail(exchange, 0, status);
   } else {
-    status = begin(server, exchange, &m);
+    exchange->allow = m.route->methods;
+    kiln_http_fail(exchange, HTTP_METHOD_NOT_ALLOWED,
+                   kiln_invalid("'%.200s' takes %s, not %.20s", exchange->path, m.route->methods,
+                                exchange->method));
   }
-  if (status) kiln_http_fail(exchange, code, status);
+  return true;
+}
+
+void kiln_kserve_handle(void *server, kiln_exchange *exchange) {
+  if (kiln_kserve_try_routes(server, exchange, own_routes, kiln_management_methods)) return;
+  log_request(server, exchange);
+  kiln_http_fail(exchange, HTTP_NOT_FOUND,
+                 kiln_errorf(KILN_NOT_FOUND,
+                             "there is nothing at '%.200s'; try /v2, /v2/health/live, "
+                             "/v2/health/ready or "
+                             "/v2/models/NAME[/versions/N][/ready|/config|/stats|/infer]",
+                             exchange->path));
 }

@@ -68,6 +68,18 @@ kiln_status *kiln_body_read_parameters(kiln_arena *arena, const kiln_json *body,
   return kiln_invalid("the body must be empty, or {\"parameters\": {...}}");
 }
 
+static unsigned choose_with_reals(kiln_arena *arena, kiln_json *value) {
+  enum { DOUBLE_PARAM = 4 };
+  const bool is_real = value->kind == KILN_JSON_NUMBER &&
+                       strcspn(value->text.data, ".eE") < strcspn(value->text.data, ",}");
+  return is_real ? DOUBLE_PARAM : choose_by_kind(arena, value);
+}
+
+kiln_status *kiln_body_read_flat_parameters(kiln_arena *arena, const kiln_json *body,
+                                            ProtobufCMessage *request) {
+  return read_wrapped(arena, body, request, "parameters", choose_with_reals);
+}
+
 kiln_status *kiln_body_read_trace(kiln_arena *arena, const kiln_json *body,
                                   ProtobufCMessage *request) {
   return read_wrapped(arena, body, request, "settings", choose_strings);

@@ -13,6 +13,7 @@ kiln_status *kiln_kserve_begin(kiln_kserve_call *call, kiln_server *server, kiln
                                 version && *version ? version : NULL, &served));
   call->server = server;
   call->inference = kiln_inference_create(arena, served);
+  call->inference->like_amd = server->personality == KILN_AS_AMDINFER;
   call->outputs = KILN_NEW(arena, kiln_kserve_output, served->interface.outputs.count);
   return NULL;
 }

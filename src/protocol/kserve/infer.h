@@ -10,7 +10,7 @@
 
 /* How an output travels. */
 typedef struct kiln_kserve_output {
-  bool as_text;            /* the protocol prints its elements */
+  bool as_text;            /* the protocol writes its elements one by one */
   kiln_shared_span shared; /* `region` is NULL unless it goes to shared memory */
   kiln_string raw;         /* once collected, its bytes, if it does neither */
 } kiln_kserve_output;

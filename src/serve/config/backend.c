@@ -25,6 +25,12 @@ static const struct {
     {"dali", "", "model.dali", "DALI",
      "decode and resize in the client, or export those steps to ONNX"},
     {"paddle", "", "model.pdmodel", "PaddlePaddle", "convert it with paddle2onnx"},
+    {"xmodel", "vitis_xmodel", "model.xmodel", "an FPGA",
+     "serve the TensorFlow, PyTorch or ONNX model that Vitis AI compiled it from"},
+    {"migraphx", "migraphx_mxr", "model.mxr", "MIGraphX",
+     "serve the ONNX file that it was compiled from"},
+    {"cplusplus", "amdinfer_cpp", "model.so", "native code",
+     "move that code to the client, or export what it computes to ONNX"},
 };
 
 /* As in Triton, a backend that is named decides, whatever the platform says. */
@@ -80,7 +86,7 @@ kiln_status *kiln_backend_choose(kiln_config *config) {
                        *named, way_forward));
 }
 
-static bool has_suffix(const char *file, const char *suffix) {
+bool kiln_has_suffix(const char *file, const char *suffix) {
   const char *dot = strrchr(file, '.');
   return dot && !strcmp(dot, suffix);
 }
@@ -89,16 +95,21 @@ bool kiln_looks_like_model(const char *file) {
   static const char *const suffixes[] = {".onnx", ".xml",      ".pt",         ".pt2",
                                          ".pb",   ".graphdef", ".savedmodel", ".saved_model"};
   for (size_t i = 0; i < KILN_COUNT(suffixes); i++)
-    if (has_suffix(file, suffixes[i])) return *file != '.';
+    if (kiln_has_suffix(file, suffixes[i])) return *file != '.';
   return false;
 }
 
-kiln_status *kiln_backend_check_file(const char *file) {
+kiln_status *kiln_backend_refuse(const char *what, const char *suffix) {
   for (size_t i = 0; i < KILN_COUNT(unsupported); i++)
-    if (has_suffix(file, strchr(unsupported[i].file, '.')))
-      return kiln_unsupported("'%s' is for %s, which is not supported; %s", file,
+    if (kiln_has_suffix(unsupported[i].file, suffix))
+      return kiln_unsupported("'%s' is for %s, which is not supported; %s", what,
                               unsupported[i].title, unsupported[i].way_forward);
   return NULL;
+}
+
+kiln_status *kiln_backend_check_file(const char *file) {
+  const char *suffix = strrchr(file, '.');
+  return suffix ? kiln_backend_refuse(file, suffix) : NULL;
 }
 
 kiln_status *kiln_backend_explain(kiln_status *refusal, kiln_verdict *verdict) {

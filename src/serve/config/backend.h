@@ -26,10 +26,13 @@ kiln_status *kiln_backend_choose(kiln_config *config);
 
 /* The usual file of each backend; NULL past the last. */
 const char *kiln_backend_file(size_t index);
+bool kiln_has_suffix(const char *file, const char *suffix);
 /* By its suffix, which serves only to find a file: its contents tell the format. */
 bool kiln_looks_like_model(const char *file);
 /* An error if the file's name shows it to be for an unsupported backend. */
 kiln_status *kiln_backend_check_file(const char *file);
+/* That error for `what`, which is kept in files with the suffix of such a backend. */
+kiln_status *kiln_backend_refuse(const char *what, const char *suffix);
 /* Takes over the engine's refusal of a model, and adds the way forward if a plugin would run it. */
 kiln_status *kiln_backend_explain(kiln_status *refusal, kiln_verdict *verdict);
 

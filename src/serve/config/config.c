@@ -18,7 +18,7 @@ const Kiln__Ensemble *kiln_config_ensemble(const Kiln__ModelConfig *config) {
 }
 
 kiln_status *kiln_config_locate(const kiln_config *config, const void *part, kiln_status *status) {
-  const int line = kiln_proto_text_line(&config->text, part);
+  const int line = config->from_amd ? 0 : kiln_proto_text_line(&config->text, part);
   if (line) status = kiln_status_wrap(status, "line %d", line);
   return kiln_status_wrap(status, "%s", config->origin ? config->origin : "config.pbtxt");
 }

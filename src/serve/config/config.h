@@ -39,6 +39,7 @@ typedef struct kiln_config {
   const char *origin; /* as messages call it */
   kiln_string source;
   bool is_json;
+  bool from_amd; /* it is the translation of a config of AMD Inference Server's */
 
   kiln_proto_text text;
   const Kiln__ModelConfig *written;

@@ -68,10 +68,11 @@ static side side_of(const kiln_config *config, const kiln_signature *signature, 
   return s;
 }
 
-/* Whether the config's names are all made up, which TorchScript takes by their order. */
+/* Whether the config's names are all made up, which TorchScript and AMD's server take by their
+ * order. */
 static bool goes_by_order(const side *s) {
-  if (strcmp(s->config->backend->name, "pytorch") != 0 || s->block_count != s->declared.count)
-    return false;
+  const bool may = s->config->from_amd || !strcmp(s->config->backend->name, "pytorch");
+  if (!may || s->block_count != s->declared.count) return false;
   for (const block *b = s->blocks; b < s->blocks + s->block_count; b++)
     if (kiln_ports_find(s->declared, b->name)) return false;
   return true;
@@ -121,7 +122,11 @@ static kiln_port completed(const side *s, kiln_port port, bool batched) {
 static const char *corrected_block(const side *s, const kiln_port *declared, bool batched) {
   batched &= !declared->unbatched;
   const kiln_port port = completed(s, *declared, batched);
-  return kiln_port_text(s->config->arena, &port, s->is_input, batched);
+  if (!s->config->from_amd) return kiln_port_text(s->config->arena, &port, s->is_input, batched);
+  return kiln_arena_printf(
+      s->config->arena, "name = \"%s\", datatype = \"%s\", shape = %s", port.name,
+      kiln_datatype_name(port.type),
+      kiln_dims_label(port.shape.dims + batched, KILN_MAX(port.shape.rank - batched, 0)).text);
 }
 
 static kiln_status *read_pattern(const side *s, const block *b, const int64_t *dims, size_t rank,
@@ -289,6 +294,7 @@ kiln_status *kiln_interface_build(const kiln_config *config, const kiln_signatur
   const side inputs = side_of(config, signature, true), outputs = side_of(config, signature, false);
   KILN_TRY(check_types(&inputs));
   KILN_TRY(check_types(&outputs));
+  out->takes_items = config->from_amd;
   out->batch_limit = config->written->max_batch_size;
   out->batched = out->batch_limit ||
                  (may_add_batching(config) && looks_batched(&inputs) && looks_batched(&outputs));

@@ -41,6 +41,9 @@ typedef struct kiln_interface {
   bool batched; /* every tensor starts with a batch dimension */
   /* 0 for none. Auto-complete may report a max_batch_size that it does not hold requests to. */
   int64_t batch_limit;
+  /* As in AMD Inference Server, a request may be one item with no batch dimension, and may call
+   * its inputs input0, input1 and so on, or a sole input anything. */
+  bool takes_items;
 } kiln_interface;
 
 /* Checks the config against the signature, and fills in what it leaves out. Needs a guard. */
@@ -61,6 +64,8 @@ kiln_label kiln_ports_label(kiln_ports ports);
 
 /* Whether the two can describe the same shape. */
 bool kiln_pattern_admits(const kiln_pattern *pattern, const int64_t *dims, int rank);
+/* False if either has a free size. */
+bool kiln_same_element_count(const int64_t *a, int a_rank, const int64_t *b, int b_rank);
 /* Turns a shape that fits `from` into the one of `to` that has the same free sizes. */
 void kiln_pattern_reshape(kiln_tensor *tensor, const kiln_pattern *from, const kiln_pattern *to);
 /* Such as "[-1,3]". */

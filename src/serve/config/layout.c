@@ -165,9 +165,32 @@ static kiln_status *no_model_file(const kiln_config *config, const char *folder,
   return kiln_errorf(KILN_NOT_FOUND, "'%s' holds no %s%s", folder, wanted, advice);
 }
 
+/* AMD's server takes the one file that is there, whatever its name. */
+static kiln_status *find_sole_file(const kiln_config *config, const char *folder,
+                                   const char **file) {
+  char **names;
+  size_t count, files = 0, model_files = 0;
+  KILN_TRY(kiln_folder_list(config->arena, folder, &names, &count));
+  for (size_t i = 0; i < count; i++) {
+    if (*names[i] == '.') continue;
+    const bool is_model = kiln_looks_like_model(names[i]);
+    if (is_model && model_files++)
+      return kiln_invalid("'%s' holds both '%s' and '%s'; remove one, or write in %s: id = \"%s\"",
+                          folder, *file, names[i], config->origin, *file);
+    if (is_model || !model_files) *file = names[i];
+    files++;
+  }
+  if (model_files || files == 1) return kiln_backend_check_file(*file);
+  return kiln_errorf(KILN_NOT_FOUND, "'%s' holds no .pb, .pt or .onnx file", folder);
+}
+
 kiln_status *kiln_layout_file(kiln_config *config, const char *folder, const char **file) {
   const char *named = config->written->default_model_filename;
   KILN_TRY(kiln_backend_check_file(named));
+  if (config->from_amd) {
+    *file = named;
+    return *named ? NULL : find_sole_file(config, folder, file);
+  }
   const kiln_backend *backend;
   for (size_t cursor = 0; (backend = kiln_backend_next(config, &cursor));) {
     *file = *named ? named : backend->file;

@@ -47,6 +47,18 @@ bool kiln_pattern_admits(const kiln_pattern *pattern, const int64_t *dims, int r
   return true;
 }
 
+static bool count_elements(const int64_t *dims, int rank, size_t *count) {
+  *count = 1;
+  for (int i = 0; i < rank; i++)
+    if (dims[i] < 0 || !kiln_size_mul(*count, (size_t)dims[i], count)) return false;
+  return rank >= 0;
+}
+
+bool kiln_same_element_count(const int64_t *a, int a_rank, const int64_t *b, int b_rank) {
+  size_t in_a, in_b;
+  return count_elements(a, a_rank, &in_a) && count_elements(b, b_rank, &in_b) && in_a == in_b;
+}
+
 void kiln_pattern_reshape(kiln_tensor *tensor, const kiln_pattern *from, const kiln_pattern *to) {
   kiln_pattern result = *to;
   for (int i = 0, source = 0; i < to->rank; i++) {

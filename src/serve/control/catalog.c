@@ -153,6 +153,13 @@ static kiln_status *out_of_service(const kiln_entry *entry, int64_t number) {
       listing->count ? "has no available versions" : "is not found; it is not loaded");
 }
 
+/* AMD's server answers with version 1, whichever others are loaded. */
+static kiln_held *usual_version(const kiln_listing *listing) {
+  kiln_held *newest = kiln_listing_newest(listing);
+  const kiln_slot *first = newest && newest->config.from_amd ? kiln_listing_slot(listing, 1) : NULL;
+  return first && first->held ? first->held : newest;
+}
+
 static kiln_status *find(void *argument) {
   const query *q = argument;
   const kiln_entry *entry = entry_named(q->repository, q->name);
@@ -162,7 +169,7 @@ static kiln_status *find(void *argument) {
     return kiln_errorf(KILN_NOT_FOUND, "version '%.40s' of model '%s' is not a number", q->version,
                        q->name);
   const kiln_slot *slot = q->version ? kiln_listing_slot(&entry->listing, number) : NULL;
-  kiln_held *held = slot ? slot->held : q->version ? NULL : kiln_listing_newest(&entry->listing);
+  kiln_held *held = slot ? slot->held : q->version ? NULL : usual_version(&entry->listing);
   if (!held) return out_of_service(entry, number);
   *(const kiln_served **)q->answer = hold(q->arena, held);
   return NULL;

@@ -9,7 +9,7 @@
 #include "serve/control/held.h"
 #include "serve/control/upload.h"
 
-enum { KILN_NO_VERSION = -1 };
+enum { KILN_NO_VERSION = -1, KILN_MOST_ASKED_VERSIONS = 32 };
 
 /* What became of one version. With neither `held` nor `failure`, it was unloaded. */
 typedef struct kiln_slot {
@@ -45,6 +45,11 @@ typedef struct kiln_entry {
   bool visiting;
   bool abandoned; /* its last refresh was not published */
   kiln_upload *upload;
+  struct kiln_entry *chain;                /* of which it is a stage, or NULL */
+  bool has_stages; /* or once had */
+  int64_t asked[KILN_MOST_ASKED_VERSIONS]; /* the versions that clients chose, of a model of AMD's */
+  size_t asked_count;
+  size_t copies; /* of a worker, beyond the first */
   uint64_t seen, settled; /* in poll mode, its folder's stamp at the last look and the last load */
   uint64_t reported;      /* the hash of the config whose warnings were logged */
   uint64_t published;     /* and of the one whose version policy is shown */
@@ -99,6 +104,20 @@ const kiln_slot *kiln_listing_failure(const kiln_listing *listing);
 kiln_status *kiln_control_in_background(kiln_repository *repository, kiln_status *(*work)(void *),
                                         void *argument);
 
+/* ---- repository.c ---- */
+
+/* Waits for `body`, which runs as the controller on a thread that steps back. */
+kiln_status *kiln_control(kiln_repository *repository, kiln_status *(*body)(void *),
+                          void *argument);
+/* For the controller. Whichever upload is left in `*upload` is the caller's to destroy. */
+kiln_status *kiln_control_load(kiln_repository *repository, const char *name, kiln_upload **upload);
+
+/* ---- endpoints.c ---- */
+
+/* Keeps those of an AMD model's versions that were asked for; by default 1, or else the highest. */
+kiln_status *kiln_entry_choose_versions(const kiln_entry *entry, kiln_version_folder *folders,
+                                        size_t *count);
+
 /* ---- roots.c ---- */
 
 /* Makes an entry for each model that is in the roots now. */
@@ -134,6 +153,8 @@ kiln_status *kiln_steps_check(kiln_repository *repository, kiln_entry *entry,
 uint64_t kiln_steps_generations(kiln_repository *repository, const Kiln__Ensemble *ensemble);
 /* Unloads the models that nothing but this ensemble wants, and the ensemble. */
 void kiln_steps_unload(kiln_repository *repository, kiln_entry *entry);
+/* Unloads the stages that a chain has no longer. */
+void kiln_stages_prune(kiln_repository *repository, const kiln_entry *chain);
 
 /* Refreshes the models that are due, and then the ensembles whose steps have changed. */
 void kiln_refresh_due(kiln_repository *repository);

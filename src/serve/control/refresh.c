@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "serve/config/amd/amd.h"
 #include "serve/config/config_report.h"
 #include "serve/config/labels.h"
 #include "serve/config/layout.h"
@@ -18,6 +19,7 @@ typedef struct attempt {
   kiln_repository *repository;
   kiln_entry *entry;
   kiln_config config; /* in the arena of `next` */
+  const char *file;   /* if the model is one file, outside a version's folder */
   kiln_listing next;
   bool steps_changed;
   size_t vacancies; /* versions that failed, for which older ones may stand in */
@@ -45,7 +47,7 @@ static void free_status(void *status) { kiln_status_free(status); }
 static void add_failure(attempt *a, kiln_slot slot, kiln_status *status) {
   const kiln_entry *entry = a->entry;
   const kiln_code code = kiln_status_code(status);
-  if (slot.number >= 0 && !entry->file)
+  if (slot.number >= 0 && !a->file)
     status = kiln_status_wrap(status, "version %" PRId64, slot.number);
   kiln_arena_defer(a->next.arena, free_status, status);
   slot.failure = kiln_status_message(status);
@@ -146,6 +148,43 @@ static void use_declaration(kiln_config *config, const kiln_declared_model *decl
   config->source = (kiln_string){declared->config, strlen(declared->config)};
 }
 
+static kiln_status *use_files(const kiln_repository_options *options, kiln_config *config) {
+  const Amd__Model *amd;
+  KILN_TRY(kiln_config_use_file(config, options->config_name));
+  KILN_TRY(kiln_amd_config_read(config, options->amd_first, &amd));
+  return amd ? kiln_amd_config_use(config, amd) : NULL;
+}
+
+/* Returns the name of its file. */
+static const char *use_worker(const kiln_upload *upload, kiln_config *config) {
+  char *folder = kiln_arena_printf(config->arena, "%s", upload->worker_file);
+  char *slash = strrchr(folder, '/');
+  *slash = '\0';
+  config->folder = folder;
+  config->standalone = config->from_amd = true;
+  kiln_config_use_json(config, upload->config);
+  config->origin = "its parameters";
+  return slash + 1;
+}
+
+static kiln_status *use_folder(attempt *a) {
+  kiln_repository *r = a->repository;
+  const kiln_entry *entry = a->entry;
+  kiln_config *config = &a->config;
+  const kiln_upload *upload = entry->upload;
+  kiln_place place;
+  const bool uploaded = upload && upload->folder;
+  if (!uploaded) KILN_TRY(kiln_roots_locate(r, entry->name, &place));
+  config->folder = kiln_arena_printf(config->arena, "%s", uploaded ? upload->folder : place.folder);
+  config->standalone = (entry->chain ? entry->chain : entry)->folder && !uploaded;
+  if (config->standalone) a->file = entry->file;
+  if (upload)
+    kiln_config_use_json(config, upload->config);
+  else if (!entry->file)
+    KILN_TRY(use_files(&r->options, config));
+  return NULL;
+}
+
 static kiln_status *read_config(attempt *a) {
   kiln_repository *r = a->repository;
   kiln_entry *entry = a->entry;
@@ -178,9 +217,10 @@ static kiln_status *add_versions(attempt *a) {
   a->next.ensemble = kiln_config_ensemble(config->written);
   a->steps_changed = kiln_steps_generations(r, a->next.ensemble) != entry->step_generations;
 
-  kiln_version_folder *folders = &(kiln_version_folder){1, config->folder, entry->file};
+  kiln_version_folder *folders = &(kiln_version_folder){1, config->folder, a->file};
   size_t count = 1;
-  if (!entry->file || !config->standalone) KILN_TRY(kiln_layout_versions(config, &folders, &count));
+  if (!a->file) KILN_TRY(kiln_layout_versions(config, &folders, &count));
+  if (config->from_amd) KILN_TRY(kiln_entry_choose_versions(entry, folders, &count));
   /* A folder laid out for Triton has Triton's clients. */
   config->standalone &= folders->path == config->folder || config->declared;
   for (size_t i = 0; i < count && !r->stopping; i++) {
@@ -304,6 +344,7 @@ void kiln_entry_refresh(kiln_repository *r, kiln_entry *entry) {
   } else {
     hand_over(&a);
     publish(r, entry, &a.next);
+    kiln_stages_prune(r, entry);
     entry->step_generations = kiln_steps_generations(r, entry->listing.ensemble);
   }
   entry->loading = KILN_NO_VERSION;
@@ -323,6 +364,8 @@ kiln_listing kiln_entry_unload(kiln_repository *r, kiln_entry *entry) {
   publish(r, entry, &a.next);
   entry->wanted = entry->as_step = false;
   entry->reported = entry->step_generations = 0;
+  entry->asked_count = entry->copies = 0;
+  kiln_stages_prune(r, entry);
   kiln_upload_destroy(entry->upload);
   entry->upload = NULL;
   return a.next;

@@ -121,7 +121,7 @@ static kiln_status *load(void *argument) {
     return no_such_folder(r, o->name);
   kiln_entry *entry;
   KILN_TRY(kiln_catalog_add(r, o->name, &entry));
-  swap_uploads(&entry->upload, &o->upload);
+  swap_uploads(&entry->upload, upload);
   entry->wanted = entry->due = entry->insist = true;
   entry->as_step = false;
   kiln_refresh_due(r);
@@ -131,9 +131,9 @@ static kiln_status *load(void *argument) {
   /* Only an ensemble is loaded again unasked; any other model has read all that it needs. */
   if (!failed && !entry->listing.ensemble) kiln_upload_remove_files(entry->upload);
   if (entry->abandoned)
-    return kiln_errorf(KILN_UNAVAILABLE, "failed to load '%s': %s", o->name,
+    return kiln_errorf(KILN_UNAVAILABLE, "failed to load '%s': %s", name,
                        r->stopping ? "the server is stopping" : "out of memory");
-  return failed ? kiln_invalid("failed to load '%s': %s", o->name, failed->failure) : NULL;
+  return failed ? kiln_invalid("failed to load '%s': %s", name, failed->failure) : NULL;
 }
 
 static kiln_status *unload(void *argument) {
@@ -174,8 +174,8 @@ kiln_status *kiln_control_in_background(kiln_repository *r, kiln_status *(*work)
   return j.status;
 }
 
-static kiln_status *check_mode(const kiln_repository *r) {
-  if (r->options.mode == KILN_CONTROL_EXPLICIT) return NULL;
+kiln_status *kiln_repository_check_mode(const kiln_repository *r) {
+  if (r->options.mode == KILN_CONTROL_EXPLICIT || r->options.takes_orders) return NULL;
   return kiln_errorf(KILN_UNAVAILABLE,
                      "explicit model load / unload is not allowed%s; start the server with "
                      "--model-control-mode=explicit",
@@ -184,7 +184,7 @@ static kiln_status *check_mode(const kiln_repository *r) {
 
 kiln_status *kiln_repository_load(kiln_repository *r, const char *name,
                                   const kiln_overrides *overrides) {
-  KILN_TRY(check_mode(r));
+  KILN_TRY(kiln_repository_check_mode(r));
   if (!kiln_is_model_name(name) && !kiln_catalog_get(r, name))
     return kiln_invalid(
         "failed to load '%.300s': a model's name is that of a folder in a repository, with no '/' "
@@ -198,6 +198,6 @@ kiln_status *kiln_repository_load(kiln_repository *r, const char *name,
 }
 
 kiln_status *kiln_repository_unload(kiln_repository *r, const char *name, bool dependents) {
-  KILN_TRY(check_mode(r));
+  KILN_TRY(kiln_repository_check_mode(r));
   return kiln_control_in_background(r, unload, &(order){r, name, .dependents = dependents});
 }

@@ -19,6 +19,8 @@ typedef struct kiln_repository_options {
   kiln_completion completion;
   kiln_control_mode mode;
   uint64_t poll_ns;
+  bool takes_orders; /* in poll mode too, clients load and unload */
+  bool amd_first;    /* a config of AMD's goes before a config.pbtxt of Triton's */
   /* For explicit mode, the models to load at the start, or a lone "*". Borrowed. */
   const char *const *startup_models;
   size_t startup_model_count;
@@ -96,6 +98,8 @@ typedef struct kiln_overrides {
   /* In place of the model's whole folder. They need `config`. */
   const kiln_uploaded_file *files;
   size_t file_count;
+  /* In place of that folder too: the path of a model for which `config` was translated from AMD's. */
+  const char *worker_file;
 } kiln_overrides;
 
 /* Both give KILN_UNAVAILABLE outside explicit mode. `overrides` may be NULL, and is only borrowed.
@@ -130,5 +134,21 @@ typedef struct kiln_declaration {
  * Call it before kiln_repository_start, which then loads them, or once the repository is ready. */
 kiln_status *kiln_repository_declare(kiln_repository *repository,
                                      const kiln_declaration *declaration);
+
+/* ---- The same for AMD Inference Server's clients. `version` may be NULL: a load then means
+ * version 1, and an unload means all. ---- */
+
+kiln_status *kiln_repository_load_version(kiln_repository *repository, const char *name,
+                                          const char *version);
+kiln_status *kiln_repository_unload_version(kiln_repository *repository, const char *name,
+                                            const char *version);
+/* Serves a `worker_file` as KIND, or KIND-0, KIND-1 and so on, unless it is so served with that
+ * config already. Then, unless `shared`, it takes one more unload to go. `*endpoint` lasts as long
+ * as the repository. */
+kiln_status *kiln_repository_load_worker(kiln_repository *repository, const char *kind,
+                                         const kiln_overrides *overrides, bool shared,
+                                         const char **endpoint);
+/* An error unless clients may load and unload. */
+kiln_status *kiln_repository_check_mode(const kiln_repository *repository);
 
 #endif

@@ -4,6 +4,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "serve/config/amd/amd.h"
 #include "serve/config/backend.h"
 #include "serve/config/config_text.h"
 #include "serve/config/layout.h"
@@ -36,6 +37,12 @@ kiln_status *kiln_roots_locate(kiln_repository *r, const char *name, kiln_place 
                           place.folder);
     *out = place;
     found = true;
+  }
+  const char *separator = entry && !found ? strchr(name, KILN_STAGE_SEPARATOR) : NULL;
+  if (separator) {
+    char chain[LONGEST_NAME + 1];
+    snprintf(chain, sizeof chain, "%.*s", (int)(separator - name), name);
+    return kiln_roots_locate(r, chain, out);
   }
   return found ? NULL : kiln_errorf(KILN_NOT_FOUND, "no repository has a folder of that name");
 }

@@ -20,12 +20,43 @@ uint64_t kiln_steps_generations(kiln_repository *r, const Kiln__Ensemble *ensemb
   return sum;
 }
 
+/* A chain's stages have no folders of their own, so they come and go with it. */
+static kiln_status *want_stages(kiln_repository *r, kiln_entry *chain,
+                                const Kiln__Ensemble *ensemble) {
+  for (size_t i = 0; i < step_count(ensemble); i++) {
+    kiln_entry *stage;
+    KILN_TRY(kiln_catalog_add(r, ensemble->step[i]->model_name, &stage));
+    stage->chain = chain;
+    chain->has_stages = true;
+    stage->wanted = stage->due = true;
+    stage->insist = chain->insist;
+    stage->seen = chain->seen;
+  }
+  return NULL;
+}
+
+static bool has_step(kiln_repository *r, const kiln_entry *entry, const kiln_entry *model) {
+  for (size_t i = 0; i < step_count(entry->listing.ensemble); i++)
+    if (model_of(r, entry->listing.ensemble, i) == model) return true;
+  return false;
+}
+
+void kiln_stages_prune(kiln_repository *r, const kiln_entry *chain) {
+  /* While its config cannot be read, the last good one serves on. */
+  if (!chain->has_stages || kiln_listing_slot(&chain->listing, KILN_NO_VERSION)) return;
+  kiln_entry *stage;
+  for (size_t i = 0; (stage = kiln_catalog_at(r, i)); i++)
+    if (stage->chain == chain && stage->wanted && !has_step(r, chain, stage))
+      kiln_arena_destroy(kiln_entry_unload(r, stage).arena);
+}
+
 kiln_status *kiln_steps_load(kiln_repository *r, kiln_entry *entry, const kiln_config *config) {
   const Kiln__Ensemble *ensemble = kiln_config_ensemble(config->written);
   if (ensemble && r->depth == DEEPEST_ENSEMBLE)
     return kiln_invalid("ensembles are nested more than %d deep", DEEPEST_ENSEMBLE);
   /* The steps' folders may be new. */
   if (ensemble && entry->insist && r->ready) kiln_status_free(kiln_roots_scan(r));
+  if (config->from_amd) KILN_TRY(want_stages(r, entry, ensemble));
   r->depth++;
   for (size_t i = 0; i < step_count(ensemble); i++) {
     kiln_entry *model = model_of(r, ensemble, i);
@@ -104,8 +135,7 @@ kiln_status *kiln_steps_check(kiln_repository *r, kiln_entry *entry, const kiln_
 static bool is_needed(kiln_repository *r, const kiln_entry *model) {
   const kiln_entry *other;
   for (size_t e = 0; (other = kiln_catalog_at(r, e)); e++)
-    for (size_t i = 0; other->wanted && i < step_count(other->listing.ensemble); i++)
-      if (model_of(r, other->listing.ensemble, i) == model) return true;
+    if (other->wanted && has_step(r, other, model)) return true;
   return false;
 }
 

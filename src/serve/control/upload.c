@@ -33,6 +33,8 @@ static kiln_status *fill(void *argument) {
   const creation *c = argument;
   kiln_upload *upload = c->upload;
   upload->config = kiln_arena_printf(upload->arena, "%s", c->given->config);
+  if (c->given->worker_file)
+    upload->worker_file = kiln_arena_printf(upload->arena, "%s", c->given->worker_file);
   if (!c->given->file_count) return NULL;
   const char *parent = getenv("TMPDIR");
   if (!parent || !*parent) parent = P_tmpdir;

@@ -8,6 +8,7 @@ typedef struct kiln_upload {
   kiln_arena *arena; /* its own */
   const char *config;
   const char *folder; /* private and temporary; NULL if no file was given */
+  const char *worker_file;
 } kiln_upload;
 
 /* Copies the config, and writes the files. `*out` is NULL if nothing is overridden. */

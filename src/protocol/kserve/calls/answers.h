@@ -5,6 +5,10 @@
 #include "protocol/kserve/calls.h"
 #include "protocol/kserve/service.pb-c.h"
 
+/* The request and response of a kiln_management_method. */
+#define KILN_MESSAGES(stem) \
+  &inference__##stem##_request__descriptor, &inference__##stem##_response__descriptor
+
 typedef kiln_status *kiln_answer(const kiln_management_call *call);
 
 kiln_answer kiln_answer_server_live, kiln_answer_server_ready, kiln_answer_server_metadata,

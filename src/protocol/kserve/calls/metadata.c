@@ -26,12 +26,16 @@ kiln_status *kiln_answer_server_metadata(const kiln_management_call *call) {
       "statistics",
       "trace",
       "logging",
+      "tfzendnn",
+      "ptzendnn",
   };
+  enum { AMDS_OWN = 2 }; /* the last ones */
   Inference__ServerMetadataResponse *response = call->response;
   response->name = (char *)call->server->name;
   response->version = (char *)kiln_version();
   response->extensions = extensions;
-  response->n_extensions = KILN_COUNT(extensions);
+  response->n_extensions =
+      KILN_COUNT(extensions) - (call->server->personality == KILN_AS_AMDINFER ? 0 : AMDS_OWN);
   return NULL;
 }
 
@@ -45,7 +49,8 @@ kiln_status *kiln_answer_model_ready(const kiln_management_call *call) {
   return NULL;
 }
 
-static void add_ports(const kiln_management_call *call, const char *field, kiln_ports ports) {
+static void add_ports(const kiln_management_call *call, const char *field, kiln_ports ports,
+ bool per_item) {
   /* The protocol has no way to say "any rank". */
   static const kiln_pattern any_rank = {1, {-1}};
   for (const kiln_port *port = ports.items; port < ports.items + ports.count; port++) {
@@ -54,8 +59,8 @@ static void add_ports(const kiln_management_call *call, const char *field, kiln_
         kiln_answer_add(call, call->response, field);
     tensor->name = (char *)port->name;
     tensor->datatype = (char *)kiln_datatype_name(port->type);
-    tensor->shape = (int64_t *)shape->dims;
-    tensor->n_shape = (size_t)shape->rank;
+    tensor->shape = (int64_t *)shape->dims + per_item;
+    tensor->n_shape = (size_t)shape->rank - per_item;
   }
 }
 
@@ -74,8 +79,11 @@ kiln_status *kiln_answer_model_metadata(const kiln_management_call *call) {
   const Kiln__ModelConfig *config = served->report;
   response->name = (char *)served->name;
   response->platform = *config->platform ? config->platform : config->backend;
-  add_ports(call, "inputs", served->interface.inputs);
-  add_ports(call, "outputs", served->interface.outputs);
+  const kiln_interface *interface = &served->interface;
+  const bool per_item = call->server->personality == KILN_AS_AMDINFER && interface->takes_items &&
+                        interface->batched;
+  add_ports(call, "inputs", interface->inputs, per_item);
+  add_ports(call, "outputs", interface->outputs, per_item);
   return NULL;
 }
 
