@@ -46,7 +46,7 @@ class Server:
     """
 
     def __init__(self, program, *arguments, until="is ready", **options):
-        start = ["--host=127.0.0.1"] if Path(program).name == "tritonserver" else ["serve"]
+        start = ["serve"] if Path(program).name == "kiln" else ["--host=127.0.0.1"]
         command = [program, *start, *FREE_PORTS, "--threads=2", *map(str, arguments)]
         options.setdefault("stderr", subprocess.STDOUT)
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options)

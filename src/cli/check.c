@@ -89,7 +89,7 @@ static bool is_model_folder(kiln_arena *arena, const char *path) {
   kiln_status *status = kiln_folder_list(arena, path, &names, &count);
   bool found = false;
   for (size_t i = 0; !status && i < count; i++)
-    found |= !strcmp(names[i], "config.pbtxt") ||
+    found |= !strcmp(names[i], "config.pbtxt") || !strcmp(names[i], "config.toml") ||
              (kiln_version_parse(names[i], &(int64_t){0}) &&
               kiln_file_kind_of(kiln_arena_printf(arena, "%s/%s/model.onnx", path, names[i])));
   kiln_status_free(status);

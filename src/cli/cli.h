@@ -62,7 +62,8 @@ typedef struct kiln_command {
 } kiln_command;
 
 extern const kiln_command kiln_command_bench, kiln_command_check, kiln_command_explain,
-    kiln_command_info, kiln_command_run, kiln_command_serve, kiln_command_tritonserver;
+    kiln_command_info, kiln_command_run, kiln_command_serve, kiln_command_tritonserver,
+    kiln_command_amdinfer;
 
 /* The options that every command takes. Their offsets are into kiln_invocation. */
 extern const kiln_option kiln_common_options[];

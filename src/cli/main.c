@@ -85,8 +85,11 @@ static kiln_status *dispatch(void *argument) {
 /* The command that the program is, when it is started under another server's name; or NULL. */
 static const kiln_command *command_of_name(const char *path) {
   const char *slash = strrchr(path, '/');
-  const kiln_command *triton = &kiln_command_tritonserver;
-  return strcmp(slash ? slash + 1 : path, triton->name) ? NULL : triton;
+  static const kiln_command *const programs[] = {&kiln_command_tritonserver,
+                                                 &kiln_command_amdinfer};
+  for (size_t i = 0; i < KILN_COUNT(programs); i++)
+    if (!strcmp(slash ? slash + 1 : path, programs[i]->name)) return programs[i];
+  return NULL;
 }
 
 int main(int argc, char **argv) {

@@ -33,6 +33,7 @@ typedef struct kiln_serve_flags {
   kiln_arguments repositories, startup_models, backend_config, cache_config;
   const char *control_mode, *config_name;
   double poll_secs;
+  bool load_existing, monitoring, polling_watcher; /* AMD's ways to set the mode */
   bool disable_completion, ignore_numa;
   size_t cache_bytes;
 

@@ -27,6 +27,12 @@ static const kiln_option options[] = {
      FIELD(startup_models)},
     {"repository-poll-secs", "N", "Time between looks in poll mode. Default: 15.",
      KILN_OPTION_NUMBER, FIELD(poll_secs), 0, INT32_MAX},
+    {"repository-load-existing", NULL, "In explicit mode, the same as --load-model=*.",
+     KILN_OPTION_SWITCH, FIELD(load_existing)},
+    {"repository-monitoring", NULL,
+     "Load every model, and follow changes to the folders each second. In explicit mode, clients "
+     "may still load and unload.",
+     KILN_OPTION_SWITCH, FIELD(monitoring)},
     {"model-config-name", "X", "Prefer NAME/configs/X.pbtxt to config.pbtxt.", KILN_OPTION_TEXT,
      FIELD(config_name)},
     {"disable-auto-complete-config", NULL, "Refuse a model whose config is missing or partial.",
@@ -127,6 +133,10 @@ static const kiln_option options[] = {
     {"trace-count", "N", NULL, KILN_OPTION_TEXT, FIELD(trace_count)},
     {"trace-log-frequency", "N", NULL, KILN_OPTION_TEXT, FIELD(trace_frequency)},
 
+    /* AMD's older spelling, and its choice of a way to watch, of which Kiln has one */
+    {"enable-repository-watcher", NULL, NULL, KILN_OPTION_SWITCH, FIELD(monitoring)},
+    {"use-polling-watcher", NULL, NULL, KILN_OPTION_SWITCH, FIELD(polling_watcher)},
+
     /* Triton's flags that stop the server, since to ignore them would leave it open */
     {"grpc-use-ssl", "BOOL", NULL, KILN_OPTION_BOOL, FIELD(use_ssl)},
     {"grpc-use-ssl-mutual", "BOOL", NULL, KILN_OPTION_BOOL, FIELD(use_ssl_mutual)},
@@ -180,11 +190,11 @@ static const kiln_option options[] = {
     {0},
 };
 
-#define SHARED_DEFAULTS                                                                 \
-  .exit_timeout_secs = 30, .control_mode = "none", .poll_secs = 15,                     \
-  .services = {{true, -1}, {true, -1}, {true, -1}}, .max_input_bytes = 64 << 20,        \
-  .grpc_compression = "none", .log_info = true, .log_warning = true, .log_error = true, \
-  .allow_cpu_metrics = true, .log_verbose = "0", .log_file = "", .trace_file = ""
+#define SHARED_DEFAULTS                                                                           \
+  .exit_timeout_secs = 30, .poll_secs = 15, .services = {{true, -1}, {true, -1}, {true, -1}},     \
+  .max_input_bytes = 64 << 20, .grpc_compression = "none", .log_info = true, .log_warning = true, \
+  .log_error = true, .allow_cpu_metrics = true, .log_verbose = "0", .log_file = "",               \
+  .trace_file = ""
 
 const kiln_command kiln_command_serve = {
     .name = "serve",
@@ -226,4 +236,36 @@ const kiln_command kiln_command_tritonserver = {
                                           .allow_client_settings = true, .log_format = "default"},
     .settings_size = sizeof(kiln_serve_flags),
     .run = kiln_serve,
+};
+
+/* What AMD's server does for a flag that is not given. */
+static kiln_status *serve_as_amd(kiln_invocation *invocation) {
+  static const char *usual_repository[] = {"/mnt/models"};
+  kiln_serve_flags *flags = invocation->settings;
+  if (!flags->repositories.count && !invocation->model)
+    flags->repositories = (kiln_arguments){usual_repository, 1};
+  if (!flags->control_mode) flags->control_mode = "explicit";
+  kiln_service_flags *services = flags->services;
+  if (services[KILN_SERVICE_HTTP].port < 0) services[KILN_SERVICE_HTTP].port = 8998;
+  if (services[KILN_SERVICE_GRPC].port < 0) services[KILN_SERVICE_GRPC].port = 50051;
+  services[KILN_SERVICE_METRICS].allowed &= services[KILN_SERVICE_METRICS].port >= 0;
+  return kiln_serve(invocation);
+}
+
+const kiln_command kiln_command_amdinfer = {
+    .name = "amdinfer-server",
+    .usage = "[--model-repository DIR] [--repository-load-existing | --repository-monitoring]",
+    .description =
+        "This is Kiln, with the flags and defaults of AMD Inference Server, which go before those "
+        "below: it listens on 0.0.0.0, at port 8998 for HTTP and /metrics and at 50051 for gRPC; "
+        "the repository is /mnt/models; and the mode is explicit. Clients may load any .pb or .pt "
+        "file of this machine as a worker, unless --allow-model-path confines them.",
+    .examples = "amdinfer-server --model-repository /models --repository-load-existing\n",
+    .is_program = true,
+    .like_getopt = true,
+    .options = options,
+    .defaults = &(const kiln_serve_flags){KILN_AS_AMDINFER, "amdinfer", SHARED_DEFAULTS,
+                                          .log_format = "plain"},
+    .settings_size = sizeof(kiln_serve_flags),
+    .run = serve_as_amd,
 };

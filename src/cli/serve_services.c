@@ -1,9 +1,11 @@
 /* The ports that a server listens on, and what answers at each. */
 #include <stdlib.h>
+#include <string.h>
 #include <strings.h>
 
 #include "base/log.h"
 #include "cli/serve.h"
+#include "protocol/amdinfer/amdinfer.h"
 #include "protocol/kserve/grpc.h"
 #include "protocol/kserve/http.h"
 #include "protocol/prometheus/http.h"
@@ -22,7 +24,7 @@ const char *kiln_service_host(const kiln_serve_flags *flags, kiln_service servic
   if (!host && service == KILN_SERVICE_METRICS) host = flags->services[KILN_SERVICE_HTTP].address;
   if (!host) host = flags->host ? flags->host : getenv("KILN_HOST");
   if (host && *host) return host;
-  return flags->personality == KILN_AS_TRITON ? "0.0.0.0" : "127.0.0.1";
+  return flags->personality == KILN_AS_KILN ? "127.0.0.1" : "0.0.0.0";
 }
 
 /* Whether the service may move to a free port, since nobody asked for it at this one. */
@@ -54,7 +56,10 @@ static kiln_status *open_port(kiln_serving *s, kiln_service service) {
 /* One port carries every protocol. KServe's comes last, since it answers any path. */
 static void route_http(void *user, kiln_exchange *exchange) {
   kiln_serving *s = user;
-  kiln_kserve_handle(&s->server, exchange);
+  if (s->server.personality == KILN_AS_AMDINFER && !strcmp(exchange->path, "/metrics"))
+    kiln_prometheus_handle(&s->metrics, exchange);
+  else if (!kiln_amdinfer_handle(&s->server, exchange))
+    kiln_kserve_handle(&s->server, exchange);
 }
 
 /* Of two methods with one path, the first is called. */
@@ -62,6 +67,7 @@ static kiln_status *list_methods(void *user) {
   kiln_serving *s = user;
   s->methods.arena = s->invocation->arena;
   kiln_kserve_add_methods(&s->methods, &s->server);
+  kiln_kserve_add_calls(&s->methods, &s->server, kiln_amdinfer_calls);
   return NULL;
 }
 

@@ -71,7 +71,7 @@ static kiln_status *check(const kiln_serving *s) {
         "--%s is a security setting that Kiln does not have, so it will not serve without it; let "
         "a proxy do TLS and access control, and drop the flag",
         protective);
-  if (!s->invocation->model && !flags->repositories.count)
+  if (!s->invocation->model && !flags->repositories.count && !flags->model_paths.count)
     return kiln_invalid("nothing to serve; give a MODEL, or --model-repository DIR");
   if (!flags->services[KILN_SERVICE_HTTP].allowed && !flags->services[KILN_SERVICE_GRPC].allowed)
     return kiln_invalid("--allow-http and --allow-grpc are both false, so no client could call");
@@ -243,11 +243,37 @@ static kiln_status *name_tensors(const kiln_serving *s, kiln_model_options *opti
   return NULL;
 }
 
+static void read_amds_flags(const kiln_serve_flags *flags, kiln_repository_options *options) {
+  static const char *const all[] = {"*"};
+  const bool is_explicit = options->mode == KILN_CONTROL_EXPLICIT;
+  options->amd_first = flags->personality == KILN_AS_AMDINFER;
+  if (flags->monitoring) {
+    options->takes_orders = is_explicit;
+    options->mode = KILN_CONTROL_POLL;
+    options->poll_ns = KILN_MIN(options->poll_ns, 1000000000);
+  } else if (flags->load_existing && is_explicit) {
+    options->startup_models = all;
+    options->startup_model_count = 1;
+  }
+}
+
+/* AMD's server needs no repository, since its workers load from anywhere. */
+static kiln_status *add_root(const kiln_serving *s, const char *root) {
+  kiln_status *status = kiln_repository_add_root(s->server.repository, root);
+  if (s->flags->personality != KILN_AS_AMDINFER || kiln_status_code(status) != KILN_NOT_FOUND)
+    return status;
+  kiln_log(&s->server.log->sink, KILN_LOG_WARNING, "--model-repository: %s",
+           kiln_status_message(status));
+  kiln_status_free(status);
+  return NULL;
+}
+
 static kiln_status *set_up_repository(kiln_serving *s) {
   const kiln_serve_flags *flags = s->flags;
   const kiln_invocation *invocation = s->invocation;
-  size_t mode, cache_bytes;
-  if (!find_word(flags->control_mode, (const char *[]){"none", "poll", "explicit", NULL}, &mode))
+  size_t mode = KILN_CONTROL_NONE, cache_bytes;
+  if (flags->control_mode &&
+      !find_word(flags->control_mode, (const char *[]){"none", "poll", "explicit", NULL}, &mode))
     return kiln_invalid("--model-control-mode takes none, poll or explicit, not '%s'",
                         flags->control_mode);
   kiln_repository_options options = {
@@ -260,6 +286,7 @@ static kiln_status *set_up_repository(kiln_serving *s) {
       .startup_models = flags->startup_models.items,
       .startup_model_count = flags->startup_models.count,
       .config_name = flags->config_name};
+  read_amds_flags(flags, &options);
   KILN_TRY(name_tensors(s, &options.model));
   KILN_TRY(read_backend_config(s, &options.completion));
   KILN_TRY(read_cache_config(s, &cache_bytes));
@@ -270,8 +297,7 @@ static kiln_status *set_up_repository(kiln_serving *s) {
   kiln_repository *repository = s->metrics.repository = s->server.repository;
   if (invocation->model) KILN_TRY(kiln_repository_add_model(repository, invocation->model));
   for (size_t i = 0; i < flags->repositories.count; i++)
-    KILN_TRY_IN(kiln_repository_add_root(repository, flags->repositories.items[i]),
-                "--model-repository");
+    KILN_TRY_IN(add_root(s, flags->repositories.items[i]), "--model-repository");
   return NULL;
 }
 
@@ -306,6 +332,8 @@ static kiln_status *set_up_context(kiln_serving *s) {
 
 static void list_model_paths(kiln_serving *s) {
   const kiln_arguments lists[] = {s->flags->repositories, s->flags->model_paths};
+  s->server.any_model_path |= s->flags->personality == KILN_AS_AMDINFER;
+  if (s->flags->personality == KILN_AS_AMDINFER && !s->flags->model_paths.count) return;
   const char **paths = NULL;
   for (size_t l = 0; l < KILN_COUNT(lists); l++)
     for (size_t i = 0; i < lists[l].count; i++)

@@ -1,6 +1,7 @@
 #include "serve/inference.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -55,24 +56,26 @@ static kiln_status *check_batch(kiln_inference *inference, const char *name, int
   return NULL;
 }
 
+/* For a name that is no input's own. */
+static const kiln_port *input_by_position(kiln_ports inputs, kiln_string name) {
+  if (inputs.count == 1) return inputs.items;
+  for (size_t i = 0; i < inputs.count; i++) {
+    char numbered[32];
+    const size_t size = (size_t)snprintf(numbered, sizeof numbered, "input%zu", i);
+    if (size == name.size && !memcmp(numbered, name.data, size)) return &inputs.items[i];
+  }
+  return NULL;
+}
+
 kiln_status *kiln_inference_find_input(const kiln_inference *inference, kiln_string name,
                                        const kiln_port **out) {
   const kiln_served *served = inference->served;
   if ((*out = kiln_served_input(served, name))) return NULL;
+  if (served->interface.takes_items && (*out = input_by_position(served->interface.inputs, name)))
+    return NULL;
   return kiln_invalid("model '%s' has no input '%.*s'; it takes %s", served->name,
                       (int)KILN_MIN(name.size, 200), name.data,
                       kiln_ports_label(served->interface.inputs).text);
-}
-
-static const kiln_port *find_input(const kiln_interface *interface, const char *name) {
-  const kiln_ports inputs = interface->inputs;
-  const kiln_port *named = kiln_ports_find(inputs, name);
-  if (named || !interface->takes_items) return named;
-  if (inputs.count == 1) return inputs.items;
-  int64_t position;
-  const bool numbered =
-      !strncmp(name, "input", strlen("input")) && kiln_version_parse(name + strlen("input"), &position);
-  return numbered && (size_t)position < inputs.count ? &inputs.items[position] : NULL;
 }
 
 /* If `shape` is that of one item, gives the shape that the port takes it in. */

@@ -67,9 +67,10 @@ static const struct {
   Inference__InferParameter__ParameterChoiceCase choice;
   size_t offset;
 } parameters[] = {
-    PARAMETER(model, STRING),     PARAMETER(input_node, STRING),    PARAMETER(output_node, STRING),
-    PARAMETER(input_size, INT64), PARAMETER(image_channels, INT64), PARAMETER(output_classes, INT64),
-    PARAMETER(batch_size, INT64), PARAMETER(share, BOOL),
+    PARAMETER(model, STRING),         PARAMETER(input_node, STRING),
+    PARAMETER(output_node, STRING),   PARAMETER(input_size, INT64),
+    PARAMETER(image_channels, INT64), PARAMETER(output_classes, INT64),
+    PARAMETER(batch_size, INT64),     PARAMETER(share, BOOL),
 };
 
 static kiln_status *read_parameter(const kiln_server *server, const char *key,

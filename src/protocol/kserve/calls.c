@@ -17,13 +17,15 @@ const kiln_management_method kiln_management_methods[] = {
     {"RepositoryModelLoad", KILN_MESSAGES(repository_model_load), kiln_answer_load, .blocks = true},
     {"RepositoryModelUnload", KILN_MESSAGES(repository_model_unload), kiln_answer_unload,
      .blocks = true},
-    {"SystemSharedMemoryStatus", KILN_MESSAGES(system_shared_memory_status), kiln_answer_region_status},
+    {"SystemSharedMemoryStatus", KILN_MESSAGES(system_shared_memory_status),
+     kiln_answer_region_status},
     {"SystemSharedMemoryRegister", KILN_MESSAGES(system_shared_memory_register),
      kiln_answer_region_register},
     {"SystemSharedMemoryUnregister", KILN_MESSAGES(system_shared_memory_unregister),
      kiln_answer_region_unregister},
     {"CudaSharedMemoryStatus", KILN_MESSAGES(cuda_shared_memory_status), kiln_answer_cuda_status},
-    {"CudaSharedMemoryRegister", KILN_MESSAGES(cuda_shared_memory_register), kiln_answer_cuda_register},
+    {"CudaSharedMemoryRegister", KILN_MESSAGES(cuda_shared_memory_register),
+     kiln_answer_cuda_register},
     {"CudaSharedMemoryUnregister", KILN_MESSAGES(cuda_shared_memory_unregister),
      kiln_answer_cuda_unregister},
     {"TraceSetting", KILN_MESSAGES(trace_setting), kiln_answer_trace_settings},
@@ -31,7 +33,8 @@ const kiln_management_method kiln_management_methods[] = {
     {0},
 };
 
-const kiln_management_method *kiln_management_find(const kiln_management_method *methods, const char *name) {
+const kiln_management_method *kiln_management_find(const kiln_management_method *methods,
+                                                   const char *name) {
   for (const kiln_management_method *method = methods; method->name; method++)
     if (!strcmp(method->name, name)) return method;
   return NULL;

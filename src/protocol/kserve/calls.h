@@ -30,7 +30,7 @@ extern const kiln_management_method kiln_management_methods[];
 
 /* NULL if there is none. */
 const kiln_management_method *kiln_management_find(const kiln_management_method *methods,
- const char *name);
+                                                   const char *name);
 
 /* The response lasts as long as `arena`, which needs no guard. */
 kiln_status *kiln_management_answer(const kiln_management_method *method, kiln_server *server,

@@ -67,7 +67,7 @@ void kiln_kserve_add_methods(kiln_grpc_methods *methods, kiln_server *server) {
 }
 
 void kiln_kserve_add_calls(kiln_grpc_methods *methods, kiln_server *server,
- const kiln_management_method *calls) {
+                           const kiln_management_method *calls) {
   for (const kiln_management_method *m = calls; m->name; m++) {
     const kiln_grpc_method method = {
         kiln_arena_printf(methods->arena, SERVICE "%s", m->name), handle_management,

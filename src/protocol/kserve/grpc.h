@@ -11,6 +11,6 @@
 void kiln_kserve_add_methods(kiln_grpc_methods *methods, kiln_server *server);
 /* Adds a table of further calls of the same service. */
 void kiln_kserve_add_calls(kiln_grpc_methods *methods, kiln_server *server,
- const kiln_management_method *calls);
+                           const kiln_management_method *calls);
 
 #endif

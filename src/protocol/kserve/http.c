@@ -141,7 +141,7 @@ static kiln_status *terminate(kiln_arena *arena, kiln_string segment, const char
 
 /* Unless this fails, the exchange is answered, now or later. */
 static kiln_status *begin(kiln_server *server, kiln_exchange *exchange, const match *m,
- const kiln_management_method *calls) {
+                          const kiln_management_method *calls) {
   call *c = kiln_arena_try_alloc(exchange->arena, 1, sizeof *c);
   if (!c) return kiln_out_of_memory();
   *c = (call){server, exchange, m->route};

@@ -7,7 +7,8 @@
 /* Fills in a request, as kiln_proto_json_read does. */
 typedef kiln_status *kiln_body_reader(kiln_arena *arena, const kiln_json *body,
                                       ProtobufCMessage *request);
-kiln_body_reader kiln_body_read_parameters, kiln_body_read_flat_parameters, kiln_body_read_trace, kiln_body_read_log;
+kiln_body_reader kiln_body_read_parameters, kiln_body_read_flat_parameters, kiln_body_read_trace,
+    kiln_body_read_log;
 
 /* Writes a response, and returns the HTTP code. */
 typedef unsigned kiln_body_writer(kiln_json_writer *json, const void *response);

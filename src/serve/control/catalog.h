@@ -45,11 +45,12 @@ typedef struct kiln_entry {
   bool visiting;
   bool abandoned; /* its last refresh was not published */
   kiln_upload *upload;
-  struct kiln_entry *chain;                /* of which it is a stage, or NULL */
-  bool has_stages; /* or once had */
-  int64_t asked[KILN_MOST_ASKED_VERSIONS]; /* the versions that clients chose, of a model of AMD's */
+  struct kiln_entry *chain; /* of which it is a stage, or NULL */
+  bool has_stages;          /* or once had */
+  int64_t
+      asked[KILN_MOST_ASKED_VERSIONS]; /* the versions that clients chose, of a model of AMD's */
   size_t asked_count;
-  size_t copies; /* of a worker, beyond the first */
+  size_t copies;          /* of a worker, beyond the first */
   uint64_t seen, settled; /* in poll mode, its folder's stamp at the last look and the last load */
   uint64_t reported;      /* the hash of the config whose warnings were logged */
   uint64_t published;     /* and of the one whose version policy is shown */
@@ -104,11 +105,6 @@ const kiln_slot *kiln_listing_failure(const kiln_listing *listing);
 kiln_status *kiln_control_in_background(kiln_repository *repository, kiln_status *(*work)(void *),
                                         void *argument);
 
-/* ---- repository.c ---- */
-
-/* Waits for `body`, which runs as the controller on a thread that steps back. */
-kiln_status *kiln_control(kiln_repository *repository, kiln_status *(*body)(void *),
-                          void *argument);
 /* For the controller. Whichever upload is left in `*upload` is the caller's to destroy. */
 kiln_status *kiln_control_load(kiln_repository *repository, const char *name, kiln_upload **upload);
 

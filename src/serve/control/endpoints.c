@@ -91,8 +91,8 @@ static kiln_status *unload_version(void *argument) {
     entry->due = true;
     kiln_refresh_due(o->repository);
   } else {
-    return kiln_invalid("the version_policy of '%s' chooses its versions; unload it with none named",
-                        o->name);
+    return kiln_invalid(
+        "the version_policy of '%s' chooses its versions; unload it with none named", o->name);
   }
   return NULL;
 }
@@ -103,7 +103,7 @@ static kiln_status *order_version(kiln_repository *r, const char *name, const ch
   order o = {r, name, KILN_NO_VERSION};
   if (version && !kiln_version_parse(version, &o.version))
     return kiln_invalid("version '%.40s' of model '%.300s' is not a number", version, name);
-  kiln_status *status = kiln_control(r, body, &o);
+  kiln_status *status = kiln_control_in_background(r, body, &o);
   kiln_upload_destroy(o.upload);
   return status;
 }
@@ -161,7 +161,7 @@ kiln_status *kiln_repository_load_worker(kiln_repository *r, const char *kind,
   KILN_TRY(kiln_repository_check_mode(r));
   order o = {r, kind, .shared = shared};
   KILN_TRY(kiln_upload_create(overrides, &o.upload));
-  kiln_status *status = kiln_control(r, load_worker, &o);
+  kiln_status *status = kiln_control_in_background(r, load_worker, &o);
   kiln_upload_destroy(o.upload);
   *endpoint = o.endpoint;
   return status;

@@ -59,6 +59,7 @@ static bool scan(poller *p) {
 }
 
 static bool has_changed(const kiln_entry *entry) {
+  if (entry->chain || entry->upload) return false;
   return entry->seen ? entry->seen != entry->settled : entry->wanted;
 }
 

@@ -180,27 +180,20 @@ static kiln_status *use_folder(attempt *a) {
   if (config->standalone) a->file = entry->file;
   if (upload)
     kiln_config_use_json(config, upload->config);
+  else if (entry->declared)
+    use_declaration(config, entry->declared);
   else if (!entry->file)
     KILN_TRY(use_files(&r->options, config));
   return NULL;
 }
 
 static kiln_status *read_config(attempt *a) {
-  kiln_repository *r = a->repository;
   kiln_entry *entry = a->entry;
   kiln_config *config = &a->config;
-  const kiln_upload *upload = entry->upload;
-  kiln_place place;
-  const bool uploaded = upload && upload->folder;
-  if (!uploaded) KILN_TRY(kiln_roots_locate(r, entry->name, &place));
-  config->folder = kiln_arena_printf(config->arena, "%s", uploaded ? upload->folder : place.folder);
-  config->standalone = entry->folder && !uploaded;
-  if (upload)
-    kiln_config_use_json(config, upload->config);
-  else if (entry->declared)
-    use_declaration(config, entry->declared);
-  else if (!entry->file)
-    KILN_TRY(kiln_config_use_file(config, r->options.config_name));
+  if (entry->upload && entry->upload->worker_file)
+    a->file = use_worker(entry->upload, config);
+  else
+    KILN_TRY(use_folder(a));
 
   const uint64_t hash = kiln_hash(config->source.data, config->source.size, 1);
   KILN_TRY(kiln_config_parse(config, hash != entry->reported));

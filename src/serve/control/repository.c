@@ -114,26 +114,30 @@ static void swap_uploads(kiln_upload **a, kiln_upload **b) {
   *b = kept;
 }
 
-static kiln_status *load(void *argument) {
-  order *o = argument;
-  kiln_repository *r = o->repository;
-  if (!(o->upload && o->upload->folder) && !kiln_roots_hold(r, o->name))
-    return no_such_folder(r, o->name);
+kiln_status *kiln_control_load(kiln_repository *r, const char *name, kiln_upload **upload) {
+  const bool has_files = *upload && ((*upload)->folder || (*upload)->worker_file);
+  if (!has_files && !kiln_roots_hold(r, name)) return no_such_folder(r, name);
   kiln_entry *entry;
-  KILN_TRY(kiln_catalog_add(r, o->name, &entry));
+  KILN_TRY(kiln_catalog_add(r, name, &entry));
   swap_uploads(&entry->upload, upload);
+  if (r->options.mode == KILN_CONTROL_POLL) entry->seen = kiln_entry_stamp(r, entry);
   entry->wanted = entry->due = entry->insist = true;
   entry->as_step = false;
   kiln_refresh_due(r);
 
   const kiln_slot *failed = kiln_listing_failure(&entry->listing);
-  if (failed || entry->abandoned) swap_uploads(&entry->upload, &o->upload);
+  if (failed || entry->abandoned) swap_uploads(&entry->upload, upload);
   /* Only an ensemble is loaded again unasked; any other model has read all that it needs. */
   if (!failed && !entry->listing.ensemble) kiln_upload_remove_files(entry->upload);
   if (entry->abandoned)
     return kiln_errorf(KILN_UNAVAILABLE, "failed to load '%s': %s", name,
                        r->stopping ? "the server is stopping" : "out of memory");
   return failed ? kiln_invalid("failed to load '%s': %s", name, failed->failure) : NULL;
+}
+
+static kiln_status *load(void *argument) {
+  order *o = argument;
+  return kiln_control_load(o->repository, o->name, &o->upload);
 }
 
 static kiln_status *unload(void *argument) {

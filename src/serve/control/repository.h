@@ -98,7 +98,8 @@ typedef struct kiln_overrides {
   /* In place of the model's whole folder. They need `config`. */
   const kiln_uploaded_file *files;
   size_t file_count;
-  /* In place of that folder too: the path of a model for which `config` was translated from AMD's. */
+  /* In place of that folder too: the path of a model for which `config` was translated from AMD's.
+   */
   const char *worker_file;
 } kiln_overrides;
 

@@ -50,7 +50,7 @@ kiln_status *kiln_answer_model_ready(const kiln_management_call *call) {
 }
 
 static void add_ports(const kiln_management_call *call, const char *field, kiln_ports ports,
- bool per_item) {
+                      bool per_item) {
   /* The protocol has no way to say "any rank". */
   static const kiln_pattern any_rank = {1, {-1}};
   for (const kiln_port *port = ports.items; port < ports.items + ports.count; port++) {
@@ -80,8 +80,8 @@ kiln_status *kiln_answer_model_metadata(const kiln_management_call *call) {
   response->name = (char *)served->name;
   response->platform = *config->platform ? config->platform : config->backend;
   const kiln_interface *interface = &served->interface;
-  const bool per_item = call->server->personality == KILN_AS_AMDINFER && interface->takes_items &&
-                        interface->batched;
+  const bool per_item =
+      call->server->personality == KILN_AS_AMDINFER && interface->takes_items && interface->batched;
   add_ports(call, "inputs", interface->inputs, per_item);
   add_ports(call, "outputs", interface->outputs, per_item);
   return NULL;

@@ -1,5 +1,5 @@
-/* The configs of AMD Inference Server. Each is translated into a config.pbtxt of Triton's, which the
- * rest of the server follows. These need a guard on the arena that they are given. */
+/* The configs of AMD Inference Server. Each is translated into a config.pbtxt of Triton's, which
+ * the rest of the server follows. These need a guard on the arena that they are given. */
 #ifndef KILN_SERVE_CONFIG_AMD_AMD_H
 #define KILN_SERVE_CONFIG_AMD_AMD_H
 

@@ -47,11 +47,11 @@ static kiln_status *read_datatype(kiln_arena *arena, const Amd__Tensor *tensor,
 }
 
 /* For an input or output message, whose types differ. */
-#define TRANSLATE(arena, tensor, message)                           \
-  do {                                                              \
-    (message)->name = (tensor)->name;                               \
-    (message)->dims = (tensor)->shape;                              \
-    (message)->n_dims = (tensor)->n_shape;                          \
+#define TRANSLATE(arena, tensor, message)                          \
+  do {                                                             \
+    (message)->name = (tensor)->name;                              \
+    (message)->dims = (tensor)->shape;                             \
+    (message)->n_dims = (tensor)->n_shape;                         \
     KILN_TRY(read_datatype(arena, tensor, &(message)->data_type)); \
   } while (0)
 
