@@ -28,9 +28,10 @@ test-full: test ## Those, real models, other clients, sanitizers, and emulated A
 	$(MAKE) test-clients
 	for variant in asan tsan avx512 arm64; do $(MAKE) VARIANT=$$variant test-variant || exit; done
 
-test-clients: ## One part of test-full: KServe's client, grpcurl, perf_analyzer and promtool
-	$(SETUP) build test clients
+test-clients: ## One part of test-full: KServe's and AMD's clients, grpcurl, perf_analyzer and promtool
+	$(SETUP) build test models clients python310
 	scripts/setup.sh $(CACHE)/kserve-venv kserve
+	PATH=$(CACHE)/python310-conda/bin:$$PATH scripts/setup.sh $(CACHE)/amdinfer-venv amdinfer
 	$(MAKE) all
 	$(PYTEST) tests/clients
 

@@ -145,6 +145,9 @@ class Server:
     def get(self, path):
         return self.request("GET", path)
 
+    def post_json(self, path, value):
+        return self.request("POST", path, json.dumps(value))
+
     def scrape(self):
         """The text of the metrics."""
         reply = self.request("GET", "/metrics", port=self.metrics_port)

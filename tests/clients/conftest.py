@@ -13,6 +13,7 @@ CONDA = CACHE / "clients-conda"
 GLIBC = CONDA / "x86_64-conda-linux-gnu" / "sysroot" / "lib64"
 
 COMMANDS = {
+    "amdinfer_python": [CACHE / "amdinfer-venv" / "bin" / "python"],
     "grpcurl": [CONDA / "bin" / "grpcurl"],
     "kserve_python": [CACHE / "kserve-venv" / "bin" / "python"],
     "perf_analyzer": [
