@@ -104,6 +104,9 @@ kiln_status *kiln_inference_add_input(kiln_inference *inference, const char *nam
   const kiln_port *port;
   KILN_TRY(kiln_inference_find_input(inference, (kiln_string){name, strlen(name)}, &port));
   kiln_tensor *tensor = *out = &inference->inputs[port - interface->inputs.items];
+  if (tensor->name && interface->takes_items && strcmp(name, port->name) != 0)
+    return kiln_invalid("input '%.200s' would be a second '%s'; send each item in its own request",
+                        name, port->name);
   if (tensor->name) return kiln_invalid("input '%s' is given twice", name);
   if (type != port->type)
     return kiln_invalid("input '%s' has datatype %s, but model '%s' expects %s", name,

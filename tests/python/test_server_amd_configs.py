@@ -96,6 +96,8 @@ def test_several_inputs_go_by_name_or_number(server):
     assert answer(server, "minus", b=X, a=3 * X) == [2, 4, 6]
     assert answer(server, "minus", input1=X, input0=3 * X) == [2, 4, 6]
     assert "no input 'c'" in server.post("minus", json_request(c=X, d=X)).error(400)
+    two_items = server.post("scale", json_request(input0=X, input1=X))
+    assert "send each item in its own request" in two_items.error(400)
 
 
 def test_a_chain(server):
