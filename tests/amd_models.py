@@ -5,6 +5,7 @@ import json
 import numpy as np
 import onnx.parser
 
+CALLS = ("ModelList", "ModelLoad", "ModelUnload", "WorkerLoad", "WorkerUnload", "HasHardware")
 IMAGE = np.arange(12, dtype=np.float32).reshape(2, 2, 3) - 4
 MEANS = IMAGE.mean((0, 1))
 

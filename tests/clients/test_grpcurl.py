@@ -8,6 +8,8 @@ import struct
 import pytest
 from tritonclient.grpc import service_pb2
 
+from amd_models import CALLS as AMDS_CALLS
+
 SERVICE = "inference.GRPCInferenceService"
 REQUEST = {
     "model_name": "double",
@@ -48,10 +50,10 @@ def test_lists_the_services(grpcurl):
     assert {SERVICE, "grpc.health.v1.Health"} <= set(grpcurl("list").stdout.split())
 
 
-def test_describes_every_method_of_tritons(grpcurl):
+def test_describes_every_method_of_tritons_and_amds(grpcurl):
     described = re.findall(r"rpc (\w+)", grpcurl("describe", SERVICE).stdout)
     methods = service_pb2.DESCRIPTOR.services_by_name["GRPCInferenceService"].methods_by_name
-    assert sorted(described) == sorted(methods)
+    assert sorted(described) == sorted([*methods, *AMDS_CALLS])
 
 
 def test_describes_a_message(grpcurl):

@@ -18,6 +18,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
+from amd_models import CALLS as AMDS_CALLS
 from cli_models import identity
 from grpc_frames import request
 from server_activity import wait_until
@@ -100,8 +101,9 @@ def test_our_messages_have_the_clients_names_numbers_and_types(channel):
         (reply,) = channel.stream_stream(path)(iter([b"\x22%c%s" % (len(symbol), symbol)]))
         (files,) = (f.data for f in UnknownFieldSet(Empty.FromString(reply)) if f.field_number == 4)
         ours = descriptor_pb2.FileDescriptorSet.FromString(files).file[0]
-        assert set(fields(ours.message_type)) == set(fields(theirs.message_type))
-        assert methods(ours) == methods(theirs)
+        tritons = [m for m in ours.message_type if not m.name.startswith(AMDS_CALLS)]
+        assert set(fields(tritons)) == set(fields(theirs.message_type))
+        assert {m for m in methods(ours) if m[0] not in AMDS_CALLS} == methods(theirs)
 
 
 def test_health(channel):
