@@ -28,7 +28,7 @@ typedef enum kiln_option_kind {
 /* Given as `--name VALUE` or `--name=VALUE`. A table ends with a zeroed row. */
 typedef struct kiln_option {
   const char *name;  /* without the dashes */
-  const char *value; /* what --help calls the value, such as "DIR"; NULL for a switch */
+  const char *value; /* as --help calls it: "DIR", "[DIR]" if it may be empty, or NULL */
   const char *help;  /* states the default; wrapped when printed; NULL to leave it out */
   kiln_option_kind kind;
   size_t offset; /* of the field in the command's settings */
@@ -64,6 +64,8 @@ typedef struct kiln_command {
 extern const kiln_command kiln_command_bench, kiln_command_check, kiln_command_explain,
     kiln_command_info, kiln_command_run, kiln_command_serve, kiln_command_tritonserver,
     kiln_command_amdinfer;
+
+extern const kiln_command kiln_command_tensorflow_model_server;
 
 /* The options that every command takes. Their offsets are into kiln_invocation. */
 extern const kiln_option kiln_common_options[];

@@ -85,8 +85,8 @@ static kiln_status *dispatch(void *argument) {
 /* The command that the program is, when it is started under another server's name; or NULL. */
 static const kiln_command *command_of_name(const char *path) {
   const char *slash = strrchr(path, '/');
-  static const kiln_command *const programs[] = {&kiln_command_tritonserver,
-                                                 &kiln_command_amdinfer};
+  static const kiln_command *const programs[] = {
+      &kiln_command_tritonserver, &kiln_command_tensorflow_model_server, &kiln_command_amdinfer};
   for (size_t i = 0; i < KILN_COUNT(programs); i++)
     if (!strcmp(slash ? slash + 1 : path, programs[i]->name)) return programs[i];
   return NULL;

@@ -127,7 +127,7 @@ static kiln_status *parse_option(parser *p, const char *argument) {
     value = argument + flag_size + 1;
   else if (p->next != p->end && takes_next(option, *p->next))
     value = *p->next++;
-  if (!*value && option->value)
+  if (!*value && option->value && *option->value != '[')
     return kiln_invalid("--%s needs a value: --%s %s", option->name, option->name, option->value);
   return store(p, target, value);
 }

@@ -60,6 +60,11 @@ static void announce(const kiln_serving *s, size_t serving, size_t failed) {
            serving == 1 ? "" : "s", failures);
 }
 
+/* Probes of TensorFlow Serving take an open port to mean that the models are loaded. */
+static bool listens_last(const kiln_serving *s) {
+  return s->flags->personality == KILN_AS_TFSERVING;
+}
+
 static void after_loading(void *argument) {
   life *l = argument;
   kiln_serving *s = &l->serving;
@@ -71,6 +76,8 @@ static void after_loading(void *argument) {
   else if (!l->all_loaded && s->flags->exit_on_error)
     l->failure = kiln_errorf(KILN_FAILED_PRECONDITION,
                              "failed to load all models; --exit-on-error=false serves the others");
+  else if (listens_last(s) && !(l->failure = kiln_serving_listen(s)))
+    kiln_serving_begin_as_tfserving(s);
   if (l->failure)
     stop(s, 0);
   else
@@ -89,7 +96,7 @@ kiln_status *kiln_serve(kiln_invocation *invocation) {
   KILN_TRY(kiln_loop_init(&s->loop));
   watch_signal(s, &l->interrupt, SIGINT);
   watch_signal(s, &l->terminate, SIGTERM);
-  l->failure = kiln_serving_listen(s);
+  if (!listens_last(s)) l->failure = kiln_serving_listen(s);
   if (l->failure)
     stop(s, 0);
   else

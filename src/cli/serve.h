@@ -7,6 +7,7 @@
 #include "cli/cli.h"
 #include "net/grpc.h"
 #include "net/http.h"
+#include "protocol/tfserving/tfserving.h"
 #include "serve/monitor/metrics.h"
 #include "serve/server.h"
 
@@ -22,6 +23,14 @@ typedef struct kiln_service_flags {
   int port; /* -1 unless it is given */
   const char *address;
 } kiln_service_flags;
+
+/* Those that only `tensorflow_model_server` has. */
+typedef struct kiln_tfserving_flags {
+  const char *name, *base_path, *config_file, *tags, *batching_file, *monitoring_file;
+  const char *ssl_file, *socket_path;
+  int config_poll_secs, intra_op, inter_op, both_ops, rest_port, rest_timeout_ms;
+  bool labels_ahead, warms_up, checks_methods, batches, xla, replies_as_content, use_alts;
+} kiln_tfserving_flags;
 
 typedef struct kiln_serve_flags {
   kiln_personality personality;
@@ -52,7 +61,13 @@ typedef struct kiln_serve_flags {
 
   kiln_arguments unused, protective; /* the names of flags that Kiln does not act on */
   bool use_ssl, use_ssl_mutual;
+
+  kiln_tfserving_flags tf;
 } kiln_serve_flags;
+
+#define KILN_REPORTING_DEFAULTS                                                         \
+  .grpc_compression = "none", .log_info = true, .log_warning = true, .log_error = true, \
+  .allow_cpu_metrics = true, .log_verbose = "0", .log_file = "", .trace_file = ""
 
 /* A running server. It stays in place, and what it holds lives in the invocation's arena. */
 typedef struct kiln_serving {
@@ -61,6 +76,9 @@ typedef struct kiln_serving {
   kiln_context *context;
   kiln_server server;
   kiln_metrics metrics;
+  kiln_tfserving tfserving;
+  uv_timer_t config_timer;
+  uint64_t config_failure; /* the hash of what was wrong with the config file; or 0 */
 
   kiln_loop loop;
   kiln_listener listeners[KILN_SERVICE_COUNT]; /* with an empty address where there is none */
@@ -74,6 +92,11 @@ kiln_status *kiln_serve(kiln_invocation *invocation);
 
 /* Fills in the context, the server and the metrics, and finds the models, but loads none. */
 kiln_status *kiln_serving_set_up(kiln_serving *serving);
+
+/* The last step of that. */
+kiln_status *kiln_serving_set_up_tfserving(kiln_serving *serving);
+/* Once it is ready: logs what TensorFlow Serving would, and starts to follow the config file. */
+void kiln_serving_begin_as_tfserving(kiln_serving *serving);
 
 /* Where a service is to listen. */
 const char *kiln_service_host(const kiln_serve_flags *flags, kiln_service service);

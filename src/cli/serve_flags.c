@@ -190,11 +190,9 @@ static const kiln_option options[] = {
     {0},
 };
 
-#define SHARED_DEFAULTS                                                                           \
-  .exit_timeout_secs = 30, .poll_secs = 15, .services = {{true, -1}, {true, -1}, {true, -1}},     \
-  .max_input_bytes = 64 << 20, .grpc_compression = "none", .log_info = true, .log_warning = true, \
-  .log_error = true, .allow_cpu_metrics = true, .log_verbose = "0", .log_file = "",               \
-  .trace_file = ""
+#define SHARED_DEFAULTS                                                                       \
+  .exit_timeout_secs = 30, .poll_secs = 15, .services = {{true, -1}, {true, -1}, {true, -1}}, \
+  .max_input_bytes = 64 << 20, KILN_REPORTING_DEFAULTS
 
 const kiln_command kiln_command_serve = {
     .name = "serve",

@@ -56,6 +56,7 @@ static kiln_status *open_port(kiln_serving *s, kiln_service service) {
 /* One port carries every protocol. KServe's comes last, since it answers any path. */
 static void route_http(void *user, kiln_exchange *exchange) {
   kiln_serving *s = user;
+  if (kiln_tfserving_handle(&s->tfserving, exchange)) return;
   if (s->server.personality == KILN_AS_AMDINFER && !strcmp(exchange->path, "/metrics"))
     kiln_prometheus_handle(&s->metrics, exchange);
   else if (!kiln_amdinfer_handle(&s->server, exchange))
@@ -66,6 +67,7 @@ static void route_http(void *user, kiln_exchange *exchange) {
 static kiln_status *list_methods(void *user) {
   kiln_serving *s = user;
   s->methods.arena = s->invocation->arena;
+  kiln_tfserving_add_methods(&s->methods, &s->tfserving);
   kiln_kserve_add_methods(&s->methods, &s->server);
   kiln_kserve_add_calls(&s->methods, &s->server, kiln_amdinfer_calls);
   return NULL;

@@ -71,7 +71,8 @@ static kiln_status *check(const kiln_serving *s) {
         "--%s is a security setting that Kiln does not have, so it will not serve without it; let "
         "a proxy do TLS and access control, and drop the flag",
         protective);
-  if (!s->invocation->model && !flags->repositories.count && !flags->model_paths.count)
+  if (!s->invocation->model && !flags->repositories.count && !flags->model_paths.count &&
+      flags->personality != KILN_AS_TFSERVING)
     return kiln_invalid("nothing to serve; give a MODEL, or --model-repository DIR");
   if (!flags->services[KILN_SERVICE_HTTP].allowed && !flags->services[KILN_SERVICE_GRPC].allowed)
     return kiln_invalid("--allow-http and --allow-grpc are both false, so no client could call");
@@ -287,6 +288,8 @@ static kiln_status *set_up_repository(kiln_serving *s) {
       .startup_model_count = flags->startup_models.count,
       .config_name = flags->config_name};
   read_amds_flags(flags, &options);
+  if (flags->tf.warms_up || flags->personality == KILN_AS_KILN)
+    options.after_load = kiln_tfserving_warm_up;
   KILN_TRY(name_tensors(s, &options.model));
   KILN_TRY(read_backend_config(s, &options.completion));
   KILN_TRY(read_cache_config(s, &cache_bytes));
@@ -360,5 +363,6 @@ kiln_status *kiln_serving_set_up(kiln_serving *s) {
   KILN_TRY(set_up_metrics(s));
 
   KILN_TRY(set_up_context(s));
-  return set_up_repository(s);
+  KILN_TRY(set_up_repository(s));
+  return kiln_serving_set_up_tfserving(s);
 }

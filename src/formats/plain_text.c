@@ -3,12 +3,22 @@
 #include <ctype.h>
 #include <string.h>
 
+#include "formats/json.h"
+
 static void free_text(void *text) { kiln_text_free(text); }
 
 kiln_text *kiln_arena_text(kiln_arena *arena) {
   kiln_text *text = KILN_NEW(arena, kiln_text, 1);
   kiln_arena_defer(arena, free_text, text);
   return text;
+}
+
+char *kiln_utf8_copy(kiln_arena *arena, const char *text) {
+  char *copy = kiln_arena_printf(arena, "%s", text);
+  if (kiln_is_utf8(copy, strlen(copy))) return copy;
+  for (char *c = copy; *c; c++)
+    if (*c & 0x80) *c = '?';
+  return copy;
 }
 
 kiln_status *kiln_plain_text(kiln_arena *arena, kiln_string bytes, const char **out) {

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "formats/json.h"
+#include "formats/plain_text.h"
 #include "protocol/grpc/message.h"
 #include "protocol/kserve/contents.h"
 #include "serve/datatype.h"
@@ -60,11 +60,7 @@ static void free_status(void *status) { kiln_status_free(status); }
  * in an error was cut short. */
 static char *error_text(kiln_arena *arena, kiln_status *status) {
   kiln_arena_defer(arena, free_status, status);
-  char *text = kiln_arena_printf(arena, "%s", kiln_status_message(status));
-  if (kiln_is_utf8(text, strlen(text))) return text;
-  for (char *c = text; *c; c++)
-    if (*c & 0x80) *c = '?';
-  return text;
+  return kiln_utf8_copy(arena, kiln_status_message(status));
 }
 
 static kiln_status *make_reply(kiln_grpc_message *message, void *user, ProtobufCMessage **reply) {

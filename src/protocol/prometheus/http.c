@@ -6,7 +6,7 @@
 
 enum { HTTP_OK = 200, HTTP_METHOD_NOT_ALLOWED = 405 };
 
-static void scrape(void *metrics, kiln_exchange *exchange) {
+void kiln_prometheus_scrape(void *metrics, kiln_exchange *exchange) {
   kiln_status *status = kiln_metrics_write(metrics, exchange->arena, &exchange->reply);
   if (status) {
     kiln_http_fail(exchange, 0, status);
@@ -23,6 +23,6 @@ void kiln_prometheus_handle(void *metrics, kiln_exchange *exchange) {
     exchange->allow = "GET";
     kiln_http_fail(exchange, HTTP_METHOD_NOT_ALLOWED, kiln_invalid("/metrics takes GET"));
   } else { /* off the loop, since the text grows with the number of models */
-    kiln_http_continue(exchange, KILN_LOOP_SMALL_BYTES + 1, scrape, metrics);
+    kiln_http_continue(exchange, KILN_LOOP_SMALL_BYTES + 1, kiln_prometheus_scrape, metrics);
   }
 }

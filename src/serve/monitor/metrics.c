@@ -25,7 +25,7 @@ typedef struct scrape {
 /* ---- Labels ---- */
 
 /* One byte that is not UTF-8 would make Prometheus drop the whole scrape, so it becomes \xNN. */
-static const char *escaped(kiln_arena *arena, const char *value) {
+const char *kiln_metrics_escape(kiln_arena *arena, const char *value) {
   const size_t size = strlen(value);
   const bool is_utf8 = kiln_is_utf8(value, size);
   char *text = KILN_NEW(arena, char, 5 * size + 1), *at = text;
@@ -53,11 +53,12 @@ static bool is_label(const Kiln__ModelConfig *config, size_t index) {
 static const char *model_labels(kiln_arena *arena, const kiln_served *served) {
   enum { MOST_TAGS = 64 };
   const Kiln__ModelConfig *config = served->report;
-  const char *labels = kiln_arena_printf(arena, "model=\"%s\"", escaped(arena, served->name));
+  const char *labels =
+      kiln_arena_printf(arena, "model=\"%s\"", kiln_metrics_escape(arena, served->name));
   for (size_t i = 0; i < KILN_MIN(config->n_metric_tags, MOST_TAGS); i++)
     if (is_label(config, i))
       labels = kiln_arena_printf(arena, "_%s=\"%s\",%s", config->metric_tags[i]->key,
-                                 escaped(arena, config->metric_tags[i]->value), labels);
+                                 kiln_metrics_escape(arena, config->metric_tags[i]->value), labels);
   return labels;
 }
 

@@ -23,8 +23,10 @@ typedef struct kiln_metrics {
 /* Appends to `out`. `arena` needs no guard. Thread-safe. */
 kiln_status *kiln_metrics_write(kiln_metrics *metrics, kiln_arena *arena, kiln_text *out);
 
-/* ---- What metrics.c and metrics_host.c share ---- */
+/* ---- For those that write families ---- */
 
+/* The value of a label. Needs a guard. */
+const char *kiln_metrics_escape(kiln_arena *arena, const char *value);
 /* Writes the HELP and TYPE lines that start a family. */
 void kiln_metrics_family(kiln_text *out, const char *name, const char *type, const char *help);
 void kiln_metrics_write_host(kiln_metrics *metrics, kiln_text *out);
