@@ -128,6 +128,10 @@ def test_one_chains_folder(kiln_program, tmp_path):
         assert answer(server, "chain", x=IMAGE) == (10 * MEANS).tolist()
 
 
+def test_check_passes_a_good_repository(cli, tmp_path):
+    assert "3 of 3 models run" in cli("check", write_files(tmp_path, REPOSITORY)).stdout
+
+
 GOOD = scaling_toml("bad")
 FAULTS = [
     (GOOD.replace("onnx_onnxv1", "vitis_xmodel"), "FPGA, which is not supported; serve the"),

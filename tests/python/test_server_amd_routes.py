@@ -117,7 +117,7 @@ def test_workers_are_shared_and_numbered(server, worker):
     assert (reply.body, reply.headers.get_content_type()) == (b"tfzendnn", "text/plain")
     server.wait_for("parameter 'inter_op' has no effect")
     assert load_worker(server, worker, "TfZendnn").body == b"tfzendnn"
-    assert load_worker(server, worker | {"batch_size": 4}).body == b"tfzendnn-0"
+    assert load_worker(server, worker | {"batch_size": 2**31 - 1}).body == b"tfzendnn-0"
     assert load_worker(server, worker | {"share": False}).body == b"tfzendnn"
     for endpoint in "tfzendnn", "tfzendnn-0":
         assert answer(server, endpoint, IMAGE) == MEANS.tolist()
@@ -142,6 +142,8 @@ def test_workers_are_shared_and_numbered(server, worker):
         ("tfzendnn", {"input_size": 224}, "has shape [224,224,3] here, but [-1,2,2,3] in the"),
         ("tfzendnn", {"output_classes": 2}, "has shape [2] here, but [-1,3] in the model"),
         ("tfzendnn", {"output_node": "logits"}, "output 'logits'"),
+        ("tfzendnn", {str(n): n for n in range(64)}, "at most 64 parameters"),
+        ("tfzendnn", {"input_size": 2**31 - 1}, "an image of more than 67108864 elements"),
         ("tfzendnn", {"next": "other"}, "list the chain's models as [[models]]"),
     ],
 )

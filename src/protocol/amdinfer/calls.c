@@ -26,7 +26,7 @@ static const char *model_named(const kiln_management_call *call, const char *nam
 
 static kiln_status *load_model(const kiln_management_call *call) {
   const Inference__ModelLoadRequest *request = call->request;
-  KILN_TRY(kiln_repository_check_mode(call->server->repository));
+  KILN_TRY(kiln_amdinfer_check_load(call->server, request->n_parameters));
   for (size_t i = 0; i < request->n_parameters; i++)
     KILN_TRY(kiln_amdinfer_pass_over(call->server, request->name, request->parameters[i]->key));
   return kiln_repository_load_version(call->server->repository, model_named(call, request->name),

@@ -31,6 +31,13 @@ const char *kiln_amdinfer_lower_case(kiln_arena *arena, const char *name) {
   return lower;
 }
 
+kiln_status *kiln_amdinfer_check_load(const kiln_server *server, size_t parameter_count) {
+  enum { MOST_PARAMETERS = 64 }; /* each may be a line of the log */
+  KILN_TRY(kiln_repository_check_mode(server->repository));
+  if (parameter_count <= MOST_PARAMETERS) return NULL;
+  return kiln_invalid("a load takes at most %d parameters", MOST_PARAMETERS);
+}
+
 kiln_status *kiln_amdinfer_pass_over(const kiln_server *server, const char *name, const char *key) {
   if (!strcmp(key, "next"))
     return kiln_unsupported(
@@ -111,6 +118,10 @@ static kiln_status *find_file(const kiln_management_call *call, const worker *w,
 
 /* The config that a repository would hold for the worker's file, as JSON. */
 static kiln_status *write_config(kiln_arena *arena, const worker *w, const char **out) {
+  enum { LARGEST_IMAGE = 1 << 26 }; /* the warm-up makes one, and runs it */
+  if (w->input_size * w->input_size > LARGEST_IMAGE / w->image_channels)
+    return kiln_invalid("input_size and image_channels make an image of more than %d elements",
+                        LARGEST_IMAGE);
   const bool is_graph = w->kind == &tensorflow;
   int64_t image[] = {w->image_channels, w->input_size, w->input_size, w->image_channels};
   Amd__Tensor input = AMD__TENSOR__INIT, output = AMD__TENSOR__INIT;
@@ -143,8 +154,7 @@ static kiln_status *write_config(kiln_arena *arena, const worker *w, const char 
 kiln_status *kiln_answer_worker_load(const kiln_management_call *call) {
   const Inference__WorkerLoadRequest *request = call->request;
   Inference__WorkerLoadResponse *response = call->response;
-  kiln_repository *repository = call->server->repository;
-  KILN_TRY(kiln_repository_check_mode(repository));
+  KILN_TRY(kiln_amdinfer_check_load(call->server, request->n_parameters));
   worker w = {.input_node = "input",
               .output_node = "predict",
               .input_size = 224,
@@ -159,6 +169,6 @@ kiln_status *kiln_answer_worker_load(const kiln_management_call *call) {
   kiln_overrides overrides = {0};
   KILN_TRY(find_file(call, &w, &overrides.worker_file));
   KILN_TRY(write_config(call->arena, &w, &overrides.config));
-  return kiln_repository_load_worker(repository, w.kind->name, &overrides, w.share,
+  return kiln_repository_load_worker(call->server->repository, w.kind->name, &overrides, w.share,
                                      (const char **)&response->endpoint);
 }

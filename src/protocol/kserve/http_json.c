@@ -70,8 +70,9 @@ kiln_status *kiln_body_read_parameters(kiln_arena *arena, const kiln_json *body,
 
 static unsigned choose_with_reals(kiln_arena *arena, kiln_json *value) {
   enum { DOUBLE_PARAM = 4 };
-  const bool is_real = value->kind == KILN_JSON_NUMBER &&
-                       strcspn(value->text.data, ".eE") < strcspn(value->text.data, ",}");
+  const char *text = value->text.data;
+  const bool is_real =
+      value->kind == KILN_JSON_NUMBER && strchr(".eE", text[strspn(text, "-0123456789")]);
   return is_real ? DOUBLE_PARAM : choose_by_kind(arena, value);
 }
 
