@@ -12,4 +12,12 @@ static inline uint32_t kiln_crc32c_mask(uint32_t crc) {
   return (crc >> 15 | crc << 17) + 0xa282ead8u;
 }
 
+/* Whether `crc`, masked, is `stored`. Always so for a fuzzer, since an attacker can make it so. */
+static inline bool kiln_crc32c_matches(uint32_t crc, uint32_t stored) {
+#ifdef KILN_FUZZING
+  stored = kiln_crc32c_mask(crc);
+#endif
+  return kiln_crc32c_mask(crc) == stored;
+}
+
 #endif

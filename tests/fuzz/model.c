@@ -11,6 +11,7 @@
 
 #include "base/file.h"
 #include "base/type.h"
+#include "fuzz/mutate.h"
 
 static const char MARK[] = "\n--kiln-file ", ZIP_HEADER[] = "--kiln-zip";
 
@@ -100,7 +101,8 @@ static size_t split_bundle(const char *next, const char *end, part *parts) {
   next = memmem(next, (size_t)(end - next), MARK, strlen(MARK));
   while (next && count < MOST_FILES) {
     const char *name = next + strlen(MARK), *data = memchr(name, '\n', (size_t)(end - name));
-    if (!data++) break;
+    if (!data) break;
+    data++;
     next = memmem(data, (size_t)(end - data), MARK, strlen(MARK));
     parts[count] = (part){.data = data, .bytes = (size_t)((next ? next : end) - data)};
     memcpy(parts[count++].name, name, KILN_MIN((size_t)(data - 1 - name), LONGEST_NAME));
@@ -150,6 +152,7 @@ static void try_archive(const part *parts, size_t count) {
 
 int LLVMFuzzerInitialize(const int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes);
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t bytes, size_t room, unsigned seed);
 
 static void remove_folder(void) { remove(folder); }
 
@@ -172,4 +175,21 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t bytes) {
   else
     try_folder(parts, count);
   return 0;
+}
+
+/* Most mutations keep to one file of a bundle, and to the structure of a protobuf message. */
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t bytes, size_t room, unsigned seed) {
+  static part parts[MOST_FILES];
+  if (seed % 4 == 0 || bytes >= room) return LLVMFuzzerMutate(data, bytes, room);
+  const char *text = (const char *)data;
+  const size_t count = split_bundle(text, text + bytes, parts);
+  if (!count) return fuzz_mutate_message(data, bytes, room, seed);
+  const char *somewhere = text + seed / 4 % bytes;
+  const part *file = parts;
+  while (file + 1 < parts + count && file->data + file->bytes <= somewhere) file++;
+  const size_t before = (size_t)(file->data - text), after = bytes - before - file->bytes;
+  memmove(data + room - after, data + bytes - after, after);
+  const size_t size = fuzz_mutate_message(data + before, file->bytes, room - before - after, seed);
+  memmove(data + before + size, data + room - after, after);
+  return before + size + after;
 }

@@ -131,7 +131,7 @@ static bool is_whole(const part *slice, const bundle_entry *entry) {
 /* ---- Tensors ---- */
 
 static kiln_status *check_sum(const bundle_entry *entry, uint32_t crc) {
-  return kiln_crc32c_mask(crc) == entry->crc32c
+  return kiln_crc32c_matches(crc, entry->crc32c)
              ? NULL
              : kiln_invalid("its data does not match its checksum, so the file is damaged");
 }

@@ -51,7 +51,7 @@ static kiln_status *open_block(table_reader *table, kiln_string *handle, kiln_st
     return damaged("a block lies outside the file");
   table->room -= size;
   const char *block = file.data + offset;
-  if (kiln_crc32c_mask(kiln_crc32c(0, block, size + 1)) != word_at(block + size + 1))
+  if (!kiln_crc32c_matches(kiln_crc32c(0, block, size + 1), word_at(block + size + 1)))
     return damaged("a block does not match its checksum");
   if (block[size]) return kiln_unsupported("its blocks are compressed");
   const uint64_t restart_bytes = (1 + (uint64_t)word_at(block + size - 4)) * sizeof(uint32_t);
