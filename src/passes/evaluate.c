@@ -1,5 +1,7 @@
 #include "passes/evaluate.h"
 
+#include "ops/registry.h"
+
 /* Up to this many elements, the reference is as quick as planning a step. */
 enum { SMALL_NODE_ELEMENTS = 4096 };
 
@@ -66,4 +68,25 @@ kiln_status *kiln_evaluate(const kiln_node *node, kiln_value **results) {
   }
   const kiln_call call = {node, in, out, kiln_arena_allocator(graph->arena)};
   return written ? run(graph, &call, read + written) : NULL;
+}
+
+/* ---- Time ---- */
+
+/* How many inputs go into each element of the result, where that is not bounded by their number. */
+static double steps_per_element(const kiln_node *node) {
+  const kiln_op *op = node->op;
+  if (op == &kiln_op_matmul) {
+    const kiln_view a = kiln_view_of(&node->inputs[0]->fact);
+    return (double)a.shape[a.rank - 1];
+  }
+  if (op != &kiln_op_conv && op != &kiln_op_conv_transpose) return 0;
+  const kiln_view weights = kiln_view_of(&node->inputs[1]->fact);
+  return (double)kiln_view_span(&weights, 1, weights.rank);
+}
+
+double kiln_evaluation_work(const kiln_node *node) {
+  enum { MULTIPLY_ADDS_PER_BYTE = 16 }; /* only float32 has kernels as quick as this */
+  const kiln_view result = kiln_view_of(&node->outputs[0]->fact);
+  const double rate = result.type == KILN_FLOAT32 ? MULTIPLY_ADDS_PER_BYTE : 1;
+  return (double)kiln_view_count(&result) * steps_per_element(node) / rate;
 }

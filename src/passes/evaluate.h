@@ -12,4 +12,8 @@ kiln_status *kiln_evaluate(const kiln_node *node, kiln_value **results);
  * kernels. The step lives until the graph is next pruned. */
 kiln_status *kiln_plan_portably(const kiln_call *call, kiln_step *step);
 
+/* The time that such a node takes beyond writing its results, as the bytes that it could have
+ * written meanwhile. */
+double kiln_evaluation_work(const kiln_node *node);
+
 #endif

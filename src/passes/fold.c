@@ -6,8 +6,6 @@
 enum {
   /* A result with more elements than its inputs is cheaper to make than to keep, past this size. */
   MAX_INFLATED_BYTES = 4 << 20,
-  /* Products are charged for their time too. Only float32 has kernels as quick as this. */
-  MULTIPLY_ADDS_PER_BYTE = 16,
 };
 
 static kiln_value *constant_of_symbolic(kiln_rewriter *rw, const kiln_fact *fact, size_t count) {
@@ -82,16 +80,8 @@ static bool transpose_while_packing(kiln_rewriter *rw, kiln_node *node) {
   return kiln_replace(rw, y, b);
 }
 
-static size_t multiply_adds_per_element(const kiln_node *node) {
-  if (node->op == &kiln_op_matmul) return (size_t)kiln_size(node->inputs[0], -1).value;
-  if (node->op != &kiln_op_conv && node->op != &kiln_op_conv_transpose) return 0;
-  const kiln_view weights = kiln_view_of(&node->inputs[1]->fact);
-  return kiln_view_span(&weights, 1, weights.rank);
-}
-
 /* Takes the size of the node's results from the pass's budget, if they are worth it. */
 static bool afford(kiln_rewriter *rw, const kiln_node *node) {
-  const double depth = (double)multiply_adds_per_element(node);
   size_t read = 0, written = 0, bytes = 0;
   for (int i = 0; i < node->input_count; i++) {
     if (node->inputs[i]) read += kiln_element_count(node->inputs[i]);
@@ -105,8 +95,7 @@ static bool afford(kiln_rewriter *rw, const kiln_node *node) {
   }
   /* Packed weights would otherwise be unpacked by every plan. */
   if (written > read && bytes > MAX_INFLATED_BYTES && node->op != &kiln_op_unpack) return false;
-  const double rate = kiln_is_f32(node->outputs[0]) ? MULTIPLY_ADDS_PER_BYTE : 1;
-  const double cost = (double)bytes + (double)written * depth / rate;
+  const double cost = (double)bytes + kiln_evaluation_work(node);
   if (cost > (double)rw->foldable_bytes) return false;
   rw->foldable_bytes -= (size_t)cost;
   return true;

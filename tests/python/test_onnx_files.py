@@ -91,6 +91,7 @@ def test_sparse_tensors(indices):
     [
         ({"sparse_value": sparse([1, 6])}, r"index 6 is outside \[0, 6\)"),
         ({"sparse_value": sparse([1, 5], [2**20, 2**20])}, "expand past the limit"),
+        ({"sparse_value": sparse([1, 5], [2**14, 2**13])}, "expand past the limit"),
         ({"value": TensorProto(data_type=1, dims=[2**40], raw_data=b"1234")}, "has 4 bytes"),
         ({"value": TensorProto(data_type=1, dims=[3], float_data=[1])}, "1 elements; expected 3"),
         ({"value": TensorProto(data_type=1, dims=[2**40, 2**40])}, "too large"),
@@ -146,6 +147,26 @@ def test_bad_external_data(tmp_path, key, value, message):
     path.write_bytes(model.SerializeToString())
     with pytest.raises(kiln.KilnError, match=message):
         oracle.load(path)
+
+
+def sum_of_external(folder, places):
+    """Each place is a name for the one file, and the offset of 1,000 floats in it."""
+    (folder / "weights").write_bytes(np.arange(2000, dtype=np.float32).tobytes())
+    names = [f"w{i}" for i in range(len(places))]
+    model = parse(18, f"() => (y) {{ y = Sum({','.join(names)}) }}")
+    for name, (location, offset) in zip(names, places, strict=True):
+        tensor = model.graph.initializer.add(name=name, data_type=1, dims=[1000], data_location=1)
+        tensor.external_data.add(key="location", value=location)
+        tensor.external_data.add(key="offset", value=str(offset))
+    (folder / "model.onnx").write_bytes(model.SerializeToString())
+    return oracle.load(folder / "model.onnx").run({})["y"]
+
+
+def test_external_data_is_not_read_again_and_again(tmp_path):
+    tied = sum_of_external(tmp_path, [("weights", 0)] * 20)
+    np.testing.assert_array_equal(tied, 20 * np.arange(1000))
+    with pytest.raises(kiln.KilnError, match="the constants overlap"):
+        sum_of_external(tmp_path, [("./" * i + "weights", 4 * i) for i in range(20)])
 
 
 def test_external_data_needs_a_path(tmp_path):

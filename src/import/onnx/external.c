@@ -25,7 +25,7 @@ static kiln_status *read_number(const onnx_tensor *tensor, const char *key, uint
 }
 
 kiln_status *kiln_onnx_read_external(kiln_onnx_import *import, const onnx_tensor *tensor,
-                                     size_t bytes, kiln_buffer **out) {
+                                     size_t bytes, bool shared, kiln_buffer **out) {
   *out = NULL;
   const char *name = entry(tensor, "location");
   uint64_t offset = 0, length = bytes;
@@ -33,7 +33,8 @@ kiln_status *kiln_onnx_read_external(kiln_onnx_import *import, const onnx_tensor
   KILN_TRY(read_number(tensor, "length", &length));
   if (length != bytes)
     return kiln_invalid("external data has length %" PRIu64 "; expected %zu", length, bytes);
-  KILN_TRY_IN(kiln_read_beside(import->base, name ? name : "", offset, bytes, out),
+  KILN_TRY_IN(kiln_read_range_beside(import->base, &import->files, name ? name : "", offset, bytes,
+                                     shared, out),
               "external data");
   return NULL;
 }

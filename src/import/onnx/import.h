@@ -30,6 +30,7 @@ typedef struct kiln_onnx_import {
   kiln_map functions; /* by domain, name and overload */
   kiln_map constants; /* by the address of their message, so a function's are read once */
   kiln_map sorted;    /* lists of nodes, by their address */
+  kiln_map files;     /* of external data */
   size_t sparse_bytes;
 } kiln_onnx_import;
 
@@ -65,9 +66,9 @@ kiln_status *kiln_onnx_read_sparse(kiln_onnx_import *import, const onnx_sparse_t
 
 /* external.c */
 
-/* The import holds the buffer. */
+/* The import holds the buffer. Other tensors may have it too, if it is `shared`. */
 kiln_status *kiln_onnx_read_external(kiln_onnx_import *import, const onnx_tensor *tensor,
-                                     size_t bytes, kiln_buffer **out);
+                                     size_t bytes, bool shared, kiln_buffer **out);
 
 /* survey.c */
 

@@ -171,6 +171,7 @@ static kiln_status *import_file(void *context, kiln_graph *graph) {
 static kiln_status *import_model(kiln_import *base) {
   kiln_onnx_import import = {.base = base};
   import.functions.arena = import.constants.arena = import.sorted.arena = base->scratch;
+  import.files.arena = base->scratch;
   return kiln_import_graph(base, KILN_DEFAULT_SIGNATURE, import_file, &import);
 }
 

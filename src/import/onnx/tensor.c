@@ -6,7 +6,10 @@
 
 enum {
   EXTERNAL = 1,
-  MAX_SPARSE_BYTES = 1 << 30, /* of a model's sparse tensors once they are dense */
+  /* What a model's sparse tensors may take once they are dense. */
+  SPARSE_ALLOWANCE = 64 << 20,
+  SPARSE_BYTES_PER_BYTE = 1024,
+  MAX_SPARSE_BYTES = 1 << 30,
 };
 
 kiln_status *kiln_onnx_type(int64_t code, kiln_type *out) {
@@ -141,7 +144,7 @@ static kiln_status *read_dense(kiln_onnx_import *import, const onnx_tensor *tens
   bytes = stored_bytes(type, count);
   if (external) {
     kiln_buffer *buffer;
-    KILN_TRY(kiln_onnx_read_external(import, tensor, bytes, &buffer));
+    KILN_TRY(kiln_onnx_read_external(import, tensor, bytes, !packed && type != KILN_BOOL, &buffer));
     if (packed) return unpack(import, type, &shape, kiln_buffer_data(buffer), 1, out);
     *out = kiln_graph_add_constant(import->graph, type, &shape, buffer, 0);
   } else if (tensor->raw_data.len == bytes) {
@@ -202,9 +205,10 @@ kiln_status *kiln_onnx_read_sparse(kiln_onnx_import *import, const onnx_sparse_t
   kiln_shape shape;
   size_t bytes;
   KILN_TRY(read_shape(values->fact.type, sparse->dims, sparse->n_dims, &shape, &bytes));
-  if (bytes > MAX_SPARSE_BYTES - import->sparse_bytes)
-    return kiln_unsupported("the sparse tensors expand past the limit of %d bytes",
-                            MAX_SPARSE_BYTES);
+  const size_t limit =
+      KILN_MIN(SPARSE_ALLOWANCE + SPARSE_BYTES_PER_BYTE * import->base->bytes, MAX_SPARSE_BYTES);
+  if (bytes > limit - import->sparse_bytes)
+    return kiln_unsupported("the sparse tensors expand past the limit of %zu bytes", limit);
   import->sparse_bytes += bytes;
   void *data;
   KILN_TRY(kiln_graph_new_constant(import->graph, values->fact.type, &shape, out, &data));

@@ -81,25 +81,6 @@ static const char *file_name(const kiln_import *import) {
                            (int)(dot ? (size_t)(dot - name) : strlen(name)), name);
 }
 
-/* Equal constants share one range of the file. Others do not overlap, which bounds their memory. */
-static kiln_status *read_range(kiln_import *import, kiln_ov_weights *weights, uint64_t offset,
-                               size_t bytes, kiln_buffer **out) {
-  const uint64_t range[] = {offset, bytes};
-  *out = kiln_map_get(&weights->by_range, range, sizeof range);
-  if (*out) return NULL;
-  const uint64_t extent = KILN_MAX(weights->extent, offset + bytes);
-  if ((weights->bytes_read + bytes) / 4 > extent)
-    return kiln_invalid("the constants overlap in '%s'; expected ranges that are equal or apart",
-                        file_name(import));
-  KILN_TRY_IN(kiln_read_beside(import, file_name(import), offset, bytes, out),
-              "expected its weights in the .bin file that was saved with the model");
-  weights->extent = extent;
-  weights->bytes_read += bytes;
-  kiln_map_put(&weights->by_range, kiln_arena_copy(import->scratch, range, sizeof range),
-               sizeof range, *out);
-  return NULL;
-}
-
 static void release_buffer(void *buffer) { kiln_buffer_release(buffer); }
 
 static kiln_status *read_constant(kiln_lowering *op, kiln_value **out) {
@@ -124,7 +105,9 @@ static kiln_status *read_constant(kiln_lowering *op, kiln_value **out) {
   if (!bytes) return kiln_graph_new_constant(op->graph, type, &shape, out, &data);
   kiln_buffer *buffer;
   kiln_ov_weights *weights = ((kiln_ov_site *)op->source)->weights;
-  KILN_TRY(read_range(op->import, weights, (uint64_t)offset, bytes, &buffer));
+  KILN_TRY_IN(kiln_read_range_beside(op->import, &weights->files, file_name(op->import),
+                                     (uint64_t)offset, bytes, true, &buffer),
+              "expected its weights in the .bin file that was saved with the model");
   if (!packed && type != KILN_BOOL) {
     *out = kiln_graph_add_constant(op->graph, type, &shape, buffer, 0);
     return NULL;
@@ -133,14 +116,14 @@ static kiln_status *read_constant(kiln_lowering *op, kiln_value **out) {
   /* A copy is made once, however many layers name it. */
   const char *key = kiln_arena_printf(op->import->scratch, "%p %s %zu", (void *)buffer,
                                       packed ? packed->name : "", count);
-  kiln_buffer *twin = kiln_name_get(&weights->by_range, key);
+  kiln_buffer *twin = kiln_name_get(&weights->copies, key);
   if (twin) {
     *out = kiln_graph_add_constant(op->graph, type, &shape, twin, 0);
     return NULL;
   }
   KILN_TRY(kiln_graph_new_constant(op->graph, type, &shape, out, &data));
   kiln_arena_defer(op->import->scratch, release_buffer, kiln_buffer_retain((*out)->buffer));
-  kiln_name_put(&weights->by_range, key, (*out)->buffer);
+  kiln_name_put(&weights->copies, key, (*out)->buffer);
   const uint8_t *stored = kiln_buffer_data(buffer);
   if (packed) unpack(packed, stored, count, data);
   for (size_t i = 0; !packed && i < count; i++) ((uint8_t *)data)[i] = stored[i] != 0;

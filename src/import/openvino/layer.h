@@ -22,10 +22,10 @@ extern const kiln_ov_operator kiln_ov_control_operators[], kiln_ov_detection_ope
     kiln_ov_product_operators[], kiln_ov_recurrent_operators[], kiln_ov_sampling_operators[],
     kiln_ov_shape_operators[], kiln_ov_window_operators[];
 
-/* The .bin file. Start from zeros, and set the map's arena. */
+/* The .bin file. Start from zeros, and set the maps' arenas. */
 typedef struct kiln_ov_weights {
-  kiln_map by_range;
-  uint64_t extent, bytes_read;
+  kiln_map files;  /* see kiln_read_range_beside */
+  kiln_map copies; /* of the constants that are not used as they are stored */
 } kiln_ov_weights;
 
 /* The `source` of a lowering. */

@@ -173,7 +173,7 @@ static kiln_status *fill_graph(void *context, kiln_graph *graph) {
     if (kiln_name_get(&inputs, name)) return kiln_invalid("two inputs are named '%s'", name);
     kiln_name_put(&inputs, name, graph);
   }
-  kiln_ov_weights weights = {.by_range.arena = r->import->scratch};
+  kiln_ov_weights weights = {{r->import->scratch}, {r->import->scratch}};
   KILN_TRY(kiln_ov_convert(r->import, graph, &weights, network));
   for (size_t i = 0; i < network->result_count; i++)
     KILN_TRY_IN(add_output(r, &outputs, network->results[i]), "output '%s'",

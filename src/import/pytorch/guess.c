@@ -26,7 +26,7 @@ void kiln_pt_expect_size(pt_program *p, kiln_dim a, kiln_dim b) {
   const kiln_dim symbol = kiln_dim_known(a) ? b : a, size = kiln_dim_known(a) ? a : b;
   /* What a branch needs does not bind the runs that take the other. */
   if (p->barrier || kiln_dim_known(symbol) || !kiln_dim_known(size) || size.value < 0) return;
-  for (pt_guess *guess = p->guesses; guess < p->guesses + p->guess_count; guess++) {
+  for (pt_guess *guess = p->guesses; guess && guess < p->guesses + p->guess_count; guess++) {
     if (!guess->input || !guess->knows_rank || guess->input->fact.shape.rank != guess->rank)
       continue;
     for (int axis = 0; axis < guess->rank; axis++) {

@@ -11,7 +11,7 @@ kiln_status *kiln_tf_open(kiln_tf_import *import, kiln_import *base,
   const kiln_map empty = {.arena = base->scratch};
   *import = (kiln_tf_import){.base = base};
   import->operators = import->functions = import->bodies = empty;
-  import->resources = import->handles = empty;
+  import->resources = import->handles = import->assets = empty;
   kiln_tf_index_operators(&import->operators);
   kiln_status *status =
       kiln_protobuf_unpack(base->scratch, type, base->data, base->bytes, &import->file);

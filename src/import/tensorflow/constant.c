@@ -13,13 +13,23 @@ static kiln_status *inflate(kiln_tf_import *import, size_t bytes) {
   return NULL;
 }
 
-void kiln_tf_keep_strings(kiln_graph *graph, kiln_string *strings, size_t count) {
-  kiln_string last = {0}; /* as it was: a list may repeat one long string many times */
+/* A list may repeat a long string many times, which is copied once. */
+void kiln_tf_keep_strings(const kiln_tf_import *import, kiln_string *strings, size_t count) {
+  enum { LONG_STRING = 32 };
+  kiln_map copies = {.arena = import->base->scratch};
+  kiln_string last = {0};
   for (size_t i = 0; i < count; i++) {
     const bool repeats = i > 0 && strings[i].data == last.data && strings[i].size == last.size;
     last = strings[i];
-    strings[i].data =
-        repeats ? strings[i - 1].data : kiln_arena_copy(graph->arena, last.data, last.size);
+    const bool is_long = last.size >= LONG_STRING;
+    strings[i].data = repeats   ? strings[i - 1].data
+                      : is_long ? kiln_map_get(&copies, &last, sizeof last)
+                                : NULL;
+    if (strings[i].data) continue;
+    char *copy = kiln_arena_copy(import->graph->arena, last.data, last.size);
+    if (is_long)
+      kiln_map_put(&copies, kiln_arena_copy(copies.arena, &last, sizeof last), sizeof last, copy);
+    strings[i].data = copy;
   }
 }
 
@@ -39,7 +49,7 @@ kiln_status *kiln_tf_read_tensor(kiln_tf_import *import, const tf_tensor *tensor
     KILN_TRY(kiln_graph_new_constant(import->graph, described.type, &shape, out, &data));
     kiln_tensor_proto_read(tensor, &described, data);
     if (described.type == KILN_STRING)
-      kiln_tf_keep_strings(import->graph, data, described.bytes / sizeof(kiln_string));
+      kiln_tf_keep_strings(import, data, described.bytes / sizeof(kiln_string));
   }
   kiln_remember(&import->constants, tensor, *out);
   return NULL;
@@ -67,7 +77,7 @@ kiln_value *kiln_tf_adopt(kiln_lowering *op, const kiln_value *constant) {
     if (kiln_failed(op, kiln_graph_new_constant(op->graph, view.type, &fact->shape, &value, &data)))
       return &op->placeholder;
     memcpy(data, view.data, kiln_view_bytes(&view));
-    if (view.type == KILN_STRING) kiln_tf_keep_strings(op->graph, data, kiln_view_count(&view));
+    if (view.type == KILN_STRING) kiln_tf_keep_strings(import, data, kiln_view_count(&view));
   }
   kiln_remember(&import->constants, constant, value);
   return value;
@@ -101,6 +111,9 @@ static kiln_status *fold(kiln_tf_import *import, kiln_node *node, const char *ro
     const kiln_view view = kiln_view_of(&node->outputs[i]->fact);
     KILN_TRY(inflate(import, kiln_view_bytes(&view)));
   }
+  if (kiln_evaluation_work(node) > (double)(MAX_INFLATED_BYTES - import->inflated_bytes))
+    return kiln_unsupported("%s would take too long to compute when the model loads", role);
+  import->inflated_bytes += (size_t)kiln_evaluation_work(node);
   kiln_value **results = KILN_NEW(import->base->scratch, kiln_value *, (size_t)node->output_count);
   KILN_TRY(kiln_evaluate(node, results));
   for (int i = 0; i < node->output_count; i++)

@@ -203,8 +203,8 @@ static kiln_status *set_up(void *argument) {
   kiln_tf_vertex *tables = kiln_name_get(&model->import.main->by_name, "init_all_tables");
   kiln_tf_scope scope = kiln_tf_begin(&model->import, model->setup);
   if (tables) KILN_TRY_IN(kiln_tf_initialise(&scope, tables), "initialising its tables");
-  for (port *input = model->inputs.items; input < model->inputs.items + model->inputs.count;
-       input++) {
+  for (port *input = model->inputs.items;
+       input && input < model->inputs.items + model->inputs.count; input++) {
     const char *type = input->edge.from->message->op;
     const bool hinted = input->hint && input->hint->type && input->hint->rank >= 0;
     if (!hinted && strncmp(type, "Placeholder", strlen("Placeholder")) != 0)

@@ -44,8 +44,8 @@ kiln_value *kiln_tf_leave_image(kiln_lowering *op, kiln_value *y, int rank) {
 
 void kiln_tf_settle_rank(kiln_lowering *op, kiln_value *x, int rank) {
   if (x->fact.shape.rank != KILN_UNKNOWN_RANK) return;
-  for (kiln_port *port = op->graph->inputs; port < op->graph->inputs + op->graph->input_count;
-       port++) {
+  for (kiln_port *port = op->graph->inputs;
+       port && port < op->graph->inputs + op->graph->input_count; port++) {
     if (port->value != x) continue;
     x->fact.shape.rank = rank;
     for (int axis = 0; axis < rank; axis++)

@@ -62,6 +62,7 @@ typedef struct kiln_tf_import {
   kiln_map bodies;               /* by the address of their function */
   kiln_map resources;            /* by kind, container and name */
   kiln_map handles;              /* has the address of each resource */
+  kiln_map assets;               /* those that were read, by name */
   size_t inflated_bytes;         /* of constants that the file does not spell out */
   bool initialising;             /* resources may be written */
 
@@ -164,7 +165,7 @@ kiln_status *kiln_tf_needs(kiln_tf_import *import, kiln_tf_vertex *vertex,
 /* ---- Constants: constant.c ---- */
 
 /* The bytes of `count` strings are copied into the graph, and the strings pointed there. */
-void kiln_tf_keep_strings(kiln_graph *graph, kiln_string *strings, size_t count);
+void kiln_tf_keep_strings(const kiln_tf_import *import, kiln_string *strings, size_t count);
 kiln_status *kiln_tf_read_tensor(kiln_tf_import *import, const tf_tensor *tensor, kiln_value **out);
 
 /* ---- Resources: resource.c ---- */

@@ -67,6 +67,23 @@ kiln_tf_resource *kiln_tf_resource_of(kiln_lowering *op, kiln_value *value, cons
   return NULL;
 }
 
+/* Many tables may share one vocabulary, but each costs memory, so their number is bounded. */
+static kiln_status *read_asset(kiln_tf_import *import, const char *name, kiln_buffer **out) {
+  enum { FREE_READINGS = 64 };
+  struct {
+    kiln_buffer *buffer;
+    size_t readings;
+  } *asset = kiln_name_get(&import->assets, name);
+  if (!asset)
+    kiln_name_put(&import->assets, name,
+                  asset = kiln_arena_alloc(import->assets.arena, 1, sizeof *asset));
+  if (!asset->buffer)
+    KILN_TRY(kiln_read_beside(import->base, name, 0, KILN_TO_END, &asset->buffer));
+  *out = asset->buffer;
+  return ++asset->readings > FREE_READINGS ? kiln_import_spend(import->base, kiln_buffer_size(*out))
+                                           : NULL;
+}
+
 kiln_buffer *kiln_tf_read_asset(kiln_lowering *op, kiln_value *path) {
   const kiln_fact *fact = &kiln_tf_constant(op, path, "the file's name")->fact;
   if (fact->type != KILN_STRING || fact->shape.rank != 0)
@@ -78,9 +95,8 @@ kiln_buffer *kiln_tf_read_asset(kiln_lowering *op, kiln_value *path) {
   while (start > 0 && text->data[start - 1] != '/' && text->data[start - 1] != '\\') start--;
   const char *name = kiln_arena_printf(op->import->scratch, "assets/%.*s",
                                        (int)(text->size - start), text->data + start);
-  kiln_buffer *buffer;
-  return kiln_failed(op, kiln_read_beside(op->import, name, 0, KILN_TO_END, &buffer)) ? NULL
-                                                                                      : buffer;
+  kiln_buffer *buffer = NULL;
+  return kiln_failed(op, read_asset(kiln_tf_import_of(op), name, &buffer)) ? NULL : buffer;
 }
 
 /* ---- Variables ---- */

@@ -106,7 +106,7 @@ static kiln_status *feed_text(kiln_tf_scope *scope, const char *tensor, const ch
   KILN_TRY(kiln_tf_find(scope->import, tensor, &edge));
   KILN_TRY(kiln_graph_new_constant(graph, KILN_STRING, &(kiln_shape){0}, &value, &data));
   *(kiln_string *)data = (kiln_string){text, strlen(text)};
-  kiln_tf_keep_strings(graph, data, 1);
+  kiln_tf_keep_strings(scope->import, data, 1);
   kiln_tf_define(scope, edge, value);
   return NULL;
 }

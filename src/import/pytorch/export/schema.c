@@ -9,6 +9,8 @@ static const kiln_json *malformed(pt_program *p, const char *expected) {
 static void free_text(void *text) { kiln_text_free(text); }
 
 const kiln_json *kiln_pt_parse_json(pt_program *p, const void *text, size_t size) {
+  enum { BYTES_PER_VALUE = 16 }; /* a compressed entry may be far larger than its file */
+  if (!kiln_pt_spend(p, size / BYTES_PER_VALUE)) return NULL;
   kiln_text *source = KILN_NEW(p->arena, kiln_text, 1);
   const kiln_json *json = NULL;
   kiln_arena_defer(p->arena, free_text, source);

@@ -48,6 +48,7 @@ static pt_value *take_float(reader *r) {
 
 static pt_value *take_string(reader *r, uint64_t size) {
   const uint8_t *bytes = take(r, size);
+  if (bytes && !kiln_pt_spend(r->p, size / 64)) bytes = NULL;
   char *text = KILN_NEW(r->p->arena, char, bytes ? size + 1 : 1);
   if (bytes) memcpy(text, bytes, size);
   return kiln_pt_text(r->p, PT_STRING, text);

@@ -7,7 +7,9 @@
 #include "import/pytorch/pytorch.h"
 #include "import/pytorch/script/arguments.h"
 
-enum { MAX_RUNS = 16 };
+/* Each run may spend the whole budget, but their memory adds up, so together they have a limit too.
+ */
+enum { MAX_RUNS = 16, MAX_BUDGETS = 3 };
 
 typedef struct script {
   kiln_import *import;
@@ -94,10 +96,12 @@ static kiln_status *explain(const pt_arguments *arguments, kiln_status *failure)
 static kiln_status *run_until_settled(script *s) {
   kiln_import *import = s->import;
   const size_t budget = import->budget;
+  size_t spent = 0;
   for (int run = 1;; run++) {
     import->budget = budget;
     kiln_status *status = kiln_import_graph(import, KILN_DEFAULT_SIGNATURE, fill, s);
-    if (!status || s->lacks_operators || run == MAX_RUNS ||
+    spent += budget - import->budget;
+    if (!status || s->lacks_operators || run == MAX_RUNS || spent / MAX_BUDGETS >= budget ||
         kiln_status_code(status) == KILN_RESOURCE_EXHAUSTED)
       return status;
     if (!kiln_pt_arguments_revised(&s->arguments) && !kiln_pt_guess_again(&s->arguments)) {
