@@ -9,6 +9,7 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 from collections import defaultdict
 from dataclasses import astuple, dataclass
@@ -22,7 +23,7 @@ import page
 from compare import take_turns
 from engines import KILN
 from servers import HOST, Process, free_ports, pinned
-from zoo import Arrays, recommenders
+from zoo import CACHE, Arrays, recommenders
 from zoo.agreement import TOLERANCE, check_outputs
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
@@ -137,6 +138,7 @@ def main() -> None:
     cores = sorted(os.sched_getaffinity(0))
     if len(cores) < 2:
         parser.error("it needs two cores")
+    sys.path.append(str(CACHE.parent / "models-wheels"))  # for tensorflow_serving
     inputs = recommenders.calls("deepfm")[0].inputs
     bare: dict[str, list[float]] = defaultdict(list)
     turns: list[list[Turn]] = [[] for _ in LOADS]

@@ -7,17 +7,12 @@ import subprocess
 
 import numpy as np
 import pytest
-from onnx import helper
 
-from cli_models import model, tensor
+from load_models import TYPES, passing_on, url
 from onnx_text import parse
 from server_models import affine
 from serving import PATIENCE, serve_repository, write_files
 
-TYPES = [
-    *(np.float32, np.float64, np.bool_, object),
-    *(np.int8, np.int16, np.int32, np.int64, np.uint8, np.uint16, np.uint32, np.uint64),
-]
 PROTOCOLS = [
     ("http", "kserve"),
     ("http", "kserve-json"),
@@ -25,12 +20,6 @@ PROTOCOLS = [
     ("grpc", "kserve-typed"),
 ]
 LOOKUP = "(int64[n,k] ids, int64[n,k] mask) => (float[n,k] y) {y = Gather(table, ids)}"
-
-
-def passing_on(types):
-    ends = [[tensor(f"{end}{i}", each, ["n", 2]) for i, each in enumerate(types)] for end in "xy"]
-    nodes = [helper.make_node("Identity", [f"x{i}"], [f"y{i}"]) for i in range(len(types))]
-    return model(nodes, *ends)
 
 
 def files(offset):
@@ -69,10 +58,6 @@ def server(kiln_program, tmp_path_factory):
 def other(kiln_program, tmp_path_factory):
     with serve_repository(kiln_program, tmp_path_factory.mktemp("load"), files(2.25)) as running:
         yield running
-
-
-def url(server, scheme="grpc"):
-    return f"{scheme}://{server.host}:{server.grpc_port if scheme == 'grpc' else server.port}"
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@
 #include "tools/load/remote.h"
 
 typedef struct kiln_dialect {
-  /* Fills the signature. */
+  /* Fills the signature. KILN_FAILED_PRECONDITION means that no other dialect should be tried. */
   kiln_status *(*describe)(kiln_remote *remote);
   /* Whether the server says that it takes raw bytes; NULL if all do. */
   bool (*takes_bytes)(const kiln_remote *remote);

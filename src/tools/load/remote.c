@@ -55,7 +55,9 @@ static kiln_status *open_any(kiln_remote *remote) {
     kiln_status *status = row->dialect->describe(remote);
     if (!status && row->dialect->takes_bytes && !row->dialect->takes_bytes(remote))
       choose(remote, row + 1);
-    if (!status || kiln_driver_has_ended(remote->driver)) return status;
+    if (!status || kiln_status_code(status) == KILN_FAILED_PRECONDITION ||
+        kiln_driver_has_ended(remote->driver))
+      return status;
     refusals = kiln_arena_printf(remote->arena, "%s; as %s: %s", refusals, row->name,
                                  kiln_status_message(status));
     kiln_status_free(status);

@@ -15,7 +15,8 @@ static const char *signature_name(const kiln_remote *remote) {
 }
 
 static kiln_status *no_signature(const kiln_remote *remote) {
-  return kiln_invalid("the model has no signature '%s' (see --signature)", signature_name(remote));
+  return kiln_errorf(KILN_FAILED_PRECONDITION, "the model has no signature '%s' (see --signature)",
+                     signature_name(remote));
 }
 
 static kiln_status *declare(kiln_remote *remote, bool is_input,
