@@ -52,8 +52,11 @@ static kiln_status *read_predict(kiln_tfs_call *call, kiln_string request) {
   kiln_string packed_spec = {0};
   kiln_wire in = kiln_wire_of(request);
   kiln_wire_field field;
-  while (kiln_wire_next(&in, &field))
-    if (kiln_wire_holds(&field, MODEL_SPEC)) packed_spec = field.bytes;
+  while (kiln_wire_next(&in, &field)) {
+    if (field.id != MODEL_SPEC) continue;
+    if (packed_spec.data || !kiln_wire_holds(&field, MODEL_SPEC)) return damaged(request);
+    packed_spec = field.bytes;
+  }
   if (in.damaged) return damaged(request);
   Tensorflow__Serving__ModelSpec *spec = NULL;
   if (packed_spec.data) KILN_TRY(unpack(call, TFS_TYPE(model_spec), packed_spec, &spec));
