@@ -123,7 +123,8 @@ def method(versions: dict[str, str], rounds: int, error: float) -> str:
         f"**Server.** `tensorflow_model_server {' '.join(FLAGS)}` on one core, and "
         "`kiln bench --url` over gRPC on another. CPU is the server's user and system time, so it "
         "includes the network and decoding. `perf_analyzer` sends typed lists.",
-        "**Timing.** Bare calls are made from Python, on the server's core. They and the loads "
+        "**Timing.** Bare calls are made from Python on the server's core, and timed by the clock. "
+        "They and the loads "
         f"take turns for {rounds} rounds, with all others frozen; each figure is their median.",
         "**Checks.** No request failed. In each round, every engine's output, and the server's "
         "through `tensorflow-serving-api`, is checked against what TensorFlow answered in this "
