@@ -87,8 +87,16 @@ def test_rows_and_columns(client):
         ("float", "6e-07", "6e-07"),
         ("float", "NaN, Infinity, -Infinity", "NaN,Infinity,-Infinity"),
         ("float16", "0.5, 2049", "0.5,2048.0"),
-        ("string", '"it’s", {"b64": "-_8"}, {"b64": "aGk"}', '"it’s",{"b64":"+/8="},"hi"'),
-        ("image", '"a", "ab", "abc", ""', '{"b64":"YQ=="},{"b64":"YWI="},{"b64":"YWJj"},{"b64":""}'),
+        (
+            "string",
+            '"it\u2019s", {"b64": "-_8"}, {"b64": "aGk"}',
+            '"it\u2019s",{"b64":"+/8="},"hi"',
+        ),
+        (
+            "image",
+            '"a", "ab", "abc", ""',
+            '{"b64":"YQ=="},{"b64":"YWI="},{"b64":"YWJj"},{"b64":""}',
+        ),
     ],
 )
 def test_values_in_json(client, model, given, printed):
@@ -127,7 +135,12 @@ def test_gzip(client):
         ("half:predict", {"instances": []}, 400, "No values in 'instances'"),
         ("half:predict", {"instances": 1}, 400, "to be an list"),
         ("half:predict", {"instances": ["1"]}, 400, "input 'x': found a string"),
-        ("half:predict", {"instances": [[1]]}, 400, "has shape [1,1], but model 'half' expects [-1]"),
+        (
+            "half:predict",
+            {"instances": [[1]]},
+            400,
+            "has shape [1,1], but model 'half' expects [-1]",
+        ),
         ("half:predict", {"instances": [{"x": 1}, 2]}, 400, "mixes objects with bare values"),
         ("half:predict", {"inputs": {"z": [1]}}, 400, "no input 'z'; it takes 'x'"),
         ("half:predict", {"inputs": [1], "signature_name": "s"}, 400, 'name: "s" not found'),
@@ -194,7 +207,7 @@ def test_types_in_lists_and_as_content(client, kind):
 
 
 def test_strings_and_halves(client):
-    words = np.array(["it’s".encode(), b"", b"\xff\0"], object)
+    words = np.array(["it\u2019s".encode(), b"", b"\xff\0"], object)
     reply = client.predict("string", {"x": tensor(words, STRING, "string_val")})
     assert reply.outputs["y"].string_val == words.tolist()
     bits = np.float16([0.5, -2]).view(np.uint16)
@@ -244,7 +257,11 @@ def test_output_filter(client):
 
 def test_eleven_megabytes(client):
     x = np.arange(11 << 18, dtype=np.float32)
-    given = {"dtype": FLOAT, "tensor_shape": {"dim": [{"size": x.size}]}, "tensor_content": x.tobytes()}
+    given = {
+        "dtype": FLOAT,
+        "tensor_shape": {"dim": [{"size": x.size}]},
+        "tensor_content": x.tobytes(),
+    }
     assert np.array_equal(client.predict("float", {"x": given}).outputs["y"].float_val, x)
 
 

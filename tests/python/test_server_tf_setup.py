@@ -177,9 +177,11 @@ def test_reload_is_closed_by_default(kiln_program, tmp_path):
     outside = versions(tmp_path / "allowed-not", 3)
     versions(root / "own", 1)
     (allowed / "link").symlink_to(outside)
-    with client_of(kiln_program, f"--model-repository={root}") as client:
-        with refused("PERMISSION_DENIED", "--model-control-mode=explicit"):
-            reload(client, m=root / "own")
+    with (
+        client_of(kiln_program, f"--model-repository={root}") as client,
+        refused("PERMISSION_DENIED", "--model-control-mode=explicit"),
+    ):
+        reload(client, m=root / "own")
     flags = "--model-control-mode=explicit", "--load-model=own", f"--allow-model-path={allowed}"
     with client_of(kiln_program, f"--model-repository={root}", *flags) as client:
         for path in outside, allowed / "link", allowed / ".." / outside.name:
@@ -225,7 +227,10 @@ def together(client, path, *bodies):
 
 def test_a_bad_index_fails_alone_in_a_batch(build_dir, tmp_path):
     text = f"max_batch_size {{ value: 3 }} batch_timeout_micros {{ value: {AN_HOUR // 2} }}"
-    files = {"m/1/model.onnx": PLAIN_LOOKUP, "signs/1/saved_model.pb": saved_model(a="Neg", b="Abs")}
+    files = {
+        "m/1/model.onnx": PLAIN_LOOKUP,
+        "signs/1/saved_model.pb": saved_model(a="Neg", b="Abs"),
+    }
     with serve_folders(build_dir, tmp_path, files, *batching(tmp_path, text)) as client:
         replies = together(client, "m:predict", *({"instances": [[i]]} for i in (1, 2, 3)))
         assert [reply.json()["predictions"] for reply in replies] == [[[1]], [[2]], [[3]]]
@@ -293,7 +298,9 @@ def test_warm_up_records(program, fails, tmp_path):
     write_files(tmp_path, {records: warm_up_record("x") * 2})
     with Server(program, base) as server:
         assert "replayed 2 warm-up records" in server.log
-        assert server.get("/v2/models/default/stats").json()["model_stats"][0]["last_inference"] == 0
+        assert (
+            server.get("/v2/models/default/stats").json()["model_stats"][0]["last_inference"] == 0
+        )
     for content, error in [
         (warm_up_record("x")[:-1], "record 1 is damaged"),
         (warm_up_record("x") + warm_up_record("z"), "record 2: model 'default' has no input 'z'"),

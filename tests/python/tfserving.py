@@ -53,7 +53,9 @@ def config_file(**models):
     text = ""
     for name, model in models.items():
         path, more = model if isinstance(model, tuple) else (model, "")
-        text += f"config {{ name: '{name}' base_path: '{path}' model_platform: 'tensorflow' {more}}}"
+        text += (
+            f"config {{ name: '{name}' base_path: '{path}' model_platform: 'tensorflow' {more}}}"
+        )
     return f"model_config_list {{\n{text}\n}}"
 
 
