@@ -46,8 +46,9 @@ static bool scales_to_fit(const kiln_lowering *op) {
   if (quotient)
     return quotient->op == &kiln_op_div && is_cast_of(quotient->inputs[0], sizes) &&
            is_cast_of(quotient->inputs[1], old);
+  if (!scale->fact.data) return false;
   const kiln_view view = kiln_view_of(&scale->fact);
-  bool fits = view.data && view.type == KILN_FLOAT32 && kiln_view_count(&view) == 2;
+  bool fits = view.type == KILN_FLOAT32 && kiln_view_count(&view) == 2;
   for (int i = 0; fits && i < 2; i++)
     fits = kiln_dim_known(sizes[i]) && kiln_dim_known(old[i]) &&
            ((const float *)view.data)[i] == (float)sizes[i].value / (float)old[i].value;
@@ -63,6 +64,7 @@ static void lower_scale(kiln_lowering *op) {
     kiln_failed(op,
                 kiln_unsupported("'kernel_type' is '%s'; expected triangle or keyscubic", kernel));
   const kiln_fact *shift = &kiln_tf_constant(op, in[3], "'translation'")->fact;
+  if (op->status) return;
   const kiln_view view = kiln_view_of(shift);
   const float *by = view.type == KILN_FLOAT32 && kiln_view_count(&view) == 2 ? view.data : NULL;
   if (!by || by[0] != 0 || by[1] != 0 || !scales_to_fit(op))

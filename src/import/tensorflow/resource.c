@@ -157,6 +157,7 @@ static const char *string_at(kiln_lowering *op, const kiln_value *list, int inde
 
 static const kiln_value *string_per_output(kiln_lowering *op, int input, const char *role) {
   const kiln_value *list = kiln_tf_constant(op, op->node.inputs[input], role);
+  if (op->status) return list;
   const kiln_view view = kiln_view_of(&list->fact);
   if (view.type != KILN_STRING || kiln_view_count(&view) != (size_t)op->node.output_count)
     kiln_failed(op, kiln_invalid("%s must be %d strings", role, op->node.output_count));
