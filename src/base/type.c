@@ -110,7 +110,7 @@ static int narrow(const type_info *t, double value) {
   const int code = isnan(value) ? sign_bit(t) : code_of(t, fabs(value));
   if (code <= largest) return code == 0 && t->specials == NAN_AT_MINUS ? 0 : sign | code;
   if (t->specials == NO_SPECIALS) return isnan(value) ? sign ^ sign_bit(t) : sign | largest;
-  return sign | (largest + 1) | (t->specials == IEEE && isnan(value) ? 1 << (t->fraction - 1) : 0);
+  return sign | (largest + 1) | (t->specials == IEEE && isnan(value) ? (1 << t->fraction) / 2 : 0);
 }
 
 /* ---- Ranges ---- */

@@ -6,8 +6,8 @@
 #include "formats/base64.h"
 
 bool kiln_json_is_b64(const kiln_json *value) {
-  return value->count == 1 && kiln_json_member(value, "b64") &&
-         value->first->kind == KILN_JSON_STRING;
+  const kiln_json *text = value->count == 1 ? kiln_json_member(value, "b64") : NULL;
+  return text && text->kind == KILN_JSON_STRING;
 }
 
 static bool has_shape(const kiln_json *value, const int64_t *shape, int rank) {

@@ -43,12 +43,13 @@ static inline bool read_short_varint(kiln_wire *in, uint64_t *out) {
 
 static bool read_integers(kiln_string packed, size_t count, const kiln_tensor *out) {
   kiln_wire in = kiln_wire_of(packed);
-  int32_t *const narrow = out->type == KILN_INT32 ? out->data : NULL;
+  const bool is_narrow = out->type == KILN_INT32;
+  int32_t *const narrow = out->data;
   int64_t *const wide = out->data;
   for (size_t i = 0; i < count; i++) {
     uint64_t value;
     if (!read_short_varint(&in, &value) && !kiln_wire_varint(&in, &value)) return false;
-    if (narrow)
+    if (is_narrow)
       narrow[i] = (int32_t)value;
     else
       wide[i] = (int64_t)value;

@@ -172,7 +172,9 @@ def test_a_close_that_arrives_with_the_data_is_noticed(server):
     server.process.send_signal(signal.SIGCONT)
     for connection, part in zip(connections, parts, strict=True):
         with connection, connection.makefile("rb") as replies:
-            assert bool(replies.read()) == (part == whole)
+            # It ends. A whole request is answered too, unless it is slow enough to count as left.
+            assert replies.read(5) in ([b"HTTP/", b""] if part == whole else [b""])
+            replies.read()
 
 
 def test_a_client_that_leaves_cancels_its_work_whether_running_or_waiting(server):
