@@ -69,7 +69,7 @@ static bool read_strings(kiln_wire in, size_t count, kiln_string *out) {
 static bool read_elements(kiln_arena *arena, kiln_wire in, kiln_tensor *out) {
   const kiln_type type = out->type;
   const size_t item = kiln_type_size(type), count = out->bytes / item;
-  if (count > (size_t)(in.end - in.at)) return false;
+  if (count > (size_t)(in.end - in.at) / (type == KILN_STRING ? 2 : 1)) return false;
   if (type == KILN_STRING)
     return read_strings(in, count, out->data = kiln_arena_alloc(arena, count, item));
 

@@ -34,7 +34,7 @@ static inline bool kiln_wire_varint(kiln_wire *in, uint64_t *out) {
 }
 
 /* False at the end of the message, and where it is damaged. */
-static inline bool kiln_wire_next(kiln_wire *in, kiln_wire_field *out) {
+KILN_INLINE bool kiln_wire_next(kiln_wire *in, kiln_wire_field *out) {
   if (in->at == in->end) return false;
   uint64_t tag, size = 0;
   bool whole = kiln_wire_varint(in, &tag) && tag >= 8;

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from onnx_text import parse
+from repository_files import constant, ensemble, folder
 from server_models import affine, pair
 from serving import write_files
 from tfserving import (
@@ -206,6 +207,19 @@ def test_types_in_lists_and_as_content(client, kind):
     assert client.ask(f"{kind}:predict", inputs=values)["outputs"] == pytest.approx(values)
 
 
+def test_integers_of_every_length_in_every_place(client):
+    rng = random.Random(0)
+    for count in (*range(1, 80), 1000):
+        for kind, bits in ("int32", 32), ("int64", 64), ("int64", 7):
+            dtype, code, name, _ = TYPES[kind]
+            values = [
+                rng.getrandbits(rng.randrange(bits)) * rng.choice([1, 1, 1, -1 if bits > 7 else 1])
+                for _ in range(count)
+            ]
+            reply = client.predict(kind, {"x": tensor(np.array(values, dtype), code, name)})
+            assert getattr(reply.outputs["y"], name) == values
+
+
 def test_strings_and_halves(client):
     words = np.array(["it\u2019s".encode(), b"", b"\xff\0"], object)
     reply = client.predict("string", {"x": tensor(words, STRING, "string_val")})
@@ -287,11 +301,14 @@ def test_damaged_messages_are_read_as_protobuf_reads_them(client):
 
 def test_under_the_other_names(kiln_program, build_dir, tmp_path):
     """Triton's clients see a vector as [-1,1]; TensorFlow Serving's do not."""
-    write_files(tmp_path, {"half/1/model.onnx": affine(["n"])})
+    files = {"half/1/model.onnx": affine(["n"])} | folder("step", constant(2))
+    write_files(tmp_path, files | ensemble("twice", "step", "step"))
     for program in kiln_program, build_dir / "tritonserver":
         with client_of(program, f"--model-repository={tmp_path}") as client:
             assert client.server.get("/v2/models/half").json()["inputs"][0]["shape"] == [-1, 1]
             assert client.ask("half:predict", instances=[2, 4]) == {"predictions": [3, 4]}
+            assert client.ask("twice:predict", inputs=[[0, 4, 8]]) == {"outputs": [[3, 4, 5]]}
+            assert client.server.get("/v1/models/twice/metadata").status == 200
             metadata = client.server.get("/v1/models/half/metadata").json()["metadata"]
             (signature,) = metadata["signature_def"]["signature_def"].values()
             assert len(signature["inputs"]["x"]["tensor_shape"]["dim"]) == 1

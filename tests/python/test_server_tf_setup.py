@@ -315,7 +315,7 @@ def test_warm_up_records(program, fails, tmp_path):
 def test_monitoring_and_tensor_content(build_dir, tmp_path):
     files = {
         "m/1/model.onnx": affine(["n"]),
-        "monitoring.txt": 'prometheus_config { enable: true, path: "/stats" }',
+        "monitoring.txt": 'prometheus_config { enable: 1, path: "/stats" }',
     }
     flags = f"--monitoring_config_file={tmp_path / 'monitoring.txt'}"
     as_content = "--enable_serialization_as_tensor_content"

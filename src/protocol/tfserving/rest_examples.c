@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "formats/json_tensor.h"
+#include "formats/protobuf.h"
 #include "formats/tensor_proto.h"
 #include "protocol/tfserving/rest.h"
 
@@ -65,6 +66,11 @@ kiln_status *kiln_tfs_rest_read_examples(kiln_tfs_rest *rest, const kiln_json *b
   const kiln_json *context = kiln_json_member(body, "context");
   if (!examples || examples->kind != KILN_JSON_ARRAY)
     return kiln_invalid("the request must have 'examples', a list of objects");
+  size_t parts = context ? context->count : 0;
+  for (const kiln_json *item = examples->first; item; item = item->next) parts += 1 + item->count;
+  if (parts > KILN_PROTOBUF_MAX_FIELDS)
+    return kiln_errorf(KILN_RESOURCE_EXHAUSTED, "the request has over %d examples and features",
+                       KILN_PROTOBUF_MAX_FIELDS);
   Tensorflow__Serving__ExampleListWithContext *list =
       kiln_proto_new(arena, TFS_TYPE(example_list_with_context));
   if (context) KILN_TRY_IN(read_example(arena, context, &list->context), "'context'");

@@ -100,6 +100,9 @@ static kiln_status *first_failure(kiln_repository *r, const kiln_declaration *d)
   for (size_t i = 0; i < d->count; i++) {
     const kiln_entry *entry = kiln_catalog_get(r, d->models[i].name);
     const kiln_slot *failed = kiln_listing_failure(&entry->listing);
+    if (entry->abandoned)
+      return kiln_errorf(KILN_UNAVAILABLE, "model '%s' was not loaded, since %s", entry->name,
+                         r->stopping ? "the server is stopping" : "its files were changing");
     if (failed)
       return kiln_errorf(KILN_FAILED_PRECONDITION, "model '%s' failed to load: %s", entry->name,
                          failed->failure);
