@@ -4,10 +4,13 @@ C_FILES := $(shell find $(wildcard include src tests examples bench) -name '*.[c
 ISA_SOURCES := $(call sources,src/kernels/isa tests/isa)
 TIDY_SOURCES := $(filter-out %.h $(ISA_SOURCES),$(C_FILES))
 TIDY_ISAS := portable avx2 avx512 neon sve
-TIDY_STAMPS := $(TIDY_SOURCES:%=$(BUILD)/tidy/%.ok) \
-  $(foreach isa,$(TIDY_ISAS),$(ISA_SOURCES:%=$(BUILD)/tidy/$(isa)/%.ok))
+# Kernels read the same for every set, but for those with conditions and the one that calls each
+# primitive.
+ISA_DEPENDENT := $(shell grep -l '^.if' $(ISA_SOURCES)) tests/isa/probe.c
+TIDY_STAMPS := $(TIDY_SOURCES:%=$(BUILD)/tidy/%.ok) $(ISA_SOURCES:%=$(BUILD)/tidy/avx2/%.ok) \
+  $(foreach isa,$(TIDY_ISAS),$(ISA_DEPENDENT:%=$(BUILD)/tidy/$(isa)/%.ok))
 TIDY_INPUTS := $(filter %.h,$(C_FILES)) $(PROTO_HEADERS) .clang-tidy
-TIDY_FLAGS_neon := --target=aarch64-linux-gnu
+TIDY_FLAGS_neon := --target=aarch64-linux-gnu --sysroot=$(CACHE)/arm64
 TIDY_FLAGS_sve := $(TIDY_FLAGS_neon)
 
 .PHONY: lint tidy format

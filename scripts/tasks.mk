@@ -6,6 +6,7 @@ PYTHON := PYTHONPATH=python:tests KILN_LIBRARY=$(BUILD)/libkiln.so $(VENV)/bin/p
 PYTEST := KILN_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -q
 PORT := 8000
 
+.PHONY: test-models build-variants build-variant
 .PHONY: help run test test-full test-clients test-long test-variant c-tests bench bench-models bench-formats \
   bench-server bench-recommender
 
@@ -22,11 +23,20 @@ test: ## The C tests, and the Python tests that need no framework
 	$(MAKE) all c-tests check-operators
 	$(PYTEST) tests/python -m 'not long'
 
+VARIANTS := asan tsan avx512 arm64
+
 test-full: test ## Those, real models, other clients, sanitizers, and emulated AVX-512 and Arm
 	$(SETUP) models emulators
-	$(PYTEST) tests/models -m 'not long'
+	$(MAKE) test-models build-variants
 	$(MAKE) test-clients
-	for variant in asan tsan avx512 arm64; do $(MAKE) VARIANT=$$variant test-variant || exit; done
+	for variant in $(VARIANTS); do $(MAKE) VARIANT=$$variant test-variant || exit; done
+
+# The frameworks leave a core idle, so the variants are built meanwhile.
+test-models:
+	$(PYTEST) tests/models -m 'not long'
+
+build-variants:
+	for variant in $(VARIANTS); do $(MAKE) VARIANT=$$variant build-variant || exit; done
 
 test-clients: ## One part of test-full: KServe's and AMD's clients, grpcurl, perf_analyzer and promtool
 	$(SETUP) build test models clients python310
@@ -83,7 +93,9 @@ ifeq ($(VARIANT),arm64)
   EMULATOR := qemu-aarch64
 endif
 
-test-variant: c-tests $(if $(SANITIZED)$(EMULATOR),all) ## One part of test-full, as in VARIANT=asan
+build-variant: $(C_TESTS) $(if $(SANITIZED)$(EMULATOR),all)
+
+test-variant: build-variant c-tests ## One part of test-full, as in VARIANT=asan
 ifneq ($(SANITIZED),)
 	$(PYTEST) -m 'not long' $(wildcard tests/python/test_cli*.py tests/python/test_server*.py)
 else ifdef EMULATOR

@@ -97,7 +97,7 @@ def _write_pt2(entry: Exported, module: torch.nn.Module, example: Arrays, path: 
 def _write_traced(
     entry: Exported, module: torch.nn.Module, example: Arrays, path: Path, *, frozen: bool
 ) -> None:
-    traced = trace(module, _tensors(example), check_trace=False)
+    traced = trace(module, _tensors(example), check_trace=False)  # type: ignore[no-untyped-call]
     (freeze(traced) if frozen else traced).save(path)
 
 

@@ -25,12 +25,8 @@ static const struct {
 };
 
 static const kiln_composite *const STANDARD[] = {
-    kiln_onnx_basic_lowerings,
-    kiln_onnx_random_lowerings,
-    kiln_onnx_control_lowerings,
-    kiln_onnx_loop_lowerings,
-    kiln_onnx_text_lowerings,
-    NULL,
+    kiln_onnx_basic_lowerings, kiln_onnx_random_lowerings, kiln_onnx_control_lowerings,
+    kiln_onnx_loop_lowerings,  kiln_onnx_text_lowerings,   NULL,
 };
 
 const kiln_composite *kiln_onnx_find_lowering(const char *domain, const char *type) {

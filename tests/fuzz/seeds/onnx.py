@@ -18,7 +18,8 @@ MOST_BYTES = 4096
 
 def with_constants(case: Any) -> onnx.ModelProto:
     """All tensors but the first become initializers, so that folding and packing are reached."""
-    model = onnx.ModelProto.FromString(case.model.SerializeToString())
+    model = onnx.ModelProto()
+    model.CopyFrom(case.model)
     for info, value in list(zip(model.graph.input, case.data_sets[0][0], strict=False))[1:]:
         if isinstance(value, np.ndarray | np.generic):
             model.graph.initializer.append(
