@@ -78,7 +78,7 @@ static kiln_status *info(kiln_invocation *invocation) {
   print_tensors(arena, "Outputs", signature->outputs, signature->output_count);
 
   kiln_text *config = kiln_arena_text(arena);
-  KILN_TRY(kiln_config_text(signature, config));
+  KILN_TRY(kiln_config_text(kiln_model_format(trial.model), signature, config));
   puts("\nA config.pbtxt (the model is also served without one)\n");
   KILN_TRY(kiln_print_text(config, stdout));
   return print_request(&trial);

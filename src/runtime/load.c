@@ -35,7 +35,8 @@ static kiln_status *find_file(kiln_import *import) {
     }
   }
   return kiln_invalid(
-      "it is a folder without saved_model.pb: expected a model file or a SavedModel");
+      "it is a folder without saved_model.pb or model.xml; for a model of another kind, "
+      "give the path of its file");
 }
 
 static kiln_status *read_file(void *argument) {

@@ -201,6 +201,10 @@ def test_text_form(graph):
     assert "as_text=False" in refusal(str(graph).encode())
 
 
+def test_tensorflow_lite():
+    assert "TensorFlow Lite" in refusal(b"\x1c\0\0\0TFL3" + bytes(24))
+
+
 def test_deep_graphs_and_cycles():
     deep = v1.GraphDef()
     deep.node.add(name="0", op="Placeholder").attr["dtype"].type = tf.float32.as_datatype_enum

@@ -42,6 +42,7 @@ CASES = {
     "pong": (ensemble("pong", "ping"), "has an error", "form a cycle"),
     "custom": (folder("custom", CUSTOM), "needs a plugin", "none exists yet"),
     "script": ({"script/1/model.pt": b"text"}, "has an error", "format is not recognised"),
+    "keras": ({"keras/1/model.h5": b"\x89HDF\r\n"}, "has an error", "it is a Keras file"),
     "saved": ({"saved/1/model.graphdef": b""}, "has an error", "it is empty"),
     "python": ({"python/config.pbtxt": 'backend: "python"'}, "unsupported", "code to the client"),
     "plan": ({"plan/1/model.plan": b""}, "unsupported", "the plan was built from"),
@@ -59,7 +60,7 @@ def root(tmp_path_factory):
 @pytest.fixture(scope="module")
 def report(cli, root):
     done = cli("check", root, status=1)
-    assert "4 of 17 models run; 8 with an error, 1 needing a plugin, 4 unsupported" in done.stderr
+    assert "4 of 18 models run; 9 with an error, 1 needing a plugin, 4 unsupported" in done.stderr
     found = re.findall(rf"^{re.escape(str(root))}/(.*): (.*)\n((?:  .*\n)*)", done.stdout, re.M)
     return {name: (verdict, details) for name, verdict, details in found}
 
@@ -77,7 +78,7 @@ def test_the_server_says_the_same(kiln_program, root, report):
         for name, (_, details) in report.items():
             if name not in ("ping", "pong"):  # a cycle is told from where it was entered
                 assert details.strip().removeprefix("warning: ") in server.log
-        assert "with 4 models; 13 failed to load" in server.log
+        assert "with 4 models; 14 failed to load" in server.log
 
 
 def test_exit_statuses(cli, tmp_path):

@@ -159,3 +159,12 @@ def test_the_weights_point_to_the_model(save, start):
     path = save(weights=start * 12)
     with pytest.raises(kiln.KilnError, match=f"weights of an OpenVINO model: load '{path}'"):
         oracle.load(path.with_suffix(".bin"))
+
+
+def test_info_names_the_backend_of_the_format(cli, save):
+    assert 'backend: "openvino"' in cli("info", save().parent).stdout
+
+
+def test_a_folder_without_a_known_file(save):
+    with pytest.raises(kiln.KilnError, match="give the path of its file"):
+        oracle.load(save(name="other.xml").parent)

@@ -20,6 +20,9 @@ static const char *advice_for(const kiln_import *import) {
            "that folder";
   if (begins(import, "node {") || begins(import, "saved_model_schema_version:"))
     return "it is a TensorFlow graph in text form; write it again with as_text=False";
+  if (import->bytes >= 8 && !memcmp((const char *)import->data + 4, "TFL3", 4))
+    return "it is a TensorFlow Lite file, which Kiln does not read; load the SavedModel that it "
+           "was converted from";
   return NULL;
 }
 

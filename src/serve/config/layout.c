@@ -143,6 +143,15 @@ kiln_status *kiln_layout_versions(const kiln_config *config, kiln_version_folder
                            newest);
 }
 
+/* Files that frameworks save under these names load, or get the engine's advice on exporting. */
+static bool is_saved_by_framework(const char *file) {
+  static const char *const names[] = {"model.h5", "model.keras", "model.pth", "model.safetensors",
+                                      "model.tflite"};
+  for (size_t i = 0; i < KILN_COUNT(names); i++)
+    if (!strcmp(file, names[i])) return true;
+  return false;
+}
+
 static kiln_status *no_model_file(const kiln_config *config, const char *folder, const char *wanted,
                                   const char **file) {
   char **names;
@@ -154,6 +163,8 @@ static kiln_status *no_model_file(const kiln_config *config, const char *folder,
     return NULL;
   for (size_t i = 0; !model_files && i < count; i++)
     if (!strncmp(names[i], "model.", strlen("model."))) KILN_TRY(kiln_backend_check_file(names[i]));
+  for (size_t i = 0; !model_files && !*config->written->default_model_filename && i < count; i++)
+    if (is_saved_by_framework(*file = names[i])) return NULL;
   const char *advice = "";
   if (model_files)
     advice = kiln_arena_printf(config->arena,
