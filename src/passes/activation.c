@@ -50,6 +50,11 @@ static kiln_value *emit_swish(kiln_rewriter *rw, kiln_value *x, const kiln_node 
 static kiln_value *emit_gated(kiln_rewriter *rw, kiln_value *x, const kiln_node *gate,
                               double *scale) {
   if (gate->op == &kiln_op_sigmoid) return emit_swish(rw, x, gate);
+  if (gate->op == &kiln_op_erfc) {
+    if (!is_cubic(gate->inputs[0], x, 0, -M_SQRT1_2, 0)) return NULL;
+    *scale *= 2;
+    return KILN_EMIT(rw, &kiln_op_gelu, x);
+  }
   if (gate->op == &kiln_op_tanh) {
     const kiln_node *softplus = kiln_made_by(gate->inputs[0], &kiln_op_softplus);
     return softplus && softplus->inputs[0] == x ? KILN_EMIT(rw, &kiln_op_mish, x) : NULL;

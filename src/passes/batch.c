@@ -178,8 +178,26 @@ static const char *trace_node(kiln_proof *p, const kiln_node *node) {
   return NULL;
 }
 
+/* Marks, by the id of their first output, the nodes that serve only the conditions of Require. */
+static const bool *find_checks(const kiln_graph *graph) {
+  bool *checks = KILN_NEW(graph->arena, bool, graph->value_count);
+  for (const kiln_node *node = graph->last; node; node = node->previous) {
+    bool only = true, any = false;
+    for (int i = 0; i < node->output_count; i++) {
+      for (const kiln_use *use = node->outputs[i]->uses; use; use = use->next, any = true)
+        only = only && use->node &&
+               (checks[use->node->outputs[0]->id] ||
+                (use->node->op == &kiln_op_require && use->index == 1));
+    }
+    checks[node->outputs[0]->id] = only && any;
+  }
+  return checks;
+}
+
 const char *kiln_prove_nodes(kiln_proof *p) {
+  const bool *checks = find_checks(p->graph);
   for (const kiln_node *node = p->graph->first; node; node = node->next) {
+    if (checks[node->outputs[0]->id]) continue;
     const char *why = NULL;
     if (node->op != &kiln_op_if && node->op != &kiln_op_loop)
       why = trace_node(p, node);

@@ -1,12 +1,13 @@
 /* Large results that follow from shapes and constants alone, such as relative position biases. They
  * are left to steps, which are quick and share the threads, but a plan that is reused keeps them.
  */
+#include "ops/registry.h"
 #include "runtime/draft.h"
 
 enum { MOST_KEPT_BYTES = 16 * 1024 * 1024 };
 
 static void mark_steady(kiln_draft_step *s, size_t largest) {
-  s->is_steady = !kiln_draft_gives_strings(s);
+  s->is_steady = !kiln_draft_gives_strings(s) && s->node->op != &kiln_op_nonce;
   for (int i = 0; i < s->node->input_count; i++)
     s->is_steady &= !s->in[i] || s->in[i]->fixed || s->in[i]->steady;
   for (int i = 0; i < s->node->output_count; i++) s->is_steady &= s->out[i]->bytes <= largest;

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "ops/registry.h"
 #include "runtime/draft.h"
 #include "runtime/pack_store.h"
 
@@ -224,10 +225,16 @@ static void plan_reshape(kiln_draft_step *s) {
   s->is_view = true;
 }
 
+static bool is_met(const kiln_draft_step *s) {
+  if (s->node->op != &kiln_op_require || !s->in[1]->fixed) return false;
+  double holds;
+  return kiln_fact_scalar(&s->in[1]->fact, &holds) && holds != 0;
+}
+
 /* Either makes `s` a step, or leaves its outputs fixed. */
 static kiln_status *plan_node(walk *w, kiln_draft_step *s) {
   const kiln_node *node = s->node;
-  if ((node->op->flags & KILN_OP_RESHAPE) && node->output_count == 1) {
+  if (((node->op->flags & KILN_OP_RESHAPE) && node->output_count == 1) || is_met(s)) {
     plan_reshape(s);
     return NULL;
   }
@@ -237,6 +244,7 @@ static kiln_status *plan_node(walk *w, kiln_draft_step *s) {
   KILN_TRY(kiln_draft_check_budget(w->draft, bytes));
 
   const bool may_compute = all_fixed(s->in, node->input_count) && !kiln_draft_gives_strings(s) &&
+                           node->op != &kiln_op_nonce &&
                            w->fixed_bytes + bytes <= FIXED_BYTES_BUDGET;
   if (may_compute && is_small(s)) return compute_now(w, s);
   for (int i = 0; i < node->output_count; i++) {

@@ -42,11 +42,13 @@ class Case:
         for buffer in module.buffers():
             if buffer.is_floating_point():
                 buffer.uniform_(0.5, 1.5)
-        save(module, self.arrays(3), form, path, fixed=self.fixed)
-        if form in TORCHSCRIPT:  # saving changes some types, and freezing some aliases
+        # From 3 rows, export would tie the program to those batches whose half is 1.
+        rows = 4 if form in EXPORTED and not self.fixed else 3
+        save(module, self.arrays(rows), form, path, fixed=self.fixed)
+        if form in ("scripted", "frozen"):  # scripting changes some types, freezing some aliases
             with warnings.catch_warnings(action="ignore"), optimized_execution(False):
                 return self.runs(load(path), [3, 2, 5])
-        return self.runs(module, [3] if self.fixed else [3, 2, 5])
+        return self.runs(module, [3] if self.fixed and form in EXPORTED else [3, 2, 5])
 
     def runs(self, module, batches):
         runs = [self.arrays(batch) for batch in batches]

@@ -78,6 +78,60 @@ def test_small_programs(name, form, tmp_path):
         check(model, inputs, expected)
 
 
+# ---- Inputs that PyTorch refuses ----
+
+
+@pytest.mark.parametrize(
+    ("usual", "taken", "refused", "message"),
+    [
+        (lambda rows: rows > 4, (6, 5), 4, "axis 0 of input 'x' is too short.* at least 5"),
+        (lambda rows: rows < 9, (6, 1, 8), 9, "too long.* at most 8"),
+        (lambda rows: rows % 2 == 0, (6, 2), 3, "exported only for inputs with .* % 2"),
+        (lambda rows: (rows - 1) // 2 * 3 != 9, (6, 9), 8, "exported only for"),
+    ],
+)
+def test_sizes_for_which_python_takes_another_path(saved, usual, taken, refused, message):
+    module = One(lambda x: x * 2 if usual(x.size(0)) else x + 1)
+    model = load(saved(module, "exported", torch.ones(6, 3)))
+    assert model.signature.batch_dependence is None
+    for rows in taken:
+        x = np.full((rows, 3), 5, np.float32)
+        check(model, [x], [x * 2])
+    with pytest.raises(kiln.KilnError, match=message):
+        model.run({"x": np.ones((refused, 3), np.float32)})
+
+
+class Wary(nn.Module):
+    def forward(self, x):
+        if bool((x < 0).any()):
+            raise ValueError("x is negative")
+        assert x.size(0) < 4, "too many rows"
+        return x * 2
+
+
+def test_a_script_raises_its_exceptions(saved):
+    x = np.ones((2, 3), np.float32)
+    model = load(saved(Wary(), "scripted"), inputs=hints([x]))
+    assert model.signature.batch_dependence is None
+    for bad, message in [(-x, "x is negative"), (np.tile(x, (2, 1)), "too many rows")]:
+        check(model, [x], [x * 2])
+        with pytest.raises(kiln.KilnError, match=message):
+            model.run({"input__0": bad})
+
+
+def test_traced_numbers_do_not_widen_a_result(saved):
+    module = One(lambda x: (x / 255.0, x * 0.5, x.float().mean() * 0.5, x.int().max() + 1))
+    x = torch.arange(6, dtype=torch.uint8).reshape(2, 3)
+    outputs = load(saved(module, "traced", x)).run({"x": x.numpy()})
+    for got, want in zip(outputs.values(), module(x), strict=True):
+        np.testing.assert_allclose(got, want.numpy(), rtol=1e-6, strict=True)
+
+
+def test_erfc_keeps_the_digits_of_small_results(saved):
+    x = torch.tensor([8.0])
+    check(load(saved(One(torch.erfc), "traced", x)), [x.numpy()], [x.erfc().numpy()])
+
+
 # ---- Real architectures ----
 
 

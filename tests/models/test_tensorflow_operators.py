@@ -31,6 +31,22 @@ def test_unary():
     check(lambda x: each("Abs Neg Sign Square Round Invert", x), ints([-3, 0, 4]))
 
 
+def test_erfc_keeps_the_digits_of_small_results():
+    for x in (3, 6, 8):
+        check(tf.math.erfc, np.float32([x]))
+    assert work(check(tf.nn.gelu, floats(3, 20))) == ["Gelu"]
+
+
+def test_a_slice_must_fit():
+    concrete = traced(lambda x: tf.slice(x, [0, 1], [-1, 3]) + 1, [floats(2, 5)], free=2)
+    model = load(concrete.graph.as_graph_def())
+    assert model.signature.batch_dependence is None
+    x = floats(2, 4)
+    check_outputs(model.run({"x0": x}), {"Identity": x[:, 1:] + 1})
+    with pytest.raises(kiln.KilnError, match="reaches past the end"):
+        model.run({"x0": floats(2, 3)})
+
+
 def test_activations():
     nn = tf.nn
     kinds = [nn.relu, nn.relu6, nn.elu, nn.selu, nn.softplus, nn.softsign, nn.leaky_relu, nn.silu]

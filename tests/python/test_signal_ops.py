@@ -56,7 +56,7 @@ YES = "t = Constant<value = bool {1}>() r = Constant<value = float {0.2}>()"
         ("y = RandomUniformLike<low=1.0, high=4.0>(x)", ZEROS, 2.5, 0.75**0.5),
         ("y = RandomUniform<shape=[40000], seed=1.0>()", ZEROS, 0.5, 12**-0.5),
         ("a = RandomNormalLike(x) b = RandomNormalLike(x) y = Sub(a, b)", ZEROS, 0, 2**0.5),
-        ("y = Bernoulli(x)", ZEROS + 0.1, 0.1, 0.3),
+        ("y = Bernoulli<seed=2.0>(x)", ZEROS + 0.1, 0.1, 0.3),
         (f"{YES} y = Dropout(x, r, t)", ZEROS + 1, 1, 0.5),
         ("y = Multinomial<sample_size=40000>(x)", [[0, -np.inf, np.log(4), -np.inf]], 1.6, 0.8),
     ],
@@ -65,7 +65,16 @@ def test_distributions(body, x, mean, deviation):
     y = draw(body, x)
     assert y.mean() == pytest.approx(mean, abs=5 * deviation / 200)
     assert y.std() == pytest.approx(deviation, rel=0.03)
-    np.testing.assert_array_equal(y, draw(body, x))
+    assert np.array_equal(y, draw(body, x)) == ("seed" in body)
+
+
+@pytest.mark.parametrize("size", [4, 40000])
+@pytest.mark.parametrize("noise", ["RandomNormal<shape=[{}]>()", "RandomUniformLike(x)"])
+def test_noise_without_a_seed_is_new_in_each_run(noise, size):
+    body = f"n = {noise.format(size)} y = Neg(n)"
+    model = oracle.load(parse(22, f"(float[{size}] x) => (y) {{ {body} }}"))
+    draws = {model.run({"x": np.zeros(size, np.float32)})["y"].tobytes() for _ in range(5)}
+    assert len(draws) == 5
 
 
 def test_noise_follows_the_seed_and_the_input():

@@ -63,7 +63,8 @@ static kiln_status *evaluate(const kiln_node *node, kiln_value **out) {
     return NULL;
   }
 
-  if (node->input_count > MAX_EVALUATED_INPUTS || !node->op->reference || node->op == &kiln_op_dims)
+  if (node->input_count > MAX_EVALUATED_INPUTS || !node->op->reference ||
+      node->op == &kiln_op_dims || node->op == &kiln_op_nonce)
     return NULL;
   kiln_view in[MAX_EVALUATED_INPUTS] = {0};
   for (int i = 0; i < node->input_count; i++) {

@@ -1,5 +1,5 @@
-/* The operators that draw random numbers. Each node's draws follow from its seed, or else its name,
- * and from its input and iteration, so a request repeats bit for bit. */
+/* The operators that draw random numbers. A node with a seed draws what follows from that, its
+ * input and its iteration, so a request repeats bit for bit. One without draws anew each time. */
 #include "import/onnx/node.h"
 
 /* float32 noise of this shape. */
@@ -12,7 +12,8 @@ static kiln_value *draw(kiln_lowering *op, kiln_value *shape, bool normal) {
   const uint64_t seed = !given                           ? kiln_hash(name, strlen(name), 0)
                         : given->kind == KILN_ATTR_FLOAT ? kiln_hash(&given->real, sizeof(float), 0)
                                                          : (uint64_t)given->integer;
-  kiln_value *inputs[2 + KILN_MAX_NESTING] = {shape, kiln_node_input(node, 0)};
+  kiln_value *salt = given ? kiln_node_input(node, 0) : kiln_build(op, "Nonce", NULL, NULL, 0);
+  kiln_value *inputs[2 + KILN_MAX_NESTING] = {shape, salt};
   int count = 1 + (inputs[1] != NULL);
   for (const kiln_onnx_turn *turn = kiln_onnx_scope_of(op)->turn;
        turn && count < (int)KILN_COUNT(inputs); turn = turn->outer)

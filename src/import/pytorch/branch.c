@@ -79,6 +79,7 @@ typedef struct branching {
   pt_side *side;
   void *user;
   pt_value *trials[2];
+  const char *exception; /* of the side that raises one */
 } branching;
 
 static pt_value *run_side(const branching *b, bool holds) {
@@ -130,10 +131,12 @@ static outcome try_side(branching *b, bool holds) {
                          : p->interfered ? INTERFERES
                          : pt_failed(p)  ? FAILS
                                          : COMPLETES;
+  if (result == RAISES) b->exception = p->raised;
   if (result == RAISES || result == INTERFERES) {
     kiln_status_free(p->op.status);
     p->op.status = NULL;
-    p->raised = p->interfered = false;
+    p->raised = NULL;
+    p->interfered = false;
   }
   return result;
 }
@@ -157,6 +160,10 @@ pt_value *kiln_pt_branch(pt_program *p, const pt_value *condition, pt_side *side
     interferes |= result == INTERFERES;
     if (result != RAISES) continue;
     kiln_pt_expect(p, truth->computed, !holds);
+    name_nodes(p, "if");
+    if (!p->barrier)
+      kiln_checks_add(&p->op, &p->checks,
+                      holds ? BUILD(&p->op, "Not", truth->computed) : truth->computed, b.exception);
     return side(p, user, !holds);
   }
   if (interferes) return refuse(p, "branch", "it changes a tensor or list from outside in place");

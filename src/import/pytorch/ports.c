@@ -116,7 +116,10 @@ void kiln_pt_add_outputs(pt_program *p, const pt_value *result) {
       match(p, &out.ports, options->outputs, options->output_count, !p->exported);
   for (size_t i = 0; i < out.ports.count; i++) {
     const char *own = out.ports.names[i], *numbered = kiln_arena_printf(p->arena, "output__%zu", i);
-    kiln_graph_add_output(graph, given[i] ? *given[i] : own ? own : numbered, out.values[i], NULL);
+    p->op.node.name = given[i] ? *given[i] : own ? own : numbered;
+    kiln_value *value = kiln_checks_guard(&p->op, &p->checks, out.values[i]);
+    if (pt_failed(p)) return;
+    kiln_graph_add_output(graph, p->op.node.name, value, NULL);
     add_aliases(p, &graph->outputs[i], own, numbered);
   }
 }

@@ -6,7 +6,7 @@
 #ifndef KILN_IMPORT_PYTORCH_PROGRAM_H
 #define KILN_IMPORT_PYTORCH_PROGRAM_H
 
-#include "import/lower/lowering.h"
+#include "import/lower/checks.h"
 #include "import/lower/missing.h"
 
 typedef enum pt_kind {
@@ -30,6 +30,7 @@ typedef struct pt_tensor pt_tensor;
 typedef struct pt_value {
   pt_kind kind;
   bool was_read;        /* as an attribute, since the program started */
+  bool is_literal;      /* a constant of the code, as which a trace stores each number of Python */
   size_t born;          /* the program's clock when it was made */
   int64_t integer;      /* of a bool or an int */
   double real;          /* of any number */
@@ -47,6 +48,7 @@ typedef struct pt_program {
   kiln_arena *arena;
   kiln_map operators; /* filled on first use */
   kiln_missing missing;
+  kiln_checks checks;
   const char *scope; /* names the nodes */
   size_t clock;
   size_t started; /* the clock when the model's own state had been made; 0 before */
@@ -54,7 +56,7 @@ typedef struct pt_program {
    * change. A change fails, and sets `interfered`. */
   size_t barrier;
   bool interfered;
-  bool raised;              /* the failure is an exception that the program itself raises */
+  const char *raised;       /* the failure, if it is an exception that the program itself raises */
   bool old_division;        /* as before PyTorch 1.6, where integers divide to integers */
   bool exported;            /* by torch.export, which assumes that free sizes are not 1 */
   struct pt_guess *guesses; /* of the inputs, for a file that declares none; or NULL */

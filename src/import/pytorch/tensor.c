@@ -124,8 +124,10 @@ static void doubt_rivals(pt_program *p, pt_tensor *root) {
   for (size_t i = 0; i < count && kiln_pt_may_change(p, found[i]->born); i++) {
     pt_tensor *tensor = found[i];
     if (tensor->stored)
-      kiln_pt_fail(p, kiln_unsupported("it changes one of the model's own tensors, but Kiln keeps "
-                                       "no state between runs; was the model saved after eval()?"));
+      kiln_pt_fail(p,
+                   kiln_unsupported(
+                       "it changes one of the model's own tensors, as happens in a model that was "
+                       "saved without calling eval(), but Kiln keeps no state between runs"));
     for (size_t k = 0; k < tensor->rival_count; k++) {
       pt_tensor *rival = tensor->rivals[k];
       if (rival->doubtful || rival == root) continue;

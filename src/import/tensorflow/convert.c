@@ -13,6 +13,7 @@ kiln_tf_scope kiln_tf_begin(kiln_tf_import *import, kiln_graph *graph) {
   import->graph = graph;
   import->constants = empty;
   import->missing = (kiln_missing){empty};
+  import->checks = (kiln_checks){0};
   return (kiln_tf_scope){import, .values = empty, .prefix = ""};
 }
 
@@ -205,6 +206,8 @@ kiln_status *kiln_tf_add_output(kiln_tf_scope *scope, kiln_tf_edge edge, const c
   value = kiln_tf_read(&op, value);
   KILN_TRY(op.status);
   if (value->fact.is_sequence) return kiln_unsupported("'%s' is a list; expected a tensor", name);
+  value = kiln_checks_guard(&op, &import->checks, value);
+  KILN_TRY(op.status);
   kiln_graph_add_output(import->graph, name, value, NULL);
   return NULL;
 }

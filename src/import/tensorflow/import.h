@@ -4,6 +4,7 @@
 #define KILN_IMPORT_TENSORFLOW_IMPORT_H
 
 #include "formats/protobuf.h"
+#include "import/lower/checks.h"
 #include "import/lower/missing.h"
 #include "import/tensorflow/node.h"
 
@@ -70,6 +71,7 @@ typedef struct kiln_tf_import {
   kiln_graph *graph;
   kiln_map constants; /* by the address of their message, or of the constant that they share */
   kiln_missing missing;
+  kiln_checks checks;
 } kiln_tf_import;
 
 /* Unpacks the main file. `what` names its kind, for messages. */

@@ -1,6 +1,7 @@
 /* Operators that read or write a tensor at given positions. None counts from the end but slices. */
 #include "import/lower/strided_slice.h"
 #include "import/tensorflow/idioms.h"
+#include "import/tensorflow/import.h"
 
 static void lower_strided_slice(kiln_lowering *op) {
   kiln_value *const *in = op->node.inputs;
@@ -30,10 +31,25 @@ static kiln_value *ends_of(kiln_lowering *op, kiln_value *starts, kiln_value *si
                        sums);
 }
 
+/* Kiln's Slice cuts short what TensorFlow's refuses. */
+static void check_reach(kiln_lowering *op, kiln_value *x, kiln_value *starts, kiln_value *sizes) {
+  kiln_value *ends = BUILD(op, "Add", starts, BUILD(op, "Max", sizes, INTS(op, 0)));
+  kiln_value *room = BUILD(op, "Sub", BUILD(op, "Shape", x), ends);
+  kiln_dim dims[KILN_MAX_RANK];
+  const int count = kiln_fact_dims(&room->fact, dims, KILN_MAX_RANK);
+  bool fits = count >= 0;
+  for (int i = 0; i < count; i++) fits = fits && kiln_dim_lower_bound(dims[i]) >= 0;
+  if (!fits)
+    kiln_checks_add(op, &kiln_tf_import_of(op)->checks,
+                    BUILD(op, "GreaterOrEqual", room, INTS(op, 0)),
+                    "the slice reaches past the end of its input");
+}
+
 static void lower_slice(kiln_lowering *op) {
-  kiln_value *starts = kiln_build_index_list(op, op->node.inputs[1]);
-  op->node.outputs[0] = BUILD(op, "Slice", op->node.inputs[0], starts,
-                              ends_of(op, starts, kiln_build_index_list(op, op->node.inputs[2])));
+  kiln_value *x = op->node.inputs[0], *starts = kiln_build_index_list(op, op->node.inputs[1]);
+  kiln_value *sizes = kiln_build_index_list(op, op->node.inputs[2]);
+  op->node.outputs[0] = BUILD(op, "Slice", x, starts, ends_of(op, starts, sizes));
+  check_reach(op, x, starts, sizes);
 }
 
 static kiln_value *as_indices(kiln_lowering *op, kiln_value *value) {

@@ -44,7 +44,6 @@ FORMULA(approximate_equal, BUILD(op, "Less", BUILD(op, "Abs", BUILD(op, "Sub", x
 FORMULA(bias_add, kiln_tf_add_bias(op, x, y))
 FORMULA(clip, BUILD(op, "Max", BUILD(op, "Min", x, y), op->node.inputs[1]))
 FORMULA(div_no_nan, unless_zero(op, y, BUILD(op, "Div", x, y)))
-FORMULA(erfc, BUILD(op, "Add", BUILD(op, "Erf", BUILD(op, "Neg", x)), number(op, 1)))
 FORMULA(is_finite, BUILD(op, "Not", BUILD(op, "Or", BUILD(op, "IsNaN", x), BUILD(op, "IsInf", x))))
 FORMULA(l2_loss, BUILD(op, "Mul", BUILD_WITH(op, "ReduceSumSquare", INT_ATTR("keepdims", 0), x),
                        number(op, 0.5)))
@@ -185,7 +184,8 @@ const kiln_tf_operator kiln_tf_math_operators[] = {
     UNARY("Abs", "Abs"), UNARY("Acos", "Acos"), UNARY("Acosh", "Acosh"), UNARY("Asin", "Asin"),
     UNARY("Asinh", "Asinh"), UNARY("Atan", "Atan"), UNARY("Atanh", "Atanh"), UNARY("Ceil", "Ceil"),
     UNARY("Cos", "Cos"), UNARY("Cosh", "Cosh"), UNARY("Elu", "Elu"), UNARY("Erf", "Erf"),
-    UNARY("Exp", "Exp"), UNARY("Expm1", "Expm1"), UNARY("Floor", "Floor"),
+    UNARY("Erfc", "Erfc"), UNARY("Exp", "Exp"), UNARY("Expm1", "Expm1"),
+    UNARY("Floor", "Floor"),
     UNARY("Inv", "Reciprocal"), UNARY("Invert", "BitwiseNot"), UNARY("IsInf", "IsInf"),
     UNARY("IsNan", "IsNaN"), UNARY("Log", "Log"), UNARY("Log1p", "Log1p"),
     UNARY("LogicalNot", "Not"), UNARY("LogSoftmax", "LogSoftmax"), UNARY("Neg", "Neg"),
@@ -222,7 +222,6 @@ const kiln_tf_operator kiln_tf_math_operators[] = {
     {"Cumsum", 2, 2, lower_cumulative, "CumSum", "exclusive reverse"},
     {"DivNoNan", 2, 2, lower_div_no_nan, "Div Where"},
     {"Equal", 2, 2, lower_same, "Equal", "incompatible_shape_error"},
-    {"Erfc", 1, 1, lower_erfc, "Erf Add"},
     {"FakeQuantWithMinMaxArgs", 1, 1, lower_fake_quantize, "Floor Mul",
      "max min narrow_range num_bits"},
     {"FakeQuantWithMinMaxVars", 3, 3, lower_fake_quantize, "Floor Mul", "narrow_range num_bits"},

@@ -12,7 +12,7 @@
   X(cos) X(cosh) X(elu) X(erf) X(exp) X(floor) X(gelu) X(hard_sigmoid) X(hard_swish) X(is_inf) \
   X(is_nan) X(leaky_relu) X(log) X(mish) X(neg) X(not) X(reciprocal) X(relu) X(round) X(selu) \
   X(shrink) X(sigmoid) X(sign) X(sin) X(sinh) X(softplus) X(softsign) X(sqrt) X(swish) X(tan) \
-  X(tanh) X(thresholded_relu) X(expm1) X(log1p) \
+  X(tanh) X(thresholded_relu) X(expm1) X(log1p) X(erfc) \
   /* binary.c */ \
   X(add) X(and) X(bit_shift) X(bitwise_and) X(bitwise_or) X(bitwise_xor) X(div) X(equal) \
   X(greater) X(greater_or_equal) X(less) X(less_or_equal) X(max) X(min) X(mod) X(mul) X(or) X(pow) \

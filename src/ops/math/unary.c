@@ -161,6 +161,7 @@ const kiln_op kiln_op_log = UNARY("Log", NULL, KILN_FLOATS, log, .kernel = KILN_
 const kiln_op kiln_op_expm1 = UNARY("Expm1", NULL, KILN_FLOATS, expm1, .kernel = KILN_UNARY_EXPM1);
 const kiln_op kiln_op_log1p = UNARY("Log1p", NULL, KILN_FLOATS, log1p, .kernel = KILN_UNARY_LOG1P);
 const kiln_op kiln_op_erf = UNARY("Erf", NULL, KILN_NUMBERS, erf, .kernel = KILN_UNARY_ERF);
+const kiln_op kiln_op_erfc = UNARY("Erfc", NULL, KILN_FLOATS, erfc);
 
 const kiln_op kiln_op_sin = UNARY("Sin", NULL, KILN_FLOATS, sin, .kernel = KILN_UNARY_SIN);
 const kiln_op kiln_op_cos = UNARY("Cos", NULL, KILN_FLOATS, cos, .kernel = KILN_UNARY_COS);

@@ -1,5 +1,7 @@
 /* Spectra and noise.
  *
+ * Nonce() -> an int64 scalar
+ *   Another number each time. It is the one operator that is never computed ahead of a run.
  * MelWeights
  *   MelWeightMatrix in float64.
  * Random(shape, salt...)
@@ -9,6 +11,6 @@
 #ifndef KILN_OPS_SIGNAL_LIST_H
 #define KILN_OPS_SIGNAL_LIST_H
 
-#define KILN_SIGNAL_OPS(X) X(dft) X(mel_weights) X(random)
+#define KILN_SIGNAL_OPS(X) X(dft) X(mel_weights) X(nonce) X(random)
 
 #endif

@@ -1,6 +1,8 @@
-/* Random. Each number is SplitMix64's at its own position, so none depends on another. */
+/* Random and Nonce. Each number is SplitMix64's at its own position, so none depends on another. */
 #include <math.h>
+#include <stdatomic.h>
 
+#include "base/clock.h"
 #include "base/map.h"
 #include "ops/registry.h"
 #include "ops/tensor/rule.h"
@@ -48,4 +50,23 @@ const kiln_op kiln_op_random = {
     .attrs = KILN_ATTRS({"seed", KILN_ATTR_INT}, {"normal", KILN_ATTR_INT}),
     .infer = random_infer,
     .reference = random_reference,
+};
+
+static kiln_status *nonce_infer(const kiln_infer *infer) {
+  infer->out[0] = (kiln_fact){KILN_INT64};
+  return NULL;
+}
+
+/* The count tells apart the runs of one process, and the clock those of several. */
+static kiln_status *nonce_reference(const kiln_call *call) {
+  static atomic_uint_fast64_t count;
+  *(uint64_t *)call->out[0].data = bits_at(kiln_now_ns(), atomic_fetch_add(&count, 1));
+  return NULL;
+}
+
+const kiln_op kiln_op_nonce = {
+    .name = "Nonce",
+    .flags = KILN_OP_INTERNAL,
+    .infer = nonce_infer,
+    .reference = nonce_reference,
 };

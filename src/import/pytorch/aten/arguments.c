@@ -123,8 +123,10 @@ kiln_type kiln_aten_promote(aten_call *c, pt_value *const *values, size_t count)
     if (pt_is_number(values[i])) types[NUMBERS] = wider(types[NUMBERS], of_number[values[i]->kind]);
     if (values[i]->kind != PT_TENSOR) continue;
     const kiln_fact *fact = &kiln_pt_read(c->p, values[i])->fact;
-    kiln_type *tier = &types[fact->shape.rank ? AXES : SCALARS];
-    *tier = wider(*tier, fact->type);
+    const bool was_number = values[i]->is_literal && !fact->shape.rank &&
+                            (fact->type == KILN_FLOAT64 || fact->type == KILN_INT64);
+    kiln_type *tier = &types[was_number ? NUMBERS : fact->shape.rank ? AXES : SCALARS];
+    *tier = wider(*tier, was_number && fact->type == KILN_FLOAT64 ? KILN_FLOAT32 : fact->type);
   }
   kiln_type type = types[AXES];
   for (int tier = SCALARS; tier < TIERS; tier++)

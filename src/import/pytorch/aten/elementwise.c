@@ -34,12 +34,6 @@ static kiln_value *lower_exp2(aten_call *c) {
   return BUILD(c->op, "Pow", kiln_build_scalar_like(c->op, as_real(c), 2), as_real(c));
 }
 
-static kiln_value *lower_erfc(aten_call *c) { /* in float64, as the difference cancels */
-  kiln_value *erf = BUILD(c->op, "Erf", aten_as(c, 0, KILN_FLOAT64));
-  return kiln_build_cast(c->op, BUILD(c->op, "Sub", kiln_build_scalar_like(c->op, erf, 1), erf),
-                         aten_real_type(c->x->fact.type));
-}
-
 static kiln_value *is_finite(aten_call *c) {
   return aten_with(c->op, "Less", BUILD(c->op, "Abs", as_real(c)), INFINITY);
 }
@@ -297,7 +291,7 @@ const aten_operator kiln_aten_elementwise[] = {
     {"cos", ONE, real_unary, "Cos"},
     {"cosh", ONE, real_unary, "Cosh"},
     {"erf special_erf", ONE, real_unary, "Erf"},
-    {"erfc special_erfc", ONE, lower_erfc, "Erf Sub"},
+    {"erfc special_erfc", ONE, real_unary, "Erfc"},
     {"exp", ONE, real_unary, "Exp"},
     {"exp2", ONE, lower_exp2, "Pow"},
     {"expm1", ONE, real_unary, "Expm1"},

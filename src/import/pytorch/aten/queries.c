@@ -53,9 +53,10 @@ static kiln_value *integer(aten_call *c) {
 static kiln_value *nothing(aten_call *c) { return aten_return(c, kiln_pt_new(c->p, PT_NONE)); }
 
 static kiln_value *raise_exception(aten_call *c) {
-  c->p->raised = true;
-  return kiln_aten_fail(c, kiln_invalid("the model raises an exception for such inputs: %.300s",
-                                        c->args[0]->kind == PT_STRING ? c->args[0]->text : ""));
+  c->p->raised =
+      kiln_arena_printf(c->p->arena, "the model raises an exception for such inputs: %.300s",
+                        c->args[0]->kind == PT_STRING ? c->args[0]->text : "");
+  return kiln_aten_fail(c, kiln_invalid("%s", c->p->raised));
 }
 
 const aten_operator kiln_aten_queries[] = {

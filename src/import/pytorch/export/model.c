@@ -1,6 +1,7 @@
 /* From a file that torch.export.save wrote to a graph: the archive, and the program's signature. */
 #include "import/pytorch/aten/aten.h"
 #include "import/pytorch/export/graph.h"
+#include "import/pytorch/export/guards.h"
 #include "import/pytorch/ports.h"
 #include "import/pytorch/pytorch.h"
 
@@ -90,10 +91,10 @@ static pt_value *user_outputs(pt_program *p, const kiln_json *specs, const pt_va
     if (pt_chose(choice, "user_output"))
       kiln_pt_append(p, outputs, results->items[i]);
     else if (!pt_chose(choice, "user_input_mutation") && !pt_chose(choice, "token"))
-      kiln_pt_fail(
-          p, kiln_unsupported("the program has a %s, but Kiln keeps no state between runs and "
-                              "does not train; was it exported after eval()?",
-                              choice->key.data));
+      kiln_pt_fail(p, kiln_unsupported(
+                          "the program has a %s, as happens in a model that was exported without "
+                          "calling eval(), but Kiln keeps no state between runs and does not train",
+                          choice->key.data));
   }
   return outputs;
 }
@@ -159,13 +160,14 @@ static kiln_status *fill(void *context, kiln_graph *graph) {
   const package *file = context;
   pt_program program = kiln_pt_program(file->import, graph), *p = &program;
   p->exported = true;
-  const kiln_json *module =
-      kiln_pt_field(p, kiln_pt_json_entry(p, file->archive, file->program), "graph_module");
+  const kiln_json *exported = kiln_pt_json_entry(p, file->archive, file->program);
+  const kiln_json *module = kiln_pt_field(p, exported, "graph_module");
   const kiln_json *body = kiln_pt_field(p, module, "graph"),
                   *signature = kiln_pt_field(p, module, "signature");
   const pt_value *tensors = kiln_pt_exported_tensors(p, file->archive, file->model);
   const pt_value *inputs =
       make_inputs(p, body, kiln_pt_field(p, signature, "input_specs"), tensors);
+  kiln_pt_check_guards(p, exported);
   const pt_value *results = kiln_pt_run_graph(p, body, inputs);
   kiln_pt_add_outputs(
       p, nested(p, module, user_outputs(p, kiln_pt_field(p, signature, "output_specs"), results)));

@@ -57,8 +57,10 @@ pt_value *kiln_pt_constant(pt_interpreter *in, const pt_syntax *expression) {
 static pt_value *attribute_of_name(pt_frame *f, const char *owner, const char *name) {
   if (kiln_is(owner, "CONSTANTS")) {
     const size_t index = *name ? strtoul(name + 1, NULL, 10) : 0;
-    if (index < f->in->constants->count) return f->in->constants->items[index];
-    return kiln_pt_fail(f->p, kiln_invalid("constants.pkl has no constant %s", name));
+    if (index >= f->in->constants->count)
+      return kiln_pt_fail(f->p, kiln_invalid("constants.pkl has no constant %s", name));
+    f->in->constants->items[index]->is_literal = true;
+    return f->in->constants->items[index];
   }
   if (!kiln_pt_spend(f->p, kiln_name_cost(owner) + kiln_name_cost(name))) owner = "";
   return kiln_pt_text(f->p, PT_NAME, kiln_arena_printf(f->p->arena, "%s.%s", owner, name));
