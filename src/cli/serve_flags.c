@@ -242,7 +242,6 @@ static kiln_status *serve_as_amd(kiln_invocation *invocation) {
   kiln_serve_flags *flags = invocation->settings;
   if (!flags->repositories.count && !invocation->model)
     flags->repositories = (kiln_arguments){usual_repository, 1};
-  if (!flags->control_mode) flags->control_mode = "explicit";
   kiln_service_flags *services = flags->services;
   if (services[KILN_SERVICE_HTTP].port < 0) services[KILN_SERVICE_HTTP].port = 8998;
   if (services[KILN_SERVICE_GRPC].port < 0) services[KILN_SERVICE_GRPC].port = 50051;
@@ -256,8 +255,10 @@ const kiln_command kiln_command_amdinfer = {
     .description =
         "This is Kiln, with the flags and defaults of AMD Inference Server, which go before those "
         "below: it listens on 0.0.0.0, at port 8998 for HTTP and /metrics and at 50051 for gRPC; "
-        "the repository is /mnt/models; and the mode is explicit. Clients may load any .pb or .pt "
-        "file of this machine as a worker, unless --allow-model-path confines them.",
+        "the repository is /mnt/models; and clients load and unload with AMD's calls. They may "
+        "load any .pb or .pt "
+        "file of this machine as a worker, unless --allow-model-path confines them. Other servers' "
+        "calls, such as Triton's upload, need --model-control-mode=explicit.",
     .examples = "amdinfer-server --model-repository /models --repository-load-existing\n",
     .is_program = true,
     .like_getopt = true,

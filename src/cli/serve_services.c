@@ -11,12 +11,12 @@
 #include "protocol/prometheus/http.h"
 
 static const struct {
-  const char *name, *flag;
+  const char *name, *flag, *tfserving_flag;
   int port;
 } services[KILN_SERVICE_COUNT] = {
-    {"HTTP", "--http-port", 8000},
-    {"gRPC", "--grpc-port", 8001},
-    {"metrics", "--metrics-port", 8002},
+    {"HTTP", "--http-port", "--rest_api_port", 8000},
+    {"gRPC", "--grpc-port", "--port", 8001},
+    {"metrics", "--metrics-port", "--metrics-port", 8002},
 };
 
 const char *kiln_service_host(const kiln_serve_flags *flags, kiln_service service) {
@@ -45,6 +45,9 @@ static kiln_status *open_port(kiln_serving *s, kiln_service service) {
     kiln_log(&s->server.log->sink, KILN_LOG_WARNING, "%s, so %s will take a free one; %s sets it",
              kiln_status_message(taken), services[service].name, services[service].flag);
     status = kiln_listen(host, 0, listener);
+  } else if (s->flags->personality == KILN_AS_TFSERVING) {
+    status = kiln_errorf(KILN_UNAVAILABLE, "%s; choose another with %s", kiln_status_message(taken),
+                         services[service].tfserving_flag);
   } else {
     status = kiln_errorf(KILN_UNAVAILABLE, "%s; choose another with %s, or 0 for any",
                          kiln_status_message(taken), services[service].flag);

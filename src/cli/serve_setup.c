@@ -272,11 +272,13 @@ static kiln_status *add_root(const kiln_serving *s, const char *root) {
 static kiln_status *set_up_repository(kiln_serving *s) {
   const kiln_serve_flags *flags = s->flags;
   const kiln_invocation *invocation = s->invocation;
-  size_t mode = KILN_CONTROL_NONE, cache_bytes;
+  size_t mode = flags->personality == KILN_AS_AMDINFER ? KILN_CONTROL_EXPLICIT : KILN_CONTROL_NONE;
+  size_t cache_bytes;
   if (flags->control_mode &&
       !find_word(flags->control_mode, (const char *[]){"none", "poll", "explicit", NULL}, &mode))
     return kiln_invalid("--model-control-mode takes none, poll or explicit, not '%s'",
                         flags->control_mode);
+  s->server.explicit_control = flags->control_mode && mode == KILN_CONTROL_EXPLICIT;
   kiln_repository_options options = {
       .model = invocation->model_options,
       .log = s->server.log->sink,
@@ -335,8 +337,7 @@ static kiln_status *set_up_context(kiln_serving *s) {
 
 static void list_model_paths(kiln_serving *s) {
   const kiln_arguments lists[] = {s->flags->repositories, s->flags->model_paths};
-  s->server.any_model_path |= s->flags->personality == KILN_AS_AMDINFER;
-  if (s->flags->personality == KILN_AS_AMDINFER && !s->flags->model_paths.count) return;
+  s->server.any_model_path = !s->flags->model_paths.count;
   const char **paths = NULL;
   for (size_t l = 0; l < KILN_COUNT(lists); l++)
     for (size_t i = 0; i < lists[l].count; i++)

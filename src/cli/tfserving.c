@@ -1,7 +1,6 @@
 /* `tensorflow_model_server`: its flags, and what they mean for a Kiln server. */
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 #include "base/cpu.h"
 #include "base/log.h"
@@ -189,12 +188,8 @@ kiln_status *kiln_serving_set_up_tfserving(kiln_serving *s) {
   kiln_arena *arena = s->invocation->arena;
   const kiln_log_sink *log = &s->server.log->sink;
   const bool as_itself = s->flags->personality == KILN_AS_TFSERVING;
-  const char *mode = s->flags->control_mode;
   kiln_tfserving *service = &s->tfserving;
-  s->server.any_model_path |= as_itself;
-  *service = (kiln_tfserving){&s->server,
-                              .reloads = as_itself || (mode && !strcasecmp(mode, "explicit")),
-                              .labels_ahead = tf->labels_ahead,
+  *service = (kiln_tfserving){&s->server, .labels_ahead = tf->labels_ahead,
                               .checks_methods = tf->checks_methods,
                               .replies_as_content = tf->replies_as_content,
                               .rest_timeout_ns = (uint64_t)tf->rest_timeout_ms * 1000000};

@@ -26,18 +26,23 @@ typedef struct kiln_server {
   bool strict_readiness;      /* a model that failed to load makes the server unready */
   bool allow_client_shm;      /* clients may register shared memory */
   bool allow_client_settings; /* clients may change trace and log settings */
-  /* Clients may have models loaded from below these folders; with none, from anywhere if
-   * `any_model_path`. */
+  bool explicit_control;      /* a flag lets clients load and unload, by any server's calls */
+  /* Clients may have models loaded from below these folders. */
   const char *const *model_paths;
   size_t model_path_count;
-  bool any_model_path;
+  bool any_model_path; /* and from anywhere, by the calls of the server that it stands in for */
   atomic_bool stopping;
 } kiln_server;
 
 /* Whether the server should be sent requests. */
 bool kiln_server_is_ready(const kiln_server *server);
 
-/* KILN_PERMISSION_DENIED unless `path`, with its links resolved, is one that clients may name. */
-kiln_status *kiln_server_may_load(const kiln_server *server, const char *path);
+/* An error unless clients may load and unload with the calls of the server `whose`. With no flag,
+ * they may only under that server's name, and only if it lets them too. */
+kiln_status *kiln_server_may_control(const kiln_server *server, kiln_personality whose);
+
+/* KILN_PERMISSION_DENIED unless those calls may name `path`, with its links resolved. */
+kiln_status *kiln_server_may_load(const kiln_server *server, kiln_personality whose,
+                                  const char *path);
 
 #endif

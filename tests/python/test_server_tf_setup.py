@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from google.protobuf import text_format
 
 from onnx_text import parse
 from scheduling import AN_HOUR, ENDLESS, gated, wait_until
@@ -58,12 +57,6 @@ def versions(base, *numbers):
 def answer(client, path):
     reply = client.post(f"{path}:predict", {"inputs": [0]})
     return reply.json()["outputs"][0] if reply.status == 200 else None
-
-
-def reload(client, **models):
-    request = client.message("ReloadConfigRequest")()
-    text_format.Parse(config_file(**models), request.config)
-    return client.call("HandleReloadConfigRequest", request)
 
 
 def test_flags(program, tmp_path):
@@ -118,7 +111,8 @@ def test_versions_come_and_go(program, tmp_path, exists):
         wait_until(lambda: answer(client, "m") == 0)
 
         whole = affine(["n"], 2).SerializeToString()
-        write_files(base, {"02/model.onnx": whole[:-9]})
+        write_files(base, {"copy/model.onnx": whole[:-9]})
+        (base / "copy").rename(base / "02")
         wait_until(lambda: client.states("m") == {2: "END", 0: "AVAILABLE"})
         assert answer(client, "m") == 0
         (failed,) = client.server.get("/v1/models/m/versions/2").json()["model_version_status"]
@@ -126,6 +120,18 @@ def test_versions_come_and_go(program, tmp_path, exists):
         write_files(base, {"02/model.onnx": whole})
         wait_until(lambda: client.states("m") == {2: "AVAILABLE", 0: "END"})
         assert (answer(client, "m"), answer(client, "m/versions/0")) == (2, None)
+
+
+def test_a_saved_model_as_the_base_path(program, tmp_path):
+    write_files(tmp_path, {"saved_model.pb": saved_model(serving_default="Neg")})
+    with Server(program, f"--model_base_path={tmp_path}") as server:
+        assert "that is a SavedModel itself" in server.log
+
+
+def test_a_taken_port_names_its_flag(program, fails, tmp_path):
+    base = f"--model_base_path={versions(tmp_path, 1)}"
+    with Server(program, base) as server:
+        assert "choose another with --port" in fails(base, f"--port={server.grpc_port}")
 
 
 def test_policies_labels_and_a_changing_file(program, tmp_path):
@@ -163,33 +169,28 @@ def test_reload_replaces_the_list(program, tmp_path):
     one, two = versions(tmp_path / "one", 1), tmp_path / "two"
     write_files(two, {"1/model.onnx": affine(["n"], 7)})
     with client_of(program, "--model_name=a", f"--model_base_path={one}", OFTEN) as client:
-        assert reload(client, a=two, b=one).status.error_code == 0
+        assert client.reload(a=two, b=one).status.error_code == 0
         assert (answer(client, "a"), answer(client, "b")) == (7, 1)
         with refused("FAILED_PRECONDITION", "model 'c' failed to load"):
-            reload(client, b=one, c=write_files(tmp_path / "bad", {"1/model.onnx": b"?"}))
+            client.reload(b=one, c=write_files(tmp_path / "bad", {"1/model.onnx": b"?"}))
         assert (client.states("a"), answer(client, "b")) == ({1: "END"}, 1)
         with refused("INVALID_ARGUMENT", "expected model_config_list"):
             client.call("HandleReloadConfigRequest")
 
 
-def test_reload_is_closed_by_default(kiln_program, tmp_path):
+def test_explicit_mode_confines_reloads(kiln_program, tmp_path):
     root, allowed = tmp_path / "root", versions(tmp_path / "allowed", 2)
     outside = versions(tmp_path / "allowed-not", 3)
     versions(root / "own", 1)
     (allowed / "link").symlink_to(outside)
-    with (
-        client_of(kiln_program, f"--model-repository={root}") as client,
-        refused("PERMISSION_DENIED", "--model-control-mode=explicit"),
-    ):
-        reload(client, m=root / "own")
     flags = "--model-control-mode=explicit", "--load-model=own", f"--allow-model-path={allowed}"
     with client_of(kiln_program, f"--model-repository={root}", *flags) as client:
         for path in outside, allowed / "link", allowed / ".." / outside.name:
             with refused("PERMISSION_DENIED", "--allow-model-path"):
-                reload(client, m=path)
+                client.reload(m=path)
         with refused("INVALID_ARGUMENT", "the repository has a model 'own' too"):
-            reload(client, own=allowed)
-        reload(client, m=allowed, again=root / "own")
+            client.reload(own=allowed)
+        client.reload(m=allowed, again=root / "own")
         assert [answer(client, name) for name in ("m", "again", "own")] == [2, 1, 1]
 
 

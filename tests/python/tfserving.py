@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import grpc
 import numpy as np
 import pytest
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory, text_format
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 
@@ -103,6 +103,11 @@ class Client:
 
     def predict(self, model, inputs, **spec):
         return self.call("Predict", model_spec={"name": model, **spec}, inputs=inputs)
+
+    def reload(self, **models):
+        request = self.message("ReloadConfigRequest")()
+        text_format.Parse(config_file(**models), request.config)
+        return self.call("HandleReloadConfigRequest", request)
 
     def post(self, path, body, headers=None):
         body = json.dumps(body) if isinstance(body, dict) else body

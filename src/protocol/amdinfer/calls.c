@@ -33,16 +33,20 @@ static kiln_status *load_model(const kiln_management_call *call) {
                                       *request->version ? request->version : NULL);
 }
 
+static kiln_status *unload(const kiln_management_call *call, const char *name,
+                           const char *version) {
+  KILN_TRY(kiln_server_may_control(call->server, KILN_AS_AMDINFER));
+  return kiln_repository_unload_version(call->server->repository, model_named(call, name), version);
+}
+
 static kiln_status *unload_model(const kiln_management_call *call) {
   const Inference__ModelUnloadRequest *request = call->request;
-  return kiln_repository_unload_version(call->server->repository, model_named(call, request->name),
-                                        *request->version ? request->version : NULL);
+  return unload(call, request->name, *request->version ? request->version : NULL);
 }
 
 static kiln_status *unload_worker(const kiln_management_call *call) {
   const Inference__WorkerUnloadRequest *request = call->request;
-  return kiln_repository_unload_version(call->server->repository, model_named(call, request->name),
-                                        NULL);
+  return unload(call, request->name, NULL);
 }
 
 /* The question is about FPGA kernels. */

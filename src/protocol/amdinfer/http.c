@@ -42,12 +42,14 @@ static const kiln_kserve_route readiness_routes[] = {
 };
 
 /* Triton loads and unloads at the same paths, but with no version, and with its parameters under
- * that key. AMD's client unloads with a body of null. */
+ * that key. AMD's client unloads with a body of null, and its server with any body. */
 static bool is_amds_order(const kiln_server *server, const kiln_exchange *exchange) {
   if (!strstr(exchange->path, "/repository/")) return false;
   const char *body = kiln_text_string(&exchange->body);
   if (strstr(exchange->path, "/versions/") || !strncmp(body, "null", strlen("null"))) return true;
-  return server->personality == KILN_AS_AMDINFER && !strstr(body, "\"parameters\"");
+  if (server->personality != KILN_AS_AMDINFER) return false;
+  return !strstr(body, "\"parameters\"") ||
+         (!server->explicit_control && !strcmp(strrchr(exchange->path, '/'), "/unload"));
 }
 
 bool kiln_amdinfer_handle(kiln_server *server, kiln_exchange *exchange) {

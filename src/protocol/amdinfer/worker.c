@@ -33,7 +33,7 @@ const char *kiln_amdinfer_lower_case(kiln_arena *arena, const char *name) {
 
 kiln_status *kiln_amdinfer_check_load(const kiln_server *server, size_t parameter_count) {
   enum { MOST_PARAMETERS = 64 }; /* each may be a line of the log */
-  KILN_TRY(kiln_repository_check_mode(server->repository));
+  KILN_TRY(kiln_server_may_control(server, KILN_AS_AMDINFER));
   if (parameter_count <= MOST_PARAMETERS) return NULL;
   return kiln_invalid("a load takes at most %d parameters", MOST_PARAMETERS);
 }
@@ -111,7 +111,7 @@ static kiln_status *find_file(const kiln_management_call *call, const worker *w,
   if (!bare && !kiln_has_suffix(file, w->kind->suffix) &&
       !(w->kind == &pytorch && kiln_has_suffix(file, ".pth")))
     return kiln_invalid("%s loads a %s file, not '%.300s'", w->kind->name, w->kind->suffix, file);
-  KILN_TRY(kiln_server_may_load(call->server, *out));
+  KILN_TRY(kiln_server_may_load(call->server, KILN_AS_AMDINFER, *out));
   if (kiln_file_kind_of(*out) == KILN_FILE_REGULAR) return NULL;
   return kiln_errorf(KILN_NOT_FOUND, "the server has no file '%.300s'", *out);
 }

@@ -139,7 +139,8 @@ static kiln_status *declare(const kiln_tfserving *service, kiln_arena *arena,
   for (size_t i = 0; i < list->n_config; i++) {
     const Tensorflow__Serving__ModelConfig *config = list->config[i];
     KILN_TRY_IN(declare_model(service, arena, config, &models[i]), "model '%.200s'", config->name);
-    if (for_client) KILN_TRY(kiln_server_may_load(service->server, config->base_path));
+    if (for_client)
+      KILN_TRY(kiln_server_may_load(service->server, KILN_AS_TFSERVING, config->base_path));
   }
   return kiln_repository_declare(
       service->server->repository,
@@ -148,10 +149,7 @@ static kiln_status *declare(const kiln_tfserving *service, kiln_arena *arena,
 
 kiln_status *kiln_tfs_reload(const kiln_tfserving *service, kiln_arena *arena,
                              const Tensorflow__Serving__ModelServerConfig *config) {
-  if (!service->reloads)
-    return kiln_errorf(KILN_PERMISSION_DENIED,
-                       "clients may not change the list of models; start the server with "
-                       "--model-control-mode=explicit");
+  KILN_TRY(kiln_server_may_control(service->server, KILN_AS_TFSERVING));
   if (!kiln_repository_is_ready(service->server->repository))
     return kiln_errorf(KILN_UNAVAILABLE, "the server is still loading its first models");
   return declare(service, arena, config ? config->model_config_list : NULL, true);

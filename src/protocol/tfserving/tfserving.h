@@ -10,7 +10,6 @@
 /* It is filled in before the first connection, and any thread may then use it. */
 typedef struct kiln_tfserving {
   kiln_server *server;
-  bool reloads;                     /* clients may replace the list of models */
   bool labels_ahead;                /* --allow_version_labels_for_unavailable_models */
   bool checks_methods;              /* --enable_signature_method_name_check */
   bool replies_as_content;          /* --enable_serialization_as_tensor_content */

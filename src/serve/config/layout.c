@@ -89,10 +89,12 @@ static kiln_status *list_versions(const kiln_config *config, kiln_version_folder
       return kiln_invalid("folders '%s' and '%s' are both version %" PRId64 "; remove one",
                           found[i - 1].path, found[i].path, found[i].number);
   if (!*count && config->declared)
-    return kiln_errorf(KILN_NOT_FOUND,
-                       "No versions of servable %s found under base path %s; a model belongs in a "
-                       "folder there whose name is a number, such as '1'",
-                       config->name, config->folder);
+    return kiln_errorf(
+        KILN_NOT_FOUND, "No versions of servable %s found under base path %s; %s", config->name,
+        config->folder,
+        kiln_file_kind_of(kiln_arena_printf(config->arena, "%s/saved_model.pb", config->folder))
+            ? "that is a SavedModel itself, and a base path holds one as '1', '2' and so on"
+            : "a model belongs in a folder there whose name is a number, such as '1'");
   /* An ensemble's version folder is empty, so git and object stores lose it. */
   if (!*count && (config->standalone || kiln_config_ensemble(config->written)))
     found[(*count)++] = (kiln_version_folder){1, config->folder};

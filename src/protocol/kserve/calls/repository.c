@@ -31,6 +31,7 @@ kiln_status *kiln_answer_index(const kiln_management_call *call) {
 
 kiln_status *kiln_answer_load(const kiln_management_call *call) {
   const Inference__RepositoryModelLoadRequest *request = call->request;
+  KILN_TRY(kiln_server_may_control(call->server, KILN_AS_TRITON));
   KILN_TRY(refuse_repository_name(request->repository_name));
   const size_t prefix_size = strlen(KILN_UPLOAD_PREFIX);
   kiln_uploaded_file *files = KILN_NEW(call->arena, kiln_uploaded_file, request->n_parameters);
@@ -55,6 +56,7 @@ kiln_status *kiln_answer_load(const kiln_management_call *call) {
 
 kiln_status *kiln_answer_unload(const kiln_management_call *call) {
   const Inference__RepositoryModelUnloadRequest *request = call->request;
+  KILN_TRY(kiln_server_may_control(call->server, KILN_AS_TRITON));
   KILN_TRY(refuse_repository_name(request->repository_name));
   bool dependents = false;
   for (size_t i = 0; i < request->n_parameters; i++) {
