@@ -253,8 +253,18 @@ def test_grpc_errors(client):
         client.predict("half", {"x": tensor([1], INT32, "int_val")})
     with refused("INVALID_ARGUMENT", "input 'x': tensor_content has 3 bytes; expected 4"):
         client.predict("half", {"x": tensor([1]) | {"tensor_content": b"abc"}})
-    with refused("RESOURCE_EXHAUSTED", "send every value"):
-        client.predict("half", {"x": tensor([1]) | {"tensor_shape": {"dim": [{"size": 1 << 40}]}}})
+
+
+def test_a_small_request_stays_small(client):
+    def repeated(size):
+        return {"x": tensor([1]) | {"tensor_shape": {"dim": [{"size": size}]}}}
+
+    assert len(client.predict("float", repeated(1 << 20)).outputs["y"].float_val) == 1 << 20
+    for size in 1 << 22, 1 << 40:
+        with refused("RESOURCE_EXHAUSTED", "send every value"):
+            client.predict("float", repeated(size))
+    ranking = {"context": {"user": "x" * 20_000}, "examples": [{}] * 10_000}
+    assert "send fewer examples" in client.post("half:regress", ranking).json()["error"]
     with refused("RESOURCE_EXHAUSTED", "send every value"):
         long = tensor(np.zeros(1000), STRING, "string_val") | {"string_val": [bytes(1 << 20)]}
         client.predict("string", {"x": long})

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "formats/proto_field.h"
+#include "formats/protobuf.h"
 
 const char *kiln_tfs_api_name(kiln_tfs_api api) {
   static const char *const names[] = {"Predict", "Classify", "Regress", "MultiInference"};
@@ -14,6 +15,12 @@ const char *kiln_tfs_method_name(kiln_tfs_api api) {
   return api == KILN_TFS_CLASSIFY  ? "tensorflow/serving/classify"
          : api == KILN_TFS_REGRESS ? "tensorflow/serving/regress"
                                    : "tensorflow/serving/predict";
+}
+
+/* Past a small allowance, a request may grow about as much as gzip would let it. */
+size_t kiln_tfs_spare_bytes(size_t request_bytes) {
+  enum { ALLOWANCE = 8 << 20, GROWTH = 1024 };
+  return KILN_MIN(ALLOWANCE + GROWTH * request_bytes, KILN_PROTOBUF_MAX_COPIED);
 }
 
 /* ---- Models ---- */

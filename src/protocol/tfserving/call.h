@@ -35,6 +35,7 @@ typedef struct kiln_tfs_call {
   kiln_tfs_api api;
   bool is_rest;
   uint64_t start_ns, deadline_ns;
+  size_t spare_bytes; /* what repeated values and contexts may yet take */
 
   const kiln_served *model; /* unless it is set beforehand, the first task looks it up */
   kiln_tfs_task *tasks;     /* only MultiInference has several */
@@ -46,6 +47,9 @@ typedef struct kiln_tfs_call {
 } kiln_tfs_call;
 
 /* ---- call.c ---- */
+
+/* The `spare_bytes` of a client's request of that size. */
+size_t kiln_tfs_spare_bytes(size_t request_bytes);
 
 /* `*out` is the number that `spec` names, as text, or NULL if it names none. */
 kiln_status *kiln_tfs_version(const kiln_server *server, kiln_arena *arena,

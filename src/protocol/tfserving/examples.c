@@ -4,7 +4,6 @@
 
 #include "formats/json.h"
 #include "formats/proto_field.h"
-#include "formats/protobuf.h"
 #include "protocol/tfserving/call.h"
 
 static size_t packed_size(const Tensorflow__Example *example) {
@@ -12,15 +11,17 @@ static size_t packed_size(const Tensorflow__Example *example) {
 }
 
 /* Packed messages in a row read as one, so each example follows a copy of the context. */
-static kiln_status *pack_examples(kiln_arena *arena, Tensorflow__Example *const *examples,
+static kiln_status *pack_examples(const kiln_tfs_call *call, Tensorflow__Example *const *examples,
                                   size_t count, const Tensorflow__Example *context,
                                   kiln_tensor *out) {
   if (!count) return kiln_invalid("Input is empty.");
+  kiln_arena *arena = call->arena;
   const size_t shared = packed_size(context);
-  if (shared > KILN_PROTOBUF_MAX_COPIED / count)
+  if (shared > call->spare_bytes / count)
     return kiln_errorf(KILN_RESOURCE_EXHAUSTED,
-                       "a context of %zu bytes for each of %zu examples is past the limit of %d",
-                       shared, count, KILN_PROTOBUF_MAX_COPIED);
+                       "a context of %zu bytes for each of %zu examples is past the request's "
+                       "limit of %zu bytes; send fewer examples",
+                       shared, count, call->spare_bytes);
   kiln_string *packed = KILN_NEW(arena, kiln_string, count);
   for (size_t i = 0; i < count; i++) {
     uint8_t *bytes = KILN_NEW(arena, uint8_t, shared + packed_size(examples[i]));
@@ -60,11 +61,10 @@ kiln_status *kiln_tfs_add_examples(kiln_tfs_call *call, const Tensorflow__Servin
   kiln_tensor examples;
   if (input->kind_case == TENSORFLOW__SERVING__INPUT__KIND_EXAMPLE_LIST) {
     const Tensorflow__Serving__ExampleList *list = input->example_list;
-    KILN_TRY(pack_examples(call->arena, list->examples, list->n_examples, NULL, &examples));
+    KILN_TRY(pack_examples(call, list->examples, list->n_examples, NULL, &examples));
   } else {
     const Tensorflow__Serving__ExampleListWithContext *list = input->example_list_with_context;
-    KILN_TRY(
-        pack_examples(call->arena, list->examples, list->n_examples, list->context, &examples));
+    KILN_TRY(pack_examples(call, list->examples, list->n_examples, list->context, &examples));
   }
   call->example_count = (size_t)examples.shape[0];
   for (size_t i = 0; i < call->task_count; i++) KILN_TRY(feed(call->tasks[i], examples));

@@ -63,10 +63,9 @@ static kiln_status *read_predict(kiln_tfs_call *call, kiln_string request) {
   kiln_inference *inference;
   KILN_TRY(kiln_tfs_add_task(call, KILN_TFS_PREDICT, spec, &inference));
 
-  size_t spare_bytes = KILN_PROTOBUF_MAX_COPIED;
   for (in = kiln_wire_of(request); kiln_wire_next(&in, &field);) {
     if (kiln_wire_holds(&field, INPUTS))
-      KILN_TRY(read_input(inference, request, field.bytes, &spare_bytes));
+      KILN_TRY(read_input(inference, request, field.bytes, &call->spare_bytes));
     if (kiln_wire_holds(&field, OUTPUT_FILTER)) KILN_TRY(read_filter(inference, field.bytes));
   }
   return NULL;

@@ -79,7 +79,7 @@ static void on_done(kiln_tfs_call *call) {
 
 static kiln_status *replay_record(const kiln_served *served, kiln_string record) {
   static const kiln_tfserving defaults;
-  replay r = {{&defaults}, served, record};
+  replay r = {{&defaults, .spare_bytes = KILN_PROTOBUF_MAX_COPIED}, served, record};
   KILN_TRY(kiln_arena_create(&kiln_system_allocator, &r.call.arena));
   kiln_tfs_run(&r.call, kiln_arena_guard(r.call.arena, read_record, &r), on_done);
   kiln_arena_destroy(r.call.arena);
