@@ -209,7 +209,7 @@ static void answer_http1(kiln_grpc_connection *c) {
   static const char reply[] =
       "HTTP/1.1 400 Bad Request\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n"
       "{\"error\":\"this port speaks gRPC, without TLS; send HTTP requests to the server's HTTP "
-      "port, which is 8000 unless --http-port says otherwise\"}";
+      "port, which --http-port or --rest_api_port sets\"}";
   write_now(c, (kiln_string){reply, sizeof reply - 1});
   hang_up(c);
 }

@@ -130,7 +130,13 @@ def test_connections_that_are_few_streams_wide_and_short_lived(cli):
         ("grpc.max_concurrent_streams", 2),
         ("grpc.http.overload_protection", 0),  # or it counts streams that have already ended
     ]
-    with grpc_server(lambda _, context: peers.add(context.peer()), *options) as address:
+
+    def answer(number, context):
+        peers.add(context.peer())
+        if number < SAMPLES and len(peers) < 4:
+            time.sleep(0.1)  # so that connections grow old, however few requests the load sends
+
+    with grpc_server(answer, *options) as address:
         row, _ = bench(cli, address, "--concurrency=6", "--seconds=0.2")
     assert (row["protocol"], row["failed"]) == ("kserve-typed", 0)
     assert len(peers) > 3

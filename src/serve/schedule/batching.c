@@ -69,7 +69,11 @@ kiln_status *kiln_batching_review(const kiln_config *config, const kiln_served *
     kiln_log(config->log, KILN_LOG_WARNING,
              "model '%s': each request runs unbatched, since one could change the answer to "
              "another: %s",
-             config->name, dependence);
+             config->name,
+             kiln_model_signature(served->model, 1)
+                 ? kiln_arena_printf(config->arena, "in signature '%s', %s",
+                                     served->signature->name, dependence)
+                 : dependence);
   else if (!limit && settings->max_queue_delay_microseconds)
     kiln_log(config->log, KILN_LOG_WARNING,
              "model '%s': each request runs unbatched, since max_batch_size is 0", config->name);
