@@ -80,6 +80,10 @@ static const kiln_option options[] = {
      FIELD(log_verbose)},
     {"exit-on-error", "BOOL", "Exit if a model fails to load at the start. Default: true.",
      KILN_OPTION_BOOL, FIELD(exit_on_error)},
+    {"allow-client-settings", "BOOL", "Let clients change trace and log settings. Default: false.",
+     KILN_OPTION_BOOL, FIELD(allow_client_settings)},
+    {"allow-client-shm", "BOOL", "Let clients register shared memory. Default: false.",
+     KILN_OPTION_BOOL, FIELD(allow_client_shm)},
     {"grpc-port", "PORT", NULL, KILN_OPTION_INT, PORT(GRPC)},
     {"ignore-numa", NULL, NULL, KILN_OPTION_SWITCH, FIELD(ignore_numa)},
 

@@ -64,6 +64,11 @@ def open_calls(client, root, outside):
         ("kiln", [EXPLICIT], CONTROL),
         ("tritonserver", [], {"log", "trace"}),
         ("tensorflow_model_server", [], {"reload", "reload anywhere"}),
+        (
+            "tensorflow_model_server",
+            ["--allow-client-settings", "--allow-client-shm"],
+            {"reload", "reload anywhere", "log", "trace", "shared memory"},
+        ),
         ("amdinfer-server", [], AMDS | {"worker anywhere"}),
         ("amdinfer-server", ["--repository-monitoring"], AMDS | {"worker anywhere"}),
         ("amdinfer-server", ["--model-control-mode=none"], set()),

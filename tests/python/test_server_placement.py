@@ -25,10 +25,16 @@ def serve(program, folder, *flags, cpus=CPUS, **environment):
     return serve_repository(program, folder, FILES, *flags, **options)
 
 
+def is_worker(task):
+    try:
+        return (task / "comm").read_text() == "kiln-worker\n"
+    except (FileNotFoundError, ProcessLookupError):  # the thread that loaded the models has ended
+        return False
+
+
 def worker_cpus(server):
     tasks = Path(f"/proc/{server.process.pid}/task").iterdir()
-    workers = [task for task in tasks if (task / "comm").read_text() == "kiln-worker\n"]
-    return sorted(sorted(os.sched_getaffinity(int(task.name))) for task in workers)
+    return sorted(sorted(os.sched_getaffinity(int(task.name))) for task in filter(is_worker, tasks))
 
 
 def packed_bytes(server):

@@ -84,7 +84,7 @@ typedef struct kiln_index_row {
 kiln_status *kiln_repository_index(kiln_repository *repository, kiln_arena *arena, bool ready_only,
                                    kiln_index_row **out, size_t *count);
 
-/* The rows of one model's versions, likewise. */
+/* The rows of one model's versions, likewise. Unlike the others here, it does not block. */
 kiln_status *kiln_repository_describe(kiln_repository *repository, kiln_arena *arena,
                                       const char *name, kiln_index_row **out, size_t *count);
 
