@@ -23,6 +23,6 @@ $(FUZZ_FOLDER)/%.seeded: $(wildcard tests/fuzz/*.py tests/fuzz/seeds/*.py)
 $(PARSERS:%=fuzz-%): fuzz-%: $(BUILD)/fuzz-model $(FUZZ_FOLDER)/%.seeded
 	$(call SAY,FUZZ,$*)
 	$< $(FUZZ_FOLDER)/$* -artifact_prefix=$(FUZZ_FOLDER)/$*- -max_total_time=$(FUZZ_SECONDS) \
-	  -max_len=65536 -entropic=0 -timeout=30 -malloc_limit_mb=512 -rss_limit_mb=3072 >$(FUZZ_FOLDER)/$*.log 2>&1 \
+	  -max_len=131072 -entropic=0 -timeout=30 -malloc_limit_mb=512 -rss_limit_mb=3072 >$(FUZZ_FOLDER)/$*.log 2>&1 \
 	  || { tail -n 60 $(FUZZ_FOLDER)/$*.log; exit 1; }
 	echo "  PASS  $*: $$(tail -n 1 $(FUZZ_FOLDER)/$*.log)"

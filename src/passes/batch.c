@@ -39,7 +39,7 @@ static bool has_rows(const kiln_shape *shape) {
 
 static void name_batch(kiln_proof *p) {
   const kiln_graph *graph = p->graph;
-  for (const kiln_port *in = graph->inputs; in < graph->inputs + graph->input_count; in++) {
+  for (const kiln_port *in = graph->inputs; in && in < graph->inputs + graph->input_count; in++) {
     const kiln_shape *shape = &in->value->fact.shape;
     for (int axis = 0; axis < shape->rank; axis++) {
       const int symbol = kiln_dim_symbol_index(shape->dims[axis]);
@@ -227,14 +227,15 @@ const char *kiln_batch_dependence(kiln_graph *graph) {
                   .values = KILN_NEW(arena, kiln_traced *, graph->value_count),
                   .budget = &(size_t){MOST_VALUES_IN_BODIES}};
   name_batch(&p);
-  for (const kiln_port *in = graph->inputs; in < graph->inputs + graph->input_count; in++) {
+  for (const kiln_port *in = graph->inputs; in && in < graph->inputs + graph->input_count; in++) {
     const char *why = trace_input(&p, in);
     if (why) return kiln_arena_printf(arena, "input '%s' %s", in->name, why);
   }
   if (kiln_dim_known(p.size)) return "no input has a free first axis";
   const char *obstacle = kiln_prove_nodes(&p);
   if (obstacle) return obstacle;
-  for (const kiln_port *out = graph->outputs; out < graph->outputs + graph->output_count; out++) {
+  for (const kiln_port *out = graph->outputs; out && out < graph->outputs + graph->output_count;
+       out++) {
     const char *why = check_output(&p, out->value);
     if (why) return kiln_arena_printf(arena, "output '%s' %s", out->name, why);
   }

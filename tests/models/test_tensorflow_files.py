@@ -162,6 +162,39 @@ def test_keras(tmp_path):
         assert "checkpoint, which holds only weights" in refusal(path)
 
 
+def test_an_asset_is_looked_for_only_in_the_models_folder(tmp_path):
+    secret, folder = tmp_path / "secret", tmp_path / "model"
+    secret.write_text("a\nb\n")
+    (folder / "assets").mkdir(parents=True)
+    for name in str(secret), "../../secret", "..\\..\\secret":
+        path = folder / "graph.pb"
+        path.write_bytes(tables_from(name, 1).SerializeToString())
+        with pytest.raises(kiln.KilnError, match=r"model/assets/secret': No such file"):
+            kiln.Model(path)
+
+
+def test_an_asset_is_not_read_without_end(tmp_path):
+    (tmp_path / "assets").mkdir()
+    (tmp_path / "assets/words").write_text("x" * 100_000)
+    path = tmp_path / "graph.pb"
+    path.write_bytes(tables_from("words", 60).SerializeToString())
+    assert kiln.Model(path, outputs=["size"]).run({})["size"] == 1
+    path.write_bytes(tables_from("words", 100).SerializeToString())
+    with pytest.raises(kiln.KilnError, match="too large a graph"):
+        kiln.Model(path)
+
+
+def tables_from(name, count):
+    with tf.Graph().as_default() as built:
+        table = tf.raw_ops.HashTableV2(key_dtype=tf.string, value_dtype=tf.int64)
+        columns = {"key_index": -2, "value_index": -1}
+        fill = tf.raw_ops.InitializeTableFromTextFileV2
+        fills = [fill(table_handle=table, filename=name, **columns) for _ in range(count)]
+        tf.group(fills, name="init_all_tables")
+        tf.raw_ops.LookupTableSizeV2(table_handle=table, name="size")
+    return built.as_graph_def()
+
+
 # ---- Frozen graphs ----
 
 
@@ -224,6 +257,26 @@ def test_attributes_and_sizes_are_checked():
     assert "attribute 'novel' is not supported" in refusal(small)
     constant.attr["value"].tensor.tensor_shape.dim[0].size = 1 << 40
     assert "expand past the limit" in refusal(small)
+
+
+def test_a_constant_that_is_an_input_of_any_rank():
+    with tf.Graph().as_default() as built:
+        keys, pair = v1.placeholder(tf.string), v1.placeholder(tf.float32)
+        image = tf.ones((1, 2, 2, 1))
+        tf.raw_ops.RestoreV2(prefix="", tensor_names=keys, shape_and_slices=keys, dtypes=[1])
+        tf.raw_ops.ScaleAndTranslate(
+            images=image, size=[4, 4], scale=pair, translation=pair, kernel_type="triangle"
+        )
+    for name in "RestoreV2", "ScaleAndTranslate":
+        assert "must be known when the model loads" in refusal(built.as_graph_def(), outputs=[name])
+
+
+def test_long_work_at_load_is_refused():
+    with tf.Graph().as_default() as built:
+        square = tf.ones((2048, 2048), tf.int32)
+        axis = tf.reduce_min(square @ square) - 2048
+        tf.argmax(v1.placeholder(tf.float32, (2, 3)), axis)
+    assert "would take too long" in refusal(built.as_graph_def())
 
 
 def test_a_function_has_only_its_results_as_outputs():
