@@ -156,7 +156,7 @@ void kiln_matcher_destroy(kiln_matcher *matcher) {
 kiln_status *kiln_regex_search(const kiln_regexes *regexes, size_t which, kiln_matcher *matcher,
                                kiln_string text, size_t from, kiln_string *match) {
   const regex *r = &regexes->items[which];
-  const char *data = text.size ? text.data : "";
+  const char *data = text.data ? text.data : ""; /* the match must point into the text */
   int result = PCRE2_ERROR_MATCHLIMIT;
   pcre2_set_match_limit(matcher->limits,
                         (uint32_t)KILN_MIN(BACKTRACKING_LIMIT + 16 * text.size, UINT32_MAX));

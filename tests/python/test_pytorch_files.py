@@ -73,6 +73,10 @@ def test_tensors_must_fit_their_storage(layout, message):
     assert message in refusal(script(weight=tensor(**layout)))
 
 
+def test_endless_differences():
+    assert "limit of 1024" in refusal(script(f"return torch.diff(self.w, {2**62})"))
+
+
 def test_an_endless_loop():
     assert "too large a graph" in refusal(script("while True:", "  x = 1"))
 

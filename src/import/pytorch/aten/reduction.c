@@ -171,11 +171,15 @@ static kiln_value *sort(aten_call *c) {
 }
 
 static kiln_value *diff(aten_call *c) {
+  enum { MAX_ORDER = 1024 };
   kiln_lowering *op = c->op;
   const int axis = aten_axis(c, 2, -1);
   kiln_value *x = c->in[3] ? CONCAT(op, axis, c->in[3], c->x) : c->x;
   if (c->in[4]) x = CONCAT(op, axis, x, c->in[4]);
-  for (int64_t n = kiln_aten_int(c, 1, 1); n > 0 && !op->status; n--)
+  const int64_t order = kiln_aten_int(c, 1, 1);
+  if (order > MAX_ORDER)
+    return kiln_aten_fail(c, kiln_unsupported("n is above the limit of %d", MAX_ORDER));
+  for (int64_t n = 0; n < order && !op->status; n++)
     x = BUILD(op, x->fact.type == KILN_BOOL ? "Xor" : "Sub",
               kiln_build_part(op, x, axis, 1, INT64_MAX), kiln_build_part(op, x, axis, 0, -1));
   return x;
