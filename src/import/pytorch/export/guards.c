@@ -24,7 +24,8 @@ static void check_bound(pt_program *p, const kiln_port *port, int axis, const ki
 
 static void check_ranges(pt_program *p, const kiln_json *ranges) {
   const kiln_graph *graph = p->op.graph;
-  for (const kiln_port *port = graph->inputs; port < graph->inputs + graph->input_count; port++) {
+  for (size_t i = 0; i < graph->input_count; i++) {
+    const kiln_port *port = &graph->inputs[i];
     const kiln_shape *shape = &port->value->fact.shape;
     for (int axis = 0; axis < shape->rank && kiln_pt_spend(p, 1 + ranges->count / 64); axis++) {
       const char *symbol = kiln_dim_symbol_name(shape->dims[axis]);
