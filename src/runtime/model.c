@@ -131,8 +131,9 @@ static kiln_status *equip(kiln_model *model, kiln_context *context,
 }
 
 /* Takes over the one graph, even on failure. */
-static kiln_status *make_model(kiln_context *context, kiln_graph *graph, kiln_passes passes,
-                               const kiln_model_options *options, kiln_model **out) {
+static kiln_status *make_model(kiln_context *context, kiln_graph *graph, const char *format,
+                               kiln_passes passes, const kiln_model_options *options,
+                               kiln_model **out) {
   assembly a = {graph, passes, (size_t)kiln_context_cpu_sets(context)};
   kiln_status *status = kiln_arena_guard(graph->arena, assemble, &a);
   if (status) {
@@ -142,6 +143,7 @@ static kiln_status *make_model(kiln_context *context, kiln_graph *graph, kiln_pa
   kiln_model *model = *out = a.model;
   model->references = 1;
   model->original = model;
+  model->format = format;
   for (size_t i = 1; i < a.copies; i++) model[i] = *model;
   for (; context; context = context->next, model++) {
     KILN_TRY(equip(model, context, options));
@@ -160,13 +162,10 @@ kiln_status *kiln_model_from_graph(kiln_context *context, kiln_graph *graph, con
     kiln_graph *first = graph;
     graph = first->next;
     first->next = NULL;
-    status = make_model(context, first, passes, &checked, last);
+    status = make_model(context, first, format, passes, &checked, last);
     if (!status) last = &(*last)->next;
   }
-  if (!status) {
-    (*out)->format = format;
-    return NULL;
-  }
+  if (!status) return NULL;
   kiln_graph_destroy(graph);
   kiln_model_release(*out);
   *out = NULL;

@@ -68,7 +68,7 @@ static kiln_status *read_feature(const pass *p, size_t row, size_t feature) {
                              : kiln_invalid("it has %zu values; expected %zu", got.count, room);
   const kiln_view *fallback = &p->call->in[FIRST_DEFAULT + feature];
   if (!kiln_view_count(fallback)) return kiln_invalid("it is missing, and has no default");
-  memcpy(to, fallback->data, kiln_view_bytes(fallback));
+  if (to) memcpy(to, fallback->data, kiln_view_bytes(fallback));
   return NULL;
 }
 

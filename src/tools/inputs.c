@@ -70,10 +70,10 @@ static kiln_status *unknown_input(const kiln_inputs *inputs, const kiln_input_ar
 }
 
 static const kiln_tensor_info *find_input(const kiln_signature *signature, const char *name) {
-  if (!*name) return signature->input_count == 1 ? signature->inputs : NULL;
+  const bool takes_any = !*name && signature->input_count == 1;
   const kiln_tensor_info *aliased = NULL;
   for (size_t i = 0; i < signature->input_count; i++) {
-    if (!strcmp(signature->inputs[i].name, name)) return &signature->inputs[i];
+    if (!strcmp(signature->inputs[i].name, name) || takes_any) return &signature->inputs[i];
     if (!aliased && kiln_tensor_answers_to(&signature->inputs[i], name))
       aliased = &signature->inputs[i];
   }
