@@ -273,8 +273,8 @@ def test_a_constant_that_is_an_input_of_any_rank():
 
 def test_long_work_at_load_is_refused():
     with tf.Graph().as_default() as built:
-        square = tf.ones((2048, 2048), tf.int32)
-        axis = tf.reduce_min(square @ square) - 2048
+        square = tf.ones((700, 700), tf.int32)
+        axis = tf.reduce_min(square @ square) - 700
         tf.argmax(v1.placeholder(tf.float32, (2, 3)), axis)
     assert "would take too long" in refusal(built.as_graph_def())
 
