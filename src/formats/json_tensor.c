@@ -21,11 +21,11 @@ static bool has_shape(const kiln_json *value, const int64_t *shape, int rank) {
 
 kiln_status *kiln_json_tensor_describe(const kiln_json *value, kiln_tensor *tensor) {
   tensor->rank = 0;
-  for (const kiln_json *level = value; level && level->kind == KILN_JSON_ARRAY;
-       level = level->first) {
+  for (const kiln_json *level = value; level->kind == KILN_JSON_ARRAY; level = level->first) {
     if (tensor->rank == KILN_MAX_RANK)
       return kiln_invalid("lists nest more than %d deep", KILN_MAX_RANK);
     tensor->shape[tensor->rank++] = (int64_t)level->count;
+    if (!level->first) break;
   }
   if (!has_shape(value, tensor->shape, tensor->rank))
     return kiln_invalid("nested lists must be equally long; the first ones have shape %s",

@@ -10,7 +10,7 @@
 #define KILN_KSERVE_SPLIT_HEADER "Inference-Header-Content-Length"
 
 /* A kiln_http_step that answers any request from a kiln_server. */
-void kiln_kserve_handle(void *user, kiln_exchange *exchange);
+void kiln_kserve_handle(void *server, kiln_exchange *exchange);
 
 typedef struct kiln_kserve_route {
   /* After "/v2". `*` is a name; `@` is "/versions/N" or nothing; `#` is "/region/NAME" or nothing.

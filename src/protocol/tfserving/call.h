@@ -81,7 +81,7 @@ kiln_status *kiln_tfs_collect(kiln_tfs_call *call);
 /* ---- messages.c: the gRPC forms ---- */
 
 /* Adds the tasks of a packed request of the call's API, which must last as long as the arena. */
-kiln_status *kiln_tfs_read_message(kiln_tfs_call *call, kiln_string request);
+kiln_status *kiln_tfs_read_message(kiln_tfs_call *call, kiln_string bytes);
 /* Collects the call. */
 kiln_status *kiln_tfs_make_reply(kiln_tfs_call *call, ProtobufCMessage **out);
 
