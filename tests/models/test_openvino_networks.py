@@ -47,7 +47,8 @@ def test_from_pytorch_runs_as_its_onnx_file_does(name, origin):
     ours = model.profile(samples[0])[1]
     theirs = oracle.load(zoo.model_file(name)).profile(samples[0])[1]
     assert products(ours) == products(theirs)
-    assert len(ours) <= len(theirs) + 2  # the mask is not known to be as large as the ids
+    # The mask is not known to be as large as the ids, and rows from a float16 table need a cast.
+    assert len(ours) <= len(theirs) + 2 + sum(layer.precision == "f16" for layer in ours)
 
 
 @long
