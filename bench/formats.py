@@ -73,13 +73,13 @@ def main() -> None:
         "ResNet-50, PyTorch": from_pytorch("resnet50"),
         "DistilBERT, PyTorch": from_pytorch("distilbert"),
         "ResNet-50, Keras": from_keras("resnet50"),
-        "BERT, Keras": from_keras("bert"),
+        "A small BERT, Keras": from_keras("bert"),
     }
     rows = ["| Network | Format | ms | Of its ONNX time |", "|---|---|--:|--:|"]
     for network, (files, inputs) in networks.items():
         times = measure(files, inputs)
         for title, ms in times.items():
-            rows.append(f"| {network} | {title} | {ms:.1f} | {ms / times['ONNX']:.0%} |")
+            rows.append(f"| {network} | {title} | {ms:.3g} | {ms / times['ONNX']:.0%} |")
             print(rows[-1], flush=True)
     method = page.bullets(
         f"**Method.** {page.cpu_name()}, one thread, batch 1. The files take turns for {ROUNDS} "
