@@ -9,13 +9,12 @@
 
 /* libcurl brings thirty libraries with it, which would slow the start of every command and stay in
  * the server's memory. So it is loaded here, and not linked. */
-#define CURL_FUNCTIONS(X)                                                               \
-  X(global_init)                                                                        \
-  X(easy_init)                                                                          \
-  X(easy_setopt)                                                                        \
-  X(easy_getinfo) X(easy_strerror) X(easy_cleanup) X(multi_init) X(multi_setopt)        \
-      X(multi_add_handle) X(multi_remove_handle) X(multi_assign) X(multi_socket_action) \
-          X(multi_info_read) X(multi_cleanup)
+/* clang-format off */
+#define CURL_FUNCTIONS(X) \
+  X(global_init) X(easy_init) X(easy_setopt) X(easy_getinfo) X(easy_strerror) X(easy_cleanup) \
+  X(multi_init) X(multi_setopt) X(multi_add_handle) X(multi_remove_handle) X(multi_assign) \
+  X(multi_socket_action) X(multi_info_read) X(multi_cleanup)
+/* clang-format on */
 
 static struct {
 #define DECLARE(name) __typeof__(curl_##name) *(name);

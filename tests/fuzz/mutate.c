@@ -148,7 +148,7 @@ static void mutate_bytes(buffer *value) {
 }
 
 static void mutate(buffer *message, size_t place, int depth) {
-  field at;
+  field at = {0};
   if (depth == DEEPEST || !choose_field(message, &at)) {
     mutate_bytes(message);
     return;
