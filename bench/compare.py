@@ -9,21 +9,22 @@ import numpy as np
 
 import report
 import zoo
-from engines import ENGINES, REFERENCE
+from engines import ENGINES, KILN
 from worker import Worker
 from zoo import recommenders
 from zoo.agreement import TOLERANCE, check_outputs, relative_error
 
-# The zoo's name: the title, and which of its files.
+# The zoo's name, and "-16" for its batch: the title, and which of its files.
 MODELS = {
     "resnet50": ("ResNet-50", "torchscript"),
+    "resnet50-16": ("ResNet-50, batch 16", "torchscript"),
     "densenet121": ("DenseNet-121", "torchscript"),
+    "densenet121-16": ("DenseNet-121, batch 16", "torchscript"),
     "mobilenet_v2": ("MobileNetV2", "torchscript"),
     "super_resolution": ("Super-resolution, 360x640", "torchscript"),
-    "vit_base": ("ViT-B/16", "torchscript"),
     "minilm": ("MiniLM-L6, 128 tokens", "published"),
-    "distilbert": ("DistilBERT SST-2, 128 tokens", "torchscript"),
     "bert_base": ("BERT-base, 128 tokens", "torchscript"),
+    "distilbert-16": ("DistilBERT SST-2, 16 padded sentences", "torchscript"),
     "deepfm": ("DeepFM, batch 128, ids already hashed", "twin"),
 }
 TURN_SECONDS = 0.4
@@ -58,18 +59,20 @@ def take_turns(
     return {name: 1e3 * statistics.median(seconds) for name, seconds in times.items()}, errors
 
 
-def measure(name: str, threads: int, rounds: int) -> report.Row:
+def measure(name: str, threads: int, rounds: int, engines: list[str]) -> report.Row:
     title, origin = MODELS[name]
     if origin == "twin":
         path, inputs = recommenders.deepfm_as_onnx()
     else:
-        path, inputs = zoo.model_file(name, origin), zoo.samples(name)[0]
+        name, _, batch = name.partition("-")
+        path = zoo.model_file(name, origin)
+        inputs = zoo.batch(name) if batch else zoo.samples(name)[0]
     with contextlib.ExitStack() as stack:
         workers = {
             engine: stack.enter_context(contextlib.closing(Worker(engine, path, inputs, threads)))
-            for engine in ENGINES
+            for engine in engines
         }
-        expected = expected_outputs(workers[REFERENCE], inputs)
+        expected = expected_outputs(workers[engines[1]], inputs)
         turns = {engine: (worker, inputs) for engine, worker in workers.items()}
         medians, errors = take_turns(turns, expected, rounds)
     versions = {engine: worker.version for engine, worker in workers.items()}
@@ -81,19 +84,22 @@ def main() -> None:
     parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(MODELS))
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     parser.add_argument("--rounds", type=int, default=6)
+    peers = {"ort": "ONNX Runtime", "openvino": "OpenVINO"}
+    parser.add_argument("--peers", nargs="+", choices=peers, default=list(peers))
     arguments = parser.parse_args()
+    engines = [KILN, *(peers[peer] for peer in arguments.peers)]
     if unknown := set(arguments.models) - MODELS.keys():
         parser.error(f"no model is named {', '.join(unknown)}; choose from {', '.join(MODELS)}")
     if max(arguments.threads) > len(os.sched_getaffinity(0)):
         parser.error(f"this process may use only {len(os.sched_getaffinity(0))} cores")
 
     rows = []
-    print(report.table_head(), flush=True)
+    print(report.table_head(engines), flush=True)
     for name in arguments.models or MODELS:
         for threads in arguments.threads:
-            rows.append(measure(name, threads, arguments.rounds))
+            rows.append(measure(name, threads, arguments.rounds, engines))
             print(report.table_row(rows[-1]), flush=True)
-    if not arguments.models:
+    if not arguments.models and engines == list(ENGINES):
         report.write(rows, arguments.rounds, TURN_SECONDS)
 
 

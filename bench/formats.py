@@ -29,7 +29,7 @@ def onnx_twin(name: str) -> Path:
         source = from_tensorflow.model_file(name)
         subprocess.run([*command, f"--saved-model={source}"], check=True, capture_output=True)
 
-    return zoo._cached(zoo.CACHE / "tensorflow" / f"{name}.onnx", convert)
+    return zoo.cached(zoo.CACHE / "tensorflow" / f"{name}.onnx", convert)
 
 
 def from_pytorch(name: str) -> tuple[dict[str, Path], zoo.Arrays]:

@@ -26,8 +26,8 @@ class Row:
         return best_peer / self.milliseconds[engine]
 
 
-def table_head() -> str:
-    titles = ["Model", "Threads", *(f"{e}, ms" for e in ENGINES), "Kiln's speed", "Kiln's error"]
+def table_head(engines: list[str]) -> str:
+    titles = ["Model", "Threads", *(f"{e}, ms" for e in engines), "Kiln's speed", "Kiln's error"]
     return f"| {' | '.join(titles)} |\n|---|{'--:|' * (len(titles) - 1)}"
 
 
@@ -95,6 +95,6 @@ def write(rows: list[Row], rounds: int, seconds: float) -> None:
         "bench-models",
         f"![Speed of each engine relative to the fastest peer]({chart.name})",
         "Kiln's speed is the fastest peer's time over Kiln's.",
-        "\n".join([table_head(), *map(table_row, rows)]),
+        "\n".join([table_head(list(ENGINES)), *map(table_row, rows)]),
         method(rows, rounds, seconds),
     )

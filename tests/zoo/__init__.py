@@ -42,7 +42,8 @@ def _entry(name: str) -> Any:
     return MODELS[name]
 
 
-def _cached(path: Path, write: Callable[[Path], None]) -> Path:
+def cached(path: Path, write: Callable[[Path], None]) -> Path:
+    """`path`, which `write` makes under another name if it is missing: a file or a folder."""
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as folder:
@@ -60,7 +61,7 @@ def model_file(name: str, origin: str = "torchscript") -> Path:
         path.parent.mkdir(exist_ok=True)
         _entry(name).write(origin, path)
 
-    _cached(CACHE / name / file.parts[0], write)
+    cached(CACHE / name / file.parts[0], write)
     return CACHE / name / file
 
 
@@ -72,5 +73,14 @@ def samples(name: str) -> list[Arrays]:
         for index, arrays in enumerate(_entry(name).inputs.samples()):
             np.savez(folder / f"{index}.npz", **arrays)
 
-    folder = _cached(CACHE / name / "samples", write)
+    folder = cached(CACHE / name / "samples", write)
     return [dict(np.load(path)) for path in sorted(folder.glob("*.npz"))]
+
+
+def batch(name: str) -> Arrays:
+    """Sixteen real photos, or sixteen reviews that are padded to the longest."""
+
+    def write(path: Path) -> None:
+        np.savez(path, **_entry(name).inputs.batch())
+
+    return dict(np.load(cached(CACHE / name / "batch.npz", write)))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from . import CACHE, Arrays, _cached
+from . import CACHE, Arrays, cached
 
 FILES = {"savedmodel": "savedmodel", "frozen": "frozen.pb"}
 
@@ -20,7 +20,7 @@ def _folder(name: str) -> Path:
         folder.mkdir()
         MODELS[name].write(folder)
 
-    return _cached(CACHE / "tensorflow" / name, write)
+    return cached(CACHE / "tensorflow" / name, write)
 
 
 def model_file(name: str, form: str = "savedmodel") -> Path:

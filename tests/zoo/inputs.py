@@ -29,6 +29,35 @@ SENTENCES = [
     "She opened the telescope's dome at midnight and waited for the clouds to pass.",
 ]
 
+# Padded to the longest, about half of their tokens are real.
+REVIEWS = [
+    "I went in expecting a routine sequel and came out two hours later with wet cheeks, a sore "
+    "stomach from laughing, and a firm plan to drag every one of my friends to the next showing, "
+    "whether or not they ever liked the first one.",
+    "The lead actor mumbles his way through a script that deserved to be left in the drawer.",
+    "Beautifully shot, but I could not have cared less about anyone in it.",
+    "For the first hour it is a sharp, patient thriller; then the twin brother turns up, and "
+    "everything that had been built so carefully falls over in about five minutes.",
+    "My daughter asked to watch it again before the credits had finished.",
+    "The soundtrack does most of the work, and it is loud enough to make sure that you notice, "
+    "even in the scenes where two people are only making tea.",
+    "A small, kind story about a baker and her neighbours, told without a single false note.",
+    "Not worth the price of the parking.",
+    "It is rare for a documentary about accounting to keep an audience on the edge of their "
+    "seats, but this one finds its villains early and never lets them out of its sight.",
+    "Half of the jokes were in the trailer, and the other half should have been cut.",
+    "The two sisters are so convincing together that I looked up afterwards whether the "
+    "actresses are related.",
+    "Three directors are credited, and you can tell to the minute where each of them gave up and "
+    "handed the camera to the next.",
+    "Slow at first, though the last scene on the ferry makes up for all of the waiting.",
+    "I have read the novel four times and was ready to hate every change, yet the new ending is "
+    "braver than the old one, and the coast has never looked so cold or so lovely.",
+    "Clever, quick and just the right length for a rainy Sunday afternoon.",
+    "By the time the monster finally appeared, the man next to me had been asleep for twenty "
+    "minutes, and I envied him.",
+]
+
 
 def photos() -> list[Image.Image]:
     """The colour photos that scikit-image and scikit-learn ship. A cat and an espresso lead."""
@@ -60,6 +89,11 @@ class Photos:
         usual, other = self.pixels(self.size), self.pixels(self.other_size or self.size)
         return [{"pixel_values": batch} for batch in (usual[:1], other[1:4], other[4:6])]
 
+    def batch(self) -> Arrays:
+        """Each photo and its mirror image."""
+        pixels = self.pixels(self.size)
+        return {"pixel_values": np.concatenate([pixels, pixels[..., ::-1]])}
+
     def calibration(self) -> Arrays:
         return {"pixel_values": self.pixels(self.size)}
 
@@ -70,15 +104,21 @@ class Sentences:
     names: tuple[str, ...] = ("input_ids", "attention_mask")
     free_axes: ClassVar[dict[int, str]] = {0: "batch", 1: "sequence"}
 
-    def samples(self) -> list[Arrays]:
-        """128 tokens with no padding; a padded batch; a few tokens; a long, padded pair."""
+    def encode(self, *batches: tuple[list[str], int]) -> list[Arrays]:
+        """Each batch of texts, cut to its limit and padded to the longest."""
         tokenizer = AutoTokenizer.from_pretrained(self.tokenizer)
-        passage = " ".join(SENTENCES)
-        batches = [([passage], 128), (SENTENCES[:3], 64), (SENTENCES[1:2], 64)]
-        batches.append(([passage, SENTENCES[3]], 157))
         options = {"padding": True, "truncation": True, "return_token_type_ids": True}
         encoded = [tokenizer(texts, max_length=limit, **options) for texts, limit in batches]
         return [{name: np.array(batch[name], np.int64) for name in self.names} for batch in encoded]
+
+    def samples(self) -> list[Arrays]:
+        """128 tokens with no padding; a padded batch; a few tokens; a long, padded pair."""
+        passage = " ".join(SENTENCES)
+        pair = [passage, SENTENCES[3]]
+        return self.encode(([passage], 128), (SENTENCES[:3], 64), (SENTENCES[1:2], 64), (pair, 157))
+
+    def batch(self) -> Arrays:
+        return self.encode((REVIEWS, 128))[0]
 
     def calibration(self) -> Arrays:
         return self.samples()[1]

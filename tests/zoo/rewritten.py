@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from . import Arrays, _cached, samples
+from . import Arrays, cached, samples
 
 
 def _variant(source: Path, variant: str) -> Path:
@@ -19,7 +19,7 @@ def fused(source: Path, model_type: str) -> Path:
 
         optimizer.optimize_model(str(source), model_type).save_model_to_file(str(path))
 
-    return _cached(_variant(source, "fused"), write)
+    return cached(_variant(source, "fused"), write)
 
 
 def saved_by_session(source: Path, level: str = "EXTENDED") -> Path:
@@ -32,7 +32,7 @@ def saved_by_session(source: Path, level: str = "EXTENDED") -> Path:
         options.optimized_model_filepath = str(path)
         onnxruntime.InferenceSession(source, options, ["CPUExecutionProvider"])
 
-    return _cached(_variant(source, level.lower()), write)
+    return cached(_variant(source, level.lower()), write)
 
 
 class _Calibration:
@@ -63,7 +63,7 @@ def quantize(source: Path, path: Path, form: str, inputs: list[Arrays], **option
 
 def quantized(name: str, source: Path, form: str, **options: Any) -> Path:
     """`source` is a file of the zoo's model `name`."""
-    return _cached(
+    return cached(
         _variant(source, form),
         lambda path: quantize(source, path, form, samples(name)[:1], **options),
     )

@@ -7,7 +7,7 @@ from PyTorch, ask `model_file` for the origin "openvino".
 from collections.abc import Callable
 from pathlib import Path
 
-from . import CACHE, _cached, from_tensorflow, model_file
+from . import CACHE, cached, from_tensorflow, model_file
 
 
 def _saved(name: str, write: Callable[[Path], None]) -> Path:
@@ -15,7 +15,7 @@ def _saved(name: str, write: Callable[[Path], None]) -> Path:
         folder.mkdir()
         write(folder / "model.xml")
 
-    return _cached(CACHE / "openvino" / name, fill) / "model.xml"
+    return cached(CACHE / "openvino" / name, fill) / "model.xml"
 
 
 def _converted(name: str, source: Callable[[], Path]) -> Path:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .. import CACHE, _cached
+from .. import CACHE, cached
 
 DETECTORS = ("faster_rcnn", "mask_rcnn", "retinanet", "ssdlite")
 
@@ -13,4 +13,4 @@ def model_file(name: str) -> Path:
 
         WRITERS[name](path)
 
-    return _cached(CACHE / name / "torchscript.onnx", write)
+    return cached(CACHE / name / "torchscript.onnx", write)

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .. import CACHE, Arrays, _cached
+from .. import CACHE, Arrays, cached
 
 # By the module of this package that saves them.
 MODELS = {
@@ -47,7 +47,7 @@ def _folder(name: str) -> Path:
         command = [sys.executable, "-m", f"{__name__}.{MODELS[name]}", name, str(folder)]
         subprocess.run(command, env=environment, check=True, stdout=subprocess.DEVNULL)
 
-    return _cached(CACHE / name / "tensorflow", write)
+    return cached(CACHE / name / "tensorflow", write)
 
 
 def saved_model(name: str) -> Path:
