@@ -166,8 +166,8 @@ $(BUILD)/tests/program/%: $(BUILD)/obj/tests/program/%.c.o $(BUILD)/obj/support.
 	$(CC) $(ALL_LDFLAGS) -o $@ $^ -lcmocka $(PROGRAM_LIBS)
 
 clean:
-	rm -rf build
+	rm -rf build $(EXTENSION)
 
-include scripts/tasks.mk scripts/operators.mk scripts/fuzz.mk scripts/lint.mk
+include scripts/tasks.mk scripts/python.mk scripts/operators.mk scripts/fuzz.mk scripts/lint.mk
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

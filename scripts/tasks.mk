@@ -2,7 +2,7 @@
 
 VENV := $(CACHE)/venv
 SETUP := scripts/setup.sh $(VENV)
-PYTHON := PYTHONPATH=python:tests KILN_LIBRARY=$(BUILD)/libkiln.so $(VENV)/bin/python
+PYTHON := PYTHONPATH=python:tests $(VENV)/bin/python
 PYTEST := KILN_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -q
 PORT := 8000
 
@@ -20,7 +20,7 @@ run: ## Serve the example model and send it a request (PORT=8000)
 
 test: ## The C tests, and the Python tests that need no framework
 	$(SETUP) build test
-	$(MAKE) all c-tests check-operators
+	$(MAKE) all $(EXTENSION) c-tests check-operators
 	$(PYTEST) tests/python -m 'not long'
 
 VARIANTS := asan tsan avx512 arm64
@@ -42,12 +42,12 @@ test-clients: ## One part of test-full: KServe's and AMD's clients, grpcurl, per
 	$(SETUP) build test models clients python310
 	scripts/setup.sh $(CACHE)/kserve-venv kserve
 	PATH=$(CACHE)/python310-conda/bin:$$PATH scripts/setup.sh $(CACHE)/amdinfer-venv amdinfer
-	$(MAKE) all
+	$(MAKE) all $(EXTENSION)
 	$(PYTEST) tests/clients
 
 test-long: ## The wide sweeps, the server's soak, and fuzzing
 	$(SETUP) build test models
-	$(MAKE) all
+	$(MAKE) all $(EXTENSION)
 	$(PYTEST) tests/python tests/models -m long
 	$(MAKE) fuzz
 
@@ -57,24 +57,24 @@ bench: ## Kiln beside its peers, into docs/performance.md: each of the next
 
 bench-models: ## Latency beside ONNX Runtime and OpenVINO (MODELS='a b' only prints)
 	$(SETUP) build test models bench
-	$(MAKE) all
+	$(MAKE) all $(EXTENSION)
 	$(PYTHON) bench/compare.py $(MODELS)
 
 bench-formats: ## The same network in each format
 	$(SETUP) build test models bench
-	$(MAKE) all
+	$(MAKE) all $(EXTENSION)
 	$(PYTHON) bench/formats.py
 
 TRITON_BACKEND := build/triton-backends/identity/libtriton_identity.so
 
 bench-server: ## The server under load, beside Triton
 	$(SETUP) build test models triton
-	$(MAKE) all $(TRITON_BACKEND)
+	$(MAKE) all $(EXTENSION) $(TRITON_BACKEND)
 	$(PYTHON) bench/serve.py
 
 bench-recommender: ## DeepFM served over gRPC, beside its peers' bare calls
 	$(SETUP) build test models bench
-	$(MAKE) all
+	$(MAKE) all $(EXTENSION)
 	$(PYTHON) bench/recommender.py
 
 $(TRITON_BACKEND): bench/triton_identity.c
@@ -97,6 +97,7 @@ build-variant: $(C_TESTS) $(if $(SANITIZED)$(EMULATOR),all)
 
 test-variant: build-variant c-tests ## One part of test-full, as in VARIANT=asan
 ifneq ($(SANITIZED),)
+	$(MAKE) python
 	$(PYTEST) -m 'not long' $(wildcard tests/python/test_cli*.py tests/python/test_server*.py)
 else ifdef EMULATOR
 	$(PYTEST) tests/arm64

@@ -1,4 +1,4 @@
-"""Points every Python test at one build: the folder that KILN_BUILD names, or build/."""
+"""Points the tests of the program at one build: the folder that KILN_BUILD names, or build/."""
 
 import os
 import subprocess
@@ -10,8 +10,6 @@ import zoo  # noqa: F401 (turns the peers' telemetry off before any test imports
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("KILN_BUILD", "build")
-
-os.environ.setdefault("KILN_LIBRARY", str(BUILD / "libkiln.so"))
 
 
 @pytest.fixture(scope="session")

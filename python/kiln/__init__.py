@@ -3,12 +3,9 @@
     model = kiln.Model("model.onnx")
     logits = model.run({"pixel_values": pixels})["logits"]
 
-KILN_LIBRARY names the libkiln.so to use. Any number of threads may run one model at once.
+Any number of threads may run one model at once.
 """
 
-import ctypes
-import functools
-import itertools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -16,14 +13,29 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from . import _native, _tensors
-from ._native import KilnError, decode, encode, library
+try:
+    import kiln._native as _native
+except ModuleNotFoundError as error:
+    raise ImportError("Kiln's extension module is not built: run `make python`") from error
 
 __all__ = ["Context", "KilnError", "Layer", "Model", "Signature", "TensorInfo", "version"]
 
 # A sequence is a list of arrays, and an absent optional is None.
 Arrays = dict[str, Any]
 Inputs = Mapping[str, ArrayLike | Sequence[ArrayLike] | None]
+_Ports = tuple[frozenset[str], dict[str, str], tuple[str, ...]]
+
+
+class KilnError(Exception):
+    """A failed call. `code` is its kiln_code, numbered as gRPC numbers them."""
+
+    def __init__(self, message: str, code: int) -> None:
+        super().__init__(message, code)
+        self.message = message
+        self.code = code
+
+    def __str__(self) -> str:
+        return self.message
 
 
 @dataclass(frozen=True)
@@ -48,17 +60,6 @@ class Signature:
     batch_dependence: str | None
     method: str | None = None
 
-    @functools.cached_property
-    def sequences(self) -> frozenset[str]:
-        """The names of the inputs and outputs that are sequences."""
-        return frozenset(info.name for info in self.inputs + self.outputs if info.sequence)
-
-    @functools.cached_property
-    def output_names(self) -> dict[str, str]:
-        """Each output's own name, by all that it answers to."""
-        names = {alias: info.name for info in reversed(self.outputs) for alias in info.aliases}
-        return names | {info.name: info.name for info in self.outputs}
-
 
 @dataclass(frozen=True)
 class Layer:
@@ -82,18 +83,14 @@ class Layer:
 
 
 def version() -> str:
-    return decode(library().kiln_version())
+    return _native.VERSION
 
 
 class Context:
     """The worker threads that models share. `threads=0` takes all that the process may use."""
 
     def __init__(self, threads: int = 0, max_isa: str | None = None) -> None:
-        options = _native.ContextOptions(threads=threads, max_isa=max_isa and encode(max_isa))
-        handle = _native.create(library().kiln_context_create, options)
-        self._object = _native.Owned(handle, library().kiln_context_destroy)
-        self.threads: int = library().kiln_context_threads(self._object)
-        self.isa = decode(library().kiln_context_isa(self._object))
+        self._handle, self.threads, self.isa = _native.create_context(threads, max_isa)
 
 
 class Model:
@@ -119,32 +116,26 @@ class Model:
         tags: str | None = None,
     ) -> None:
         self.context = context or Context()
-        options = _native.ModelOptions(
-            engine=encode(engine),
-            precision=encode(precision),
-            device=encode(device),
-            max_run_bytes=max_run_bytes,
-            max_threads=max_threads,
-            optional_inputs=_names(optional_inputs),
-            optional_input_count=len(optional_inputs),
-            inputs=(_native.TensorInfo * len(inputs))(*map(_hint, inputs)),
-            input_count=len(inputs),
-            outputs=_names(outputs),
-            output_count=len(outputs),
-            signature=signature and encode(signature),
-            tags=tags and encode(tags),
+        options = (
+            engine,
+            precision,
+            device,
+            max_run_bytes,
+            max_threads,
+            tuple(optional_inputs),
+            tuple((info.name, info.type, info.shape) for info in inputs),
+            tuple(outputs),
+            signature,
+            tags,
         )
-        if isinstance(source, bytes):
-            load, arguments = library().kiln_model_load_memory, [source, len(source)]
-        else:
-            load, arguments = library().kiln_model_load, [os.fsencode(source)]
-        handle = _native.create(load, self.context._object, *arguments, options)
-        self._object = _native.Owned(handle, library().kiln_model_release, self.context._object)
-        found = (library().kiln_model_signature(self._object, i) for i in itertools.count())
-        signatures = [_signature(each.contents) for each in itertools.takewhile(bool, found)]
+        self._handle, self.format, found = _native.load(
+            self.context._handle, os.fsencode(source), not isinstance(source, bytes), options
+        )
+        signatures = [_signature(**fields) for fields in found]
         self.signatures = {each.name: each for each in signatures}
         self.signature = signatures[0]
-        self.format = decode(library().kiln_model_format(self._object))
+        self._ports: dict[str | None, _Ports] = {each.name: _ports(each) for each in signatures}
+        self._default_ports = self._ports[self.signature.name]
 
     def run(
         self,
@@ -156,9 +147,8 @@ class Model:
         timeout: float = 0,
     ) -> Arrays:
         """Returns the named outputs, or all of them. `timeout` is in seconds; 0 is none."""
-        return self._run(
-            inputs, outputs, signature, priority=priority, timeout_ns=round(timeout * 1e9)
-        )[0]
+        ports = self._ports.get(signature, self._default_ports)
+        return _native.run(self._handle, ports, inputs, outputs, signature, priority, timeout, None)
 
     def profile(
         self,
@@ -168,125 +158,28 @@ class Model:
         signature: str | None = None,
     ) -> tuple[Arrays, list[Layer]]:
         """Runs the model, and also returns what ran."""
-        return self._run(inputs, outputs, signature, profile=True)
+        ports = self._ports.get(signature, self._default_ports)
+        layers: list[dict[str, Any]] = []
+        arrays = _native.run(self._handle, ports, inputs, outputs, signature, 0, 0, layers)
+        return arrays, [Layer(**fields) for fields in layers]
 
     def memory(self) -> dict[str, int]:
         """The fields of kiln_memory, by name."""
-        memory = _native.Memory()
-        library().kiln_model_memory(self._object, memory)
-        return {field[0]: getattr(memory, field[0]) for field in memory._fields_[1:]}
-
-    def _run(
-        self,
-        inputs: Inputs,
-        outputs: Sequence[str],
-        signature: str | None,
-        **options: int,
-    ) -> tuple[Arrays, list[Layer]]:
-        borrowed: list[object] = []
-        ports = self.signatures.get(signature or "", self.signature)
-        given = []
-        for name, value in inputs.items():
-            if value is None:
-                continue
-            if name in ports.sequences:
-                given += _tensors.to_items(name, value, borrowed)
-            else:
-                given.append(_tensors.to_tensor(name, value, borrowed))
-        wanted = [_native.Tensor(encode(name)) for name in outputs]
-        request = _native.Request(
-            signature=signature and encode(signature),
-            inputs=(_native.Tensor * len(given))(*given),
-            input_count=len(given),
-            outputs=(_native.Tensor * len(wanted))(*wanted),
-            output_count=len(wanted),
-            **options,
-        )
-        handle = _native.create(library().kiln_model_run, self._object, request)
-        run = _native.Owned(handle, library().kiln_run_release, self._object)
-        count = ctypes.c_size_t()
-        tensors = library().kiln_run_outputs(run, count)
-        arrays = _collect(ports, outputs, tensors[: count.value] if tensors else [], run)
-        layers: list[Layer] = []
-        while request.profile and (layer := library().kiln_run_layer(run, len(layers))):
-            layers.append(_layer(layer.contents))
-        return arrays, layers
+        return _native.memory(self._handle)
 
 
-def _collect(
-    ports: Signature, asked: Sequence[str], tensors: list[_native.Tensor], owner: object
-) -> Arrays:
-    found: Arrays = {}
-    for tensor in tensors:
-        name = decode(tensor.name)
-        if name not in ports.sequences:
-            found[name] = _tensors.to_array(tensor, owner)
-            continue
-        items = found.setdefault(name, [])
-        if tensor.rank != _native.NO_ITEMS:
-            items.append(_tensors.to_array(tensor, owner))
-    if asked:
-        return {name: found.get(ports.output_names[name]) for name in asked}
-    return {info.name: found.get(info.name) for info in ports.outputs}
-
-
-def _names(names: Sequence[str]) -> ctypes.Array[ctypes.c_char_p]:
-    return (ctypes.c_char_p * len(names))(*map(encode, names))
-
-
-def _hint(info: TensorInfo) -> _native.TensorInfo:
-    code = _tensors.type_code(info.type) if info.type else 0
-    if info.type and not code:
-        raise ValueError(f"input {info.name!r} has the unknown type {info.type!r}")
-    hint = _native.TensorInfo(
-        encode(info.name), code, -1 if info.shape is None else len(info.shape)
-    )
-    for axis, size in enumerate((info.shape or ())[: _native.MAX_RANK]):
-        hint.shape[axis] = size if isinstance(size, int) else -1
-        hint.dim_names[axis] = encode(size) if isinstance(size, str) else None
-    return hint
-
-
-def _tensor_info(info: _native.TensorInfo) -> TensorInfo:
-    sizes = zip(info.shape[: max(info.rank, 0)], info.dim_names, strict=False)
-    shape = tuple(size if size >= 0 else name and decode(name) for size, name in sizes)
-    aliases = tuple(map(decode, info.aliases[: info.alias_count]))
-    type_name = _tensors.type_name(info.type)
-    return TensorInfo(
-        decode(info.name),
-        type_name,
-        None if info.rank < 0 else shape,
-        info.optional,
-        aliases,
-        info.sequence,
-    )
-
-
-def _signature(signature: _native.Signature) -> Signature:
+def _signature(inputs: list[Any], outputs: list[Any], **fields: Any) -> Signature:
     return Signature(
-        decode(signature.name),
-        tuple(map(_tensor_info, signature.inputs[: signature.input_count])),
-        tuple(map(_tensor_info, signature.outputs[: signature.output_count])),
-        decode(signature.batch_dependence) if signature.batch_dependence else None,
-        decode(signature.method) if signature.method else None,
+        inputs=tuple(TensorInfo(**each) for each in inputs),
+        outputs=tuple(TensorInfo(**each) for each in outputs),
+        **fields,
     )
 
 
-def _layer(layer: _native.Layer) -> Layer:
-    return Layer(
-        name=decode(layer.name),
-        op=decode(layer.op),
-        provider=decode(layer.provider),
-        kernel=decode(layer.kernel),
-        isa=decode(layer.isa),
-        precision=decode(layer.precision),
-        sources=tuple(map(decode, layer.sources[: layer.source_count])),
-        reason=layer.reason and decode(layer.reason),
-        shape=tuple(layer.shape[: layer.rank]),
-        multiply_adds=layer.multiply_adds,
-        bytes=layer.bytes,
-        calls=layer.calls,
-        within=layer.within and decode(layer.within),
-        start_ns=layer.start_ns,
-        duration_ns=layer.duration_ns,
-    )
+def _ports(signature: Signature) -> _Ports:
+    """What _native.run needs of a signature."""
+    outputs = signature.outputs
+    sequences = frozenset(info.name for info in signature.inputs + outputs if info.sequence)
+    own_names = {alias: info.name for info in reversed(outputs) for alias in info.aliases}
+    own_names |= {info.name: info.name for info in outputs}
+    return sequences, own_names, tuple(info.name for info in outputs)

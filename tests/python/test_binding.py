@@ -1,7 +1,12 @@
 """The Python binding."""
 
+import contextlib
 import gc
+import subprocess
+import sys
+import types
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import ml_dtypes
 import numpy as np
@@ -10,7 +15,6 @@ import pytest
 import kiln
 import oracle
 from cli_models import embedder, identity, save
-from kiln._tensors import to_array, to_tensor
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "uint64", "bool", ml_dtypes.bfloat16])
@@ -28,11 +32,64 @@ def test_any_memory_layout_is_accepted():
         np.testing.assert_array_equal(model.run({"x": view})["y"], view)
 
 
-def test_strings_convert_to_a_tensor_and_back_as_bytes():
-    text = np.array([["café", b"a\0b\0"], ["", b"\xff"]], object)
-    borrowed = []
-    got = to_array(to_tensor("x", text, borrowed), borrowed)
-    assert got.tolist() == [["café".encode(), b"a\0b\0"], [b"", b"\xff"]]
+def test_strings_of_any_kind_come_back_as_bytes():
+    model = oracle.load(identity(object, [None]))
+    mixed = np.array(["café", b"a\0b\0", "", b"\xff"], object)
+    assert model.run({"x": mixed})["y"].tolist() == ["café".encode(), b"a\0b\0", b"", b"\xff"]
+    assert model.run({"x": mixed[::-2]})["y"].tolist() == [b"\xff", b"a\0b\0"]
+    for kind in "S", "U", ">U3", np.dtypes.StringDType():
+        assert model.run({"x": np.array(["a", "bcd"], kind)})["y"].tolist() == [b"a", b"bcd"]
+    assert model.run({"x": np.empty(0, object)})["y"].shape == (0,)
+    with pytest.raises(TypeError, match="'x' holds a NoneType"):
+        model.run({"x": np.empty(1, object)})
+
+
+def test_any_mapping_holds_the_inputs():
+    model = oracle.load(identity("int64", [1]))
+    assert model.run(types.MappingProxyType({"x": [7]}))["y"] == [7]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"inputs": {0: [1]}}, TypeError, "must be a str, not 0"),
+        ({"inputs": {"x\0y": [1]}}, ValueError, "null character"),
+        ({"inputs": {"\udcff": [1]}}, kiln.KilnError, r"unknown input '\\xff'"),
+        ({"inputs": {"x": np.zeros([1] * 9, int)}}, ValueError, "rank 9"),
+        ({"inputs": {"x": [1]}, "outputs": [None]}, TypeError, "must be a str"),
+        ({"inputs": {"x": [1]}, "signature": "other"}, kiln.KilnError, "other"),
+        ({"inputs": {"x": [1]}, "timeout": -1}, ValueError, "timeout"),
+        ({"inputs": {"x": [1]}, "priority": "high"}, TypeError, "integer"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, error, message):
+    with pytest.raises(error, match=message):
+        oracle.load(identity("int64", [1])).run(**arguments)
+
+
+@pytest.mark.parametrize("length", [3, 1 << 16])
+def test_calls_leave_no_objects_behind(length):
+    model = oracle.load(identity("float32", [None], copies=("y", "z")))
+    good = np.zeros(length, np.float32)
+
+    def call_often():
+        for _ in range(200):
+            model.run({"x": good}, ["z"])
+            model.profile({"x": good[::-1]})
+            with contextlib.suppress(kiln.KilnError):
+                model.run({"x": good, "other": ["text"]})
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    references, blocks = sys.getrefcount(good), call_often()
+    assert call_often() - blocks < 100
+    assert sys.getrefcount(good) == references
+
+
+def test_a_forked_child_can_exit():
+    program = "import kiln, os; context = kiln.Context(2); os.fork() and os.wait()"
+    folder = Path(kiln.__file__).parents[1]
+    subprocess.run([sys.executable, "-c", program], cwd=folder, check=True, timeout=120)
 
 
 def test_the_signature_names_free_sizes(tmp_path):
