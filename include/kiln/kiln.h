@@ -169,6 +169,11 @@ KILN_API int kiln_context_threads(const kiln_context *context);
 KILN_API int kiln_context_cpu_sets(const kiln_context *context);
 /* The instruction set whose kernels are in use, spelled as for `max_isa`. */
 KILN_API const char *kiln_context_isa(const kiln_context *context);
+/* Measure, for a few milliseconds each, the most that the calling thread can do in a second with
+ * those kernels: float32 multiply-adds, and bytes read when it reads `bytes` over and over. */
+KILN_API double kiln_context_peak_multiply_adds(const kiln_context *context);
+KILN_API kiln_status *kiln_context_peak_bandwidth(const kiln_context *context, size_t bytes,
+                                                  double *out);
 
 /* ---- Models ---- */
 
@@ -313,11 +318,12 @@ typedef struct kiln_layer {
   int rank;              /* of the first output, as laid out in memory */
   int64_t shape[KILN_MAX_RANK];
   uint64_t multiply_adds; /* of the direct algorithm */
-  uint64_t bytes;         /* inputs, weights and outputs */
+  uint64_t bytes;         /* inputs, weights and outputs; of a table, the rows looked up */
   uint64_t start_ns;      /* since the run began */
   uint64_t duration_ns;   /* that of a branch or loop leaves out the layers within it */
   uint64_t calls;
-  const char *within; /* the name of the If or Loop layer whose body has this one, or NULL */
+  const char *within;    /* the name of the If or Loop layer whose body has this one, or NULL */
+  uint64_t weight_bytes; /* of `bytes`, the constants that it reads whole */
 } kiln_layer;
 
 /* Layer `index` of a profiled run that succeeded, or NULL past the last. It lives with the run. */

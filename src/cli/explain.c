@@ -21,6 +21,7 @@ static kiln_status *explain(kiln_invocation *invocation) {
 static const kiln_option options[] = {
     {KILN_INPUT_OPTION},
     {KILN_SHAPE_OPTION},
+    {KILN_BATCH_OPTION},
     {KILN_OUTPUT_OPTION},
     {KILN_SIGNATURE_OPTION},
     {KILN_TAGS_OPTION},
@@ -33,15 +34,16 @@ static const kiln_option options[] = {
 
 const kiln_command kiln_command_explain = {
     .name = "explain",
-    .summary = "Show each layer's kernel and time",
+    .summary = "Show each layer's kernel, time and floor",
     .usage = "MODEL [--input NAME=FILE.npy | --shape NAME=1,128] ...",
     .description =
         "Runs MODEL and lists the layers that remain after fusion: the kernel and instruction set "
-        "of each, its time and rate, and why no faster kernel was used. Totals per kernel follow. "
+        "of each, its time beside the least that this CPU's arithmetic or memory would allow, and "
+        "why no faster kernel was used. Totals per kernel follow. "
         "Shapes are as laid out in memory, so images have their channels last. Inputs that no "
         "file gives are generated.",
     .examples =
-        "kiln explain resnet50.onnx\n"
+        "kiln explain resnet50.onnx --batch 16\n"
         "\n"
         "# Kernels are chosen per shape\n"
         "kiln explain bert.onnx --shape input_ids=1,16\n"

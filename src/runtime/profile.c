@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "ops/registry.h"
+#include "ops/sparse/rule.h"
 #include "runtime/run.h"
 
 kiln_status *kiln_profile_start(kiln_run *run) {
@@ -33,20 +34,46 @@ static const char *precision_of(kiln_type type) {
   }
 }
 
-/* These read only as much of input 0 as they write, however large it is. */
-static bool only_picks(const kiln_op *op) {
-  return op == &kiln_op_gather || op == &kiln_op_gather_elements || op == &kiln_op_gather_nd ||
-         op == &kiln_op_slice;
+/* How much the step reads of an input: of a table, only the rows that it looks up. */
+static uint64_t bytes_read(const kiln_plan_step *step, int input) {
+  const kiln_node *node = step->node;
+  const kiln_op *op = node->op;
+  const kiln_view *view = &step->operands[input].view;
+  const uint64_t written = kiln_view_bytes(&step->operands[node->input_count].view);
+  if (op == &kiln_op_embeddings && input > 0) return input == 1 ? written : 0; /* for them all */
+  if (input == 0 && (op == &kiln_op_gather || op == &kiln_op_gather_elements ||
+                     op == &kiln_op_gather_nd || op == &kiln_op_slice))
+    return written;
+  if (op == &kiln_op_segment_reduce && input == KILN_SEGMENT_DATA &&
+      node->input_count > KILN_SEGMENT_INDICES && node->inputs[KILN_SEGMENT_INDICES])
+    return kiln_view_count(&step->operands[KILN_SEGMENT_INDICES].view) *
+           kiln_view_span(view, 1, view->rank) * kiln_type_size(view->type);
+  return kiln_view_bytes(view);
 }
 
-static uint64_t bytes_touched(const kiln_plan_step *step) {
+/* Whether its producer wrote this part of a concatenation straight into the whole. */
+static bool is_in_place(const kiln_plan_step *step, int input) {
+  const kiln_plan_operand *part = &step->operands[input];
+  const kiln_plan_operand *whole = &step->operands[step->node->input_count];
+  const size_t *columns = step->step.input_columns;
+  return columns && part->base == whole->base &&
+         part->offset == whole->offset + columns[input] * kiln_type_size(whole->view.type);
+}
+
+static void count_bytes(kiln_layer *layer, const kiln_plan_step *step) {
   const kiln_node *node = step->node;
-  if (!step->step.phases[0].run) return 0;
-  uint64_t bytes =
-      kiln_view_bytes(&step->operands[only_picks(node->op) ? node->input_count : 0].view);
-  for (int i = 1; i < kiln_operand_count(node); i++)
-    bytes += kiln_view_bytes(&step->operands[i].view);
-  return bytes;
+  for (int i = node->input_count; i < kiln_operand_count(node); i++)
+    layer->bytes += kiln_view_bytes(&step->operands[i].view);
+  for (int i = 0; i < node->input_count; i++) {
+    if (!node->inputs[i]) continue;
+    const uint64_t read = bytes_read(step, i);
+    if (is_in_place(step, i))
+      layer->bytes -= read;
+    else
+      layer->bytes += read;
+    if (node->inputs[i]->buffer && read == kiln_view_bytes(&step->operands[i].view))
+      layer->weight_bytes += read;
+  }
 }
 
 /* A node has one layer, however often it runs. */
@@ -90,7 +117,7 @@ void kiln_profile_step(kiln_run *run) {
   layer->reason = is_kept ? NULL : step->step.reason;
   layer->isa = is_reference ? "portable" : run->model->context->kernels->name;
   layer->multiply_adds += is_kept ? 0 : step->step.multiply_adds;
-  layer->bytes += is_kept ? 0 : bytes_touched(step);
+  if (!is_kept && step->step.phases[0].run) count_bytes(layer, step);
   describe_output(layer, &step->operands[step->node->input_count].view);
   start_timing(run, layer);
 }

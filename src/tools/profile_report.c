@@ -9,7 +9,13 @@
 enum { NAME_WIDTH = 36, BAR_WIDTH = 20 };
 
 static double share_of(const kiln_profile *profile, const kiln_layer *layer) {
-  return (double)layer->duration_ns / (double)KILN_MAX(profile->total.sum.duration_ns, 1);
+  return (double)layer->duration_ns / (double)KILN_MAX(profile->total.layer.duration_ns, 1);
+}
+
+/* Which floor is the higher, or NULL for a layer that does no work. */
+static const char *bound_of(const kiln_profile_row *row) {
+  if (row->floor_ns <= 0) return NULL;
+  return row->floors.compute_ns >= row->floors.memory_ns ? "compute" : "memory";
 }
 
 /* Exporters' names are paths, whose ends tell them apart. */
@@ -25,8 +31,11 @@ static void add_kernel(kiln_table *table, const kiln_layer *layer) {
   kiln_table_cell(table, "%s %s", layer->isa, layer->precision);
 }
 
-/* Time, share and rate. */
-static void add_cost(kiln_table *table, const kiln_profile *profile, const kiln_layer *layer) {
+#define COST_TITLES "Time|Share|Rate   |Floor|Bound|Gap"
+#define COST_ALIGNMENTS ">>>><>"
+
+static void add_cost(kiln_table *table, const kiln_profile *profile, const kiln_profile_row *row) {
+  const kiln_layer *layer = &row->layer;
   const double time = (double)layer->duration_ns;
   kiln_table_cell(table, "%s", kiln_duration_label(time).text);
   kiln_table_cell(table, "%.1f%%", 100 * share_of(profile, layer));
@@ -36,6 +45,11 @@ static void add_cost(kiln_table *table, const kiln_profile *profile, const kiln_
     kiln_table_cell(table, "%.1f GFLOP/s", 2 * (double)layer->multiply_adds / time);
   else
     kiln_table_cell(table, "%.1f GB/s   ", (double)layer->bytes / time);
+  const char *bound = bound_of(row);
+  kiln_table_cell(table, "%s", bound ? kiln_duration_label(row->floor_ns).text : "");
+  kiln_table_cell(table, "%s", bound ? bound : "");
+  const bool is_below = bound && row->gap_ns <= 0;
+  kiln_table_cell(table, "%s", is_below ? "below" : kiln_duration_label(row->gap_ns).text);
 }
 
 typedef struct notes {
@@ -53,9 +67,9 @@ static size_t note_number(kiln_arena *arena, notes *list, const char *reason) {
 /* How many branches and loops layer `index` is in. Each is listed before the layers of its body. */
 static int depth_of(const kiln_profile *profile, size_t index) {
   int depth = 0;
-  for (const char *within = profile->layers[index].within; within && index-- > 0;) {
-    if (profile->layers[index].name != within) continue;
-    within = profile->layers[index].within;
+  for (const char *within = profile->layers[index].layer.within; within && index-- > 0;) {
+    if (profile->layers[index].layer.name != within) continue;
+    within = profile->layers[index].layer.within;
     depth++;
   }
   return depth;
@@ -72,11 +86,11 @@ static void add_operator(kiln_table *table, const kiln_layer *layer) {
 static void print_layers(const kiln_profile *profile, FILE *stream) {
   kiln_arena *arena = profile->trial->arena;
   notes list = {0};
-  kiln_table table = {arena, "<<<<<<>>>"};
+  kiln_table table = {arena, "<<<<<<" COST_ALIGNMENTS};
   bool has_bodies = false;
-  kiln_table_titles(&table, "Layer|Operator|Output|Kernel|Uses||Time|Share|Rate   ");
+  kiln_table_titles(&table, "Layer|Operator|Output|Kernel|Uses||" COST_TITLES);
   for (size_t i = 0; i < profile->layer_count; i++) {
-    const kiln_layer *layer = &profile->layers[i];
+    const kiln_layer *layer = &profile->layers[i].layer;
     has_bodies |= layer->within != NULL;
     add_name(&table, layer->name, depth_of(profile, i));
     add_operator(&table, layer);
@@ -86,7 +100,7 @@ static void print_layers(const kiln_profile *profile, FILE *stream) {
       kiln_table_cell(&table, "[%zu]", note_number(arena, &list, layer->reason));
     else
       kiln_table_cell(&table, "%s", "");
-    add_cost(&table, profile, layer);
+    add_cost(&table, profile, &profile->layers[i]);
   }
   fputs("\nLayers, in order (+N: so many more nodes of the file are fused in)\n", stream);
   if (has_bodies)
@@ -98,36 +112,72 @@ static void print_layers(const kiln_profile *profile, FILE *stream) {
 }
 
 static void print_kernels(const kiln_profile *profile, FILE *stream) {
-  kiln_table table = {profile->trial->arena, "<<>>>><"};
-  kiln_table_titles(&table, "Kernel|Uses|Layers|Time|Share|Rate   |");
+  kiln_table table = {profile->trial->arena, "<<>" COST_ALIGNMENTS "<"};
+  kiln_table_titles(&table, "Kernel|Uses|Layers|" COST_TITLES "|");
   for (size_t i = 0; i < profile->kernel_count; i++) {
-    const kiln_kernel_total *total = &profile->kernels[i];
-    add_kernel(&table, &total->sum);
+    const kiln_profile_row *total = &profile->kernels[i];
+    add_kernel(&table, &total->layer);
     kiln_table_cell(&table, "%zu", total->layer_count);
-    add_cost(&table, profile, &total->sum);
+    add_cost(&table, profile, total);
     static const char bar[] = "████████████████████";
-    const long blocks = lround(share_of(profile, &total->sum) * BAR_WIDTH);
+    const long blocks = lround(share_of(profile, &total->layer) * BAR_WIDTH);
     kiln_table_cell(&table, "%.*s", (int)(blocks * (sizeof bar - 1) / BAR_WIDTH), bar);
   }
   kiln_table_titles(&table, "Total|");
   kiln_table_cell(&table, "%zu", profile->layer_count);
-  add_cost(&table, profile, &profile->total.sum);
+  add_cost(&table, profile, &profile->total);
   kiln_table_cell(&table, "%s", "");
   fputs("\nKernels, slowest first\n", stream);
+  kiln_table_print(&table, stream);
+}
+
+static void print_peaks(const kiln_peaks *peaks, FILE *stream) {
+  kiln_table table = {peaks->arena, "<>"};
+  kiln_table_cell(&table, "Multiply-adds in float32");
+  kiln_table_cell(&table, "%.1f GFLOP/s", 2 * peaks->multiply_adds / 1e9);
+  for (int i = 0; i < KILN_LEVEL_COUNT; i++) {
+    if (peaks->bytes[i] <= 0) continue;
+    kiln_table_cell(&table, "Reading %s", kiln_bytes_label(ldexp(KILN_FIRST_LEVEL_BYTES, i)).text);
+    kiln_table_cell(&table, "%.1f GB/s   ", peaks->bytes[i] / 1e9);
+  }
+  fputs("\nPeaks of this machine, which set the floors\n", stream);
   kiln_table_print(&table, stream);
 }
 
 void kiln_profile_print(const kiln_profile *profile, FILE *stream) {
   kiln_trial_print(profile->trial, stream);
   print_layers(profile, stream);
+  print_peaks(&profile->peaks, stream);
   print_kernels(profile, stream);
-  fprintf(stream,
-          "\nTimes are medians of %zu run%s. GFLOP/s counts the direct algorithm's operations.\n",
-          profile->runs, profile->runs > 1 ? "s" : "");
+  fprintf(
+      stream,
+      "\nTimes are medians of %zu run%s. Gap is the time above the floor, summed layer by layer.\n"
+      "Rates and floors count the direct algorithm's operations, so a layer that does fewer, "
+      "as\nWinograd does, can be below its floor.\n",
+      profile->runs, profile->runs > 1 ? "s" : "");
 }
 
-static void write_cost(const kiln_profile *profile, const kiln_layer *layer,
+static void write_floor(const kiln_profile_row *row, kiln_json_writer *json) {
+  kiln_json_double(json, "floor_ms", row->floor_ns / 1e6);
+  kiln_json_double(json, "gap_ms", row->gap_ns / 1e6);
+}
+
+static void write_peaks(const kiln_peaks *peaks, kiln_json_writer *json) {
+  kiln_json_double(json, "peak_multiply_adds_per_second", peaks->multiply_adds);
+  kiln_json_begin_array(json, "bandwidths");
+  for (int i = 0; i < KILN_LEVEL_COUNT; i++) {
+    if (peaks->bytes[i] <= 0) continue;
+    kiln_json_begin_object(json, NULL);
+    kiln_json_uint(json, "bytes", (uint64_t)KILN_FIRST_LEVEL_BYTES << i);
+    kiln_json_double(json, "bytes_per_second", peaks->bytes[i]);
+    kiln_json_end_object(json);
+  }
+  kiln_json_end_array(json);
+}
+
+static void write_cost(const kiln_profile *profile, const kiln_profile_row *row,
                        kiln_json_writer *json) {
+  const kiln_layer *layer = &row->layer;
   kiln_json_string(json, "kernel", layer->kernel);
   kiln_json_string(json, "isa", layer->isa);
   kiln_json_string(json, "precision", layer->precision);
@@ -135,10 +185,15 @@ static void write_cost(const kiln_profile *profile, const kiln_layer *layer,
   kiln_json_double(json, "share", share_of(profile, layer));
   kiln_json_uint(json, "multiply_adds", layer->multiply_adds);
   kiln_json_uint(json, "bytes", layer->bytes);
+  kiln_json_double(json, "compute_floor_ms", row->floors.compute_ns / 1e6);
+  kiln_json_double(json, "memory_floor_ms", row->floors.memory_ns / 1e6);
+  kiln_json_string(json, "bound", bound_of(row));
+  write_floor(row, json);
 }
 
-static void write_layer(const kiln_profile *profile, const kiln_layer *layer,
+static void write_layer(const kiln_profile *profile, const kiln_profile_row *row,
                         kiln_json_writer *json) {
+  const kiln_layer *layer = &row->layer;
   kiln_json_begin_object(json, NULL);
   kiln_json_string(json, "name", layer->name);
   kiln_json_string(json, "op", layer->op);
@@ -149,7 +204,7 @@ static void write_layer(const kiln_profile *profile, const kiln_layer *layer,
   kiln_json_string(json, "within", layer->within);
   kiln_json_uint(json, "calls", layer->calls);
   kiln_json_string(json, "provider", layer->provider);
-  write_cost(profile, layer, json);
+  write_cost(profile, row, json);
   kiln_json_string(json, "reason", layer->reason);
   kiln_json_end_object(json);
 }
@@ -158,14 +213,16 @@ void kiln_profile_write_json(const kiln_profile *profile, kiln_json_writer *json
   kiln_json_begin_object(json, NULL);
   kiln_trial_write_json(profile->trial, json);
   kiln_json_uint(json, "runs", profile->runs);
-  kiln_json_double(json, "total_ms", (double)profile->total.sum.duration_ns / 1e6);
+  kiln_json_double(json, "total_ms", (double)profile->total.layer.duration_ns / 1e6);
+  write_floor(&profile->total, json);
+  write_peaks(&profile->peaks, json);
   kiln_json_begin_array(json, "layers");
   for (size_t i = 0; i < profile->layer_count; i++) write_layer(profile, &profile->layers[i], json);
   kiln_json_end_array(json);
   kiln_json_begin_array(json, "kernels");
   for (size_t i = 0; i < profile->kernel_count; i++) {
     kiln_json_begin_object(json, NULL);
-    write_cost(profile, &profile->kernels[i].sum, json);
+    write_cost(profile, &profile->kernels[i], json);
     kiln_json_uint(json, "layers", profile->kernels[i].layer_count);
     kiln_json_end_object(json);
   }

@@ -79,12 +79,48 @@ def test_explain_accounts_for_every_layer(cli):
     for rows in layers, kernels:
         assert sum(row["time_ms"] for row in rows) == pytest.approx(report["total_ms"])
         assert sum(row["share"] for row in rows) == pytest.approx(1)
+        for field in "floor_ms", "gap_ms":
+            assert sum(row[field] for row in rows) == pytest.approx(report[field])
     assert sum(kernel["layers"] for kernel in kernels) == len(layers)
     assert kernels == sorted(kernels, key=lambda kernel: -kernel["time_ms"])
 
     text = cli("explain", DIGITS, "--shape=5,1,8,8", "--seconds=0").stdout
     assert all(f" {layer['kernel']} " in text for layer in layers)
-    assert re.search(rf"Total +{len(layers)} .* 100.0%", text)
+    assert re.search(rf"Total +{len(layers)} .* 100.0% .* (compute|memory) ", text)
+
+
+def explained(cli, tmp_path, nodes, inputs, *options, **constants):
+    proto = model(nodes, inputs, [tensor("y", "float32", None)], **constants)
+    path = save(proto, tmp_path / "model.onnx")
+    return json.loads(cli("explain", path, "--seconds=0", "--json", *options).stdout)
+
+
+def test_explain_sets_floors_by_the_peaks_that_it_reports(cli, tmp_path):
+    nodes, inputs = [helper.make_node("MatMul", ["x", "w"], ["y"])], [tensor("x", "f4", ["n", 64])]
+    report = explained(cli, tmp_path, nodes, inputs, "--batch=8", w=np.ones((64, 300), "f4"))
+    (layer,) = report["layers"]
+    speeds = {level["bytes"]: level["bytes_per_second"] for level in report["bandwidths"]}
+    assert speeds.keys() == {2**14, 2**16}  # the first level, and the one below the weights' size
+    compute = 1e3 * 8 * 64 * 300 / report["peak_multiply_adds_per_second"]
+    memory = 1e3 * 4 * (8 * (64 + 300) / speeds[2**14] + 64 * 300 / speeds[2**16])
+    assert layer["compute_floor_ms"] == pytest.approx(compute)
+    assert layer["memory_floor_ms"] == pytest.approx(memory)
+    assert layer["floor_ms"] == pytest.approx(max(compute, memory))
+    assert layer["floor_ms"] == layer[f"{layer['bound']}_floor_ms"]
+    assert layer["gap_ms"] == pytest.approx(max(layer["time_ms"] - layer["floor_ms"], 0))
+
+
+@pytest.mark.parametrize("tables", [1, 2])
+def test_explain_counts_only_the_rows_that_are_looked_up(cli, tmp_path, tables):
+    names = [f"table{i}" for i in range(tables)]
+    nodes = [helper.make_node("Gather", [name, f"{name}.ids"], [f"{name}.rows"]) for name in names]
+    nodes.append(helper.make_node("Concat", [f"{name}.rows" for name in names], ["y"], axis=1))
+    inputs = [tensor(f"{name}.ids", "int64", ["n"]) for name in names]
+    constants = {name: np.full((10_000, 16), i, "f4") for i, name in enumerate(names)}
+    report = explained(cli, tmp_path, nodes, inputs, "--batch=3", **constants)
+    lookups = [layer for layer in report["layers"] if layer["op"] in ("Gather", "Embeddings")]
+    assert sum(layer["bytes"] for layer in lookups) == tables * 3 * (8 + 2 * 16 * 4)
+    assert {layer["bound"] for layer in lookups} == {"memory"}
 
 
 def test_explain_says_why_a_layer_is_slow(cli, tmp_path):

@@ -6,6 +6,7 @@ extern const struct kiln_gemm_kernels KILN_ISA(kiln_gemm_kernels);
 extern const struct kiln_conv_kernels KILN_ISA(kiln_conv_kernels);
 extern const struct kiln_math_kernels KILN_ISA(kiln_math_kernels);
 extern const struct kiln_move_kernels KILN_ISA(kiln_move_kernels);
+extern const struct kiln_peak_kernels KILN_ISA(kiln_peak_kernels);
 extern const struct kiln_quantized_kernels KILN_ISA(kiln_quantized_kernels);
 extern const struct kiln_sparse_kernels KILN_ISA(kiln_sparse_kernels);
 extern const struct kiln_spatial_kernels KILN_ISA(kiln_spatial_kernels);
@@ -18,6 +19,7 @@ const kiln_kernels KILN_ISA(kiln_kernels) = {
     .conv = &KILN_ISA(kiln_conv_kernels),
     .math = &KILN_ISA(kiln_math_kernels),
     .move = &KILN_ISA(kiln_move_kernels),
+    .peak = &KILN_ISA(kiln_peak_kernels),
     .quantized = &KILN_ISA(kiln_quantized_kernels),
     .sparse = &KILN_ISA(kiln_sparse_kernels),
     .spatial = &KILN_ISA(kiln_spatial_kernels),
