@@ -18,6 +18,7 @@ typedef struct kiln_kernels {
   const struct kiln_move_kernels *move;           /* kernels/move.h */
   const struct kiln_peak_kernels *peak;           /* kernels/peak.h */
   const struct kiln_quantized_kernels *quantized; /* kernels/quantized.h */
+  const struct kiln_series_kernels *series;       /* kernels/series.h */
   const struct kiln_sparse_kernels *sparse;       /* kernels/sparse.h */
   const struct kiln_spatial_kernels *spatial;     /* kernels/spatial.h */
 } kiln_kernels;

@@ -15,6 +15,7 @@ typedef struct kiln_tile {
   const kiln_kernels *kernels;
   const void *params;
   size_t index, count; /* among the tiles of its phase */
+  size_t round;        /* of its phase */
   void *scratch;       /* scratch_bytes for this tile alone */
   void *workspace;     /* workspace_bytes that the step's tiles share; both are cache-aligned */
 } kiln_tile;
@@ -23,6 +24,7 @@ typedef struct kiln_tile {
 typedef struct kiln_phase {
   kiln_status *(*run)(const kiln_tile *tile);
   size_t tiles;
+  size_t rounds; /* how often they all run, each round after the one before; 0 means once */
 } kiln_phase;
 
 enum { KILN_MAX_PHASES = 3 };

@@ -45,7 +45,9 @@ static kiln_status *run(kiln_graph *graph, const kiln_call *call, size_t element
   KILN_TRY(temporary(graph, step.workspace_bytes, &tile.workspace));
   for (size_t i = 0; i < KILN_MAX_PHASES && step.phases[i].run; i++) {
     tile.count = step.phases[i].tiles;
-    for (tile.index = 0; tile.index < tile.count; tile.index++) KILN_TRY(step.phases[i].run(&tile));
+    for (tile.round = 0; tile.round < KILN_MAX(step.phases[i].rounds, 1); tile.round++)
+      for (tile.index = 0; tile.index < tile.count; tile.index++)
+        KILN_TRY(step.phases[i].run(&tile));
   }
   return NULL;
 }

@@ -116,6 +116,8 @@ static void enter_step(kiln_run *run, const kiln_plan_step *step) {
 
 /* Returns the number of tiles in the stretch's next phase, or 0 at its end. */
 static size_t enter_phase(kiln_run *run) {
+  if (run->step && ++run->tile.round < run->phase->rounds) return run->phase->tiles;
+  run->tile.round = 0;
   for (const kiln_plan *plan = run->frame->plan;;) {
     while (run->step && run->next_phase < KILN_MAX_PHASES) {
       run->phase = &run->step->step.phases[run->next_phase++];

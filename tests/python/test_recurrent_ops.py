@@ -129,6 +129,20 @@ def test_batch_first(cell):
     assert model.signature.batch_dependence is None
 
 
+@pytest.mark.parametrize(
+    ("cell", "attributes"), [("LSTM", {}), ("GRU", {}), ("GRU", {"linear_before_reset": 1})]
+)
+@pytest.mark.parametrize("hidden", [384, 421])
+def test_wide_layers_on_several_threads(cell, attributes, hidden):
+    """Threads share the units of each step, and a long sequence takes several rounds."""
+    model = layer(cell, 3, hidden, everything(cell), direction="reverse", **attributes)
+    reference = oracle.reference(model)
+    for threads, steps, batch in [(1, 150, 2), (3, 9, 1), (3, 6, 5), (4, 3, 40)]:
+        inputs = inputs_for(model, steps, batch) | {"L": steps - np.arange(batch, dtype="i") % 3}
+        loaded = kiln.Model(model.SerializeToString(), kiln.Context(threads))
+        check_outputs(loaded.run(inputs), reference(inputs))
+
+
 def test_bad_lengths_and_shapes_are_refused():
     model = layer("GRU", 3, 4, "L")
     for length in (-1, 6):

@@ -237,11 +237,13 @@ static kiln_status *run_tiles(const trial *run, kiln_arena *arena, const kiln_ca
     tile.count = step->phases[p].tiles;
     run->t->most_tiles = KILN_MAX(run->t->most_tiles, tile.count);
     int64_t *order = KILN_NEW(arena, int64_t, tile.count);
-    test_random_order(run->t->rng, order, tile.count);
-    for (size_t i = 0; i < tile.count; i++) {
-      tile.index = (size_t)order[i];
-      memset(tile.scratch, TEST_POISON, step->scratch_bytes);
-      KILN_TRY(step->phases[p].run(&tile));
+    for (tile.round = 0; tile.round < KILN_MAX(step->phases[p].rounds, 1); tile.round++) {
+      test_random_order(run->t->rng, order, tile.count);
+      for (size_t i = 0; i < tile.count; i++) {
+        tile.index = (size_t)order[i];
+        memset(tile.scratch, TEST_POISON, step->scratch_bytes);
+        KILN_TRY(step->phases[p].run(&tile));
+      }
     }
   }
   return NULL;

@@ -8,6 +8,7 @@ extern const struct kiln_math_kernels KILN_ISA(kiln_math_kernels);
 extern const struct kiln_move_kernels KILN_ISA(kiln_move_kernels);
 extern const struct kiln_peak_kernels KILN_ISA(kiln_peak_kernels);
 extern const struct kiln_quantized_kernels KILN_ISA(kiln_quantized_kernels);
+extern const struct kiln_series_kernels KILN_ISA(kiln_series_kernels);
 extern const struct kiln_sparse_kernels KILN_ISA(kiln_sparse_kernels);
 extern const struct kiln_spatial_kernels KILN_ISA(kiln_spatial_kernels);
 
@@ -21,6 +22,7 @@ const kiln_kernels KILN_ISA(kiln_kernels) = {
     .move = &KILN_ISA(kiln_move_kernels),
     .peak = &KILN_ISA(kiln_peak_kernels),
     .quantized = &KILN_ISA(kiln_quantized_kernels),
+    .series = &KILN_ISA(kiln_series_kernels),
     .sparse = &KILN_ISA(kiln_sparse_kernels),
     .spatial = &KILN_ISA(kiln_spatial_kernels),
 };

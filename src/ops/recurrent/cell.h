@@ -2,21 +2,10 @@
 #ifndef KILN_OPS_RECURRENT_CELL_H
 #define KILN_OPS_RECURRENT_CELL_H
 
-#include "kernels/activation.h"
+#include "kernels/series.h"
 #include "ops/step.h"
 
 enum { KILN_CELL_BIAS = 2, KILN_CELL_LENGTHS, KILN_CELL_H, KILN_CELL_C, KILN_CELL_PEEPHOLES };
-
-typedef enum kiln_cell_kind { KILN_RNN, KILN_GRU, KILN_LSTM } kiln_cell_kind;
-
-/* The order of the gates in the weights. */
-enum { KILN_GRU_UPDATE, KILN_GRU_RESET, KILN_GRU_NEW };
-enum { KILN_LSTM_INPUT, KILN_LSTM_OUTPUT, KILN_LSTM_FORGET, KILN_LSTM_NEW };
-
-typedef struct kiln_gate_function {
-  kiln_activation fused; /* its parameters; and its kind, unless `other` is set */
-  double (*other)(double x, double alpha, double beta);
-} kiln_gate_function;
 
 double kiln_gate_apply(const kiln_gate_function *function, double x);
 

@@ -1,6 +1,6 @@
-/* The tuned Recurrence. A tile takes some items of the batch through all of time in one direction,
- * with a packed matrix per gate. */
-#include <math.h>
+/* The tuned Recurrence. A tile takes a group of the batch's items through a stretch of time in one
+ * direction. Where that leaves threads idle, or has each wait for all the weights, the units are
+ * cut into parts too, and their tiles meet after every step. */
 #include <string.h>
 
 #include "ops/linear/grid.h"
@@ -9,223 +9,236 @@
 #include "ops/recurrent/cell.h"
 
 enum {
-  MAX_ITEMS = 4 * KILN_GEMM_STRIP, /* per tile, so that its gates stay in cache */
-  BLOCKS = 8,
+  MAX_ITEMS = 6 * KILN_GEMM_STRIP, /* per tile, so that its gates stay in cache */
+  MEMORY_BOUND_ITEMS = 4,          /* with fewer, a product waits for its weights */
+  MEETING_NS = 1000,
+  LONGEST_TILE_NS = 1000 * 1000,
 };
+
+/* The workspace holds each of these for all directions and items, after any packed weights. */
+enum { EVEN_H, ODD_H, CELL_STATE, STATES };
 
 typedef struct recurrence_params {
   kiln_weights weights;
   kiln_recurrence r;
-  size_t groups; /* of items */
+  size_t groups, parts;
+  size_t steps_per_round;
+  size_t state_offset; /* in floats */
 } recurrence_params;
 
-/* The state of a tile. Each block is dense, with a row of `hidden` floats per item. */
-typedef struct walk {
+/* What a tile works on. */
+typedef struct share {
   const kiln_tile *tile;
-  const kiln_recurrence *r;
-  size_t direction, rows, count; /* `count` floats make a block */
-  const float *inputs;           /* this step's part of G */
-  size_t input_pitch;
-  bool backwards; /* alternates, so that the weights that were read last are read first */
-  float *gates, *h, *c, *next_h, *next_c;
-} walk;
+  const recurrence_params *params;
+  size_t direction;
+  kiln_range items, units;
+  kiln_gating gating;
+} share;
 
-static float *gate(const walk *w, size_t index) { return w->gates + index * w->count; }
-
-/* The gate's block = `state` R + bias, and G if `with_input`. */
-static void multiply(const walk *w, size_t index, const float *state, bool with_input) {
-  const recurrence_params *params = w->tile->params;
-  const kiln_view *bias = kiln_call_input(w->tile->call, KILN_CELL_BIAS);
-  const size_t hidden = w->r->hidden, matrix = w->direction * w->r->gates + index;
-  const kiln_gemm gemm = {
-      .depth = hidden,
-      .a = state,
-      .a_pitch = hidden,
-      .b = kiln_weights_matrix(&params->weights, w->tile, matrix),
-      .output = {gate(w, index), hidden, bias ? (const float *)bias->data + matrix * hidden : NULL,
-                 with_input ? w->inputs + index * hidden : NULL, w->input_pitch},
-  };
-  kiln_gemm_block(w->tile->kernels, &gemm, (kiln_range){0, w->rows}, (kiln_range){0, hidden}, NULL);
+/* Whole cache lines, as neighbours may be different threads'. */
+static size_t state_pitch(const kiln_recurrence *r) {
+  return kiln_round_up(r->hidden, KILN_CACHE_LINE / sizeof(float));
 }
 
-/* Multiplies h for the first `count` gates, of which the first `with_input` add G. */
-static void multiply_gates(const walk *w, size_t count, size_t with_input) {
-  for (size_t i = 0; i < count; i++) {
-    const size_t index = w->backwards ? count - 1 - i : i;
-    multiply(w, index, w->h, index < with_input);
-  }
-}
-
-static void combine(const walk *w, float *y, const float *a, kiln_binary_kind kind,
-                    const float *b) {
-  w->tile->kernels->math->binary(kind, 1, w->count, &(kiln_operand){a}, &(kiln_operand){b}, y, 0);
-}
-
-/* The same, where the rows of `b` are `pitch` apart. */
-static void combine_rows(const walk *w, float *y, const float *a, kiln_binary_kind kind,
-                         const float *b, size_t pitch) {
-  const size_t hidden = w->r->hidden;
-  w->tile->kernels->math->binary(kind, w->rows, hidden, &(kiln_operand){a, hidden},
-                                 &(kiln_operand){b, pitch}, y, hidden);
-}
-
-static void apply(const walk *w, size_t function, const float *x, float *y, size_t count) {
-  const kiln_gate_function *f = &w->r->functions[w->direction][function];
-  if (!f->other) w->tile->kernels->math->activate(&f->fused, 1, count, x, count, y, count);
-  for (size_t i = 0; f->other && i < count; i++) y[i] = (float)kiln_gate_apply(f, x[i]);
-}
-
-/* Clips and activates `gates` neighbouring gates in place. */
-static void activate(const walk *w, size_t function, size_t first, size_t gates) {
-  const kiln_activation clamp = {KILN_ACTIVATION_CLAMP, -w->r->clip, w->r->clip};
-  const size_t count = gates * w->count;
-  float *x = gate(w, first);
-  if (!isinf(w->r->clip)) w->tile->kernels->math->activate(&clamp, 1, count, x, count, x, count);
-  apply(w, function, x, x, count);
-}
-
-/* y = a + share * (b - a) */
-static void blend(const walk *w, float *y, const float *a, const float *b, const float *share) {
-  combine(w, y, b, KILN_BINARY_SUB, a);
-  combine(w, y, y, KILN_BINARY_MUL, share);
-  combine(w, y, y, KILN_BINARY_ADD, a);
-}
-
-static void rnn_step(const walk *w) {
-  multiply_gates(w, 1, 1);
-  activate(w, 0, 0, 1);
-  memcpy(w->next_h, w->gates, w->count * sizeof(float));
-}
-
-static void gru_step(const walk *w) {
-  float *reset = gate(w, KILN_GRU_RESET), *fresh = gate(w, KILN_GRU_NEW);
-  multiply_gates(w, w->r->linear_before_reset ? 3 : 2, 2);
-  activate(w, 0, KILN_GRU_UPDATE, 2);
-  if (w->r->linear_before_reset) {
-    combine(w, fresh, fresh, KILN_BINARY_MUL, reset);
-    combine_rows(w, fresh, fresh, KILN_BINARY_ADD, w->inputs + KILN_GRU_NEW * w->r->hidden,
-                 w->input_pitch);
-  } else {
-    combine(w, reset, reset, KILN_BINARY_MUL, w->h);
-    multiply(w, KILN_GRU_NEW, reset, true);
-  }
-  activate(w, 1, KILN_GRU_NEW, 1);
-  blend(w, w->next_h, fresh, w->h, gate(w, KILN_GRU_UPDATE));
-}
-
-static void activate_with_peephole(const walk *w, size_t index, const float *c) {
-  const float *peepholes = w->tile->call->in[KILN_CELL_PEEPHOLES].data;
-  combine_rows(w, w->next_h, c, KILN_BINARY_MUL,
-               peepholes + (w->direction * 3 + index) * w->r->hidden, 0);
-  combine(w, gate(w, index), gate(w, index), KILN_BINARY_ADD, w->next_h);
-  activate(w, 0, index, 1);
-}
-
-static void lstm_step(const walk *w) {
-  const bool peeps = kiln_call_input(w->tile->call, KILN_CELL_PEEPHOLES);
-  float *input = gate(w, KILN_LSTM_INPUT), *fresh = gate(w, KILN_LSTM_NEW);
-  multiply_gates(w, 4, 4);
-  if (peeps) {
-    activate_with_peephole(w, KILN_LSTM_INPUT, w->c);
-    activate_with_peephole(w, KILN_LSTM_FORGET, w->c);
-  } else {
-    activate(w, 0, KILN_LSTM_INPUT, 3);
-  }
-  activate(w, 1, KILN_LSTM_NEW, 1);
-  if (w->r->input_forget) {
-    blend(w, w->next_c, w->c, fresh, input);
-  } else {
-    combine(w, fresh, fresh, KILN_BINARY_MUL, input);
-    combine(w, w->next_c, w->c, KILN_BINARY_MUL, gate(w, KILN_LSTM_FORGET));
-    combine(w, w->next_c, w->next_c, KILN_BINARY_ADD, fresh);
-  }
-  if (peeps) activate_with_peephole(w, KILN_LSTM_OUTPUT, w->next_c);
-  apply(w, 2, w->next_c, w->next_h, w->count);
-  combine(w, w->next_h, w->next_h, KILN_BINARY_MUL, gate(w, KILN_LSTM_OUTPUT));
-}
-
-static void load_state(const walk *w, int input, size_t first_item, float *block) {
-  const kiln_call *call = w->tile->call;
-  const kiln_view *given = kiln_call_input(call, input);
-  const size_t hidden = w->r->hidden;
-  memset(block, 0, w->count * sizeof(float));
-  for (size_t i = 0; given && i < w->rows; i++)
-    if (kiln_recurrence_length(call, w->r, first_item + i))
-      memcpy(block + i * hidden,
-             (const float *)given->data + kiln_recurrence_state(w->r, w->direction, first_item + i),
-             hidden * sizeof(float));
-}
-
-/* Writes Y, and makes the next state the current one, but for items that have no step at `time`. */
-static void commit(walk *w, size_t first_item, size_t time) {
-  const kiln_call *call = w->tile->call;
-  const kiln_recurrence *r = w->r;
-  const size_t bytes = r->hidden * sizeof(float);
-  for (size_t i = 0, at = 0; i < w->rows; i++, at += r->hidden) {
-    const size_t row = kiln_recurrence_row(r, time, first_item + i);
-    float *y = (float *)call->out[0].data + (row * r->directions + w->direction) * r->hidden;
-    if (time < kiln_recurrence_length(call, r, first_item + i)) {
-      memcpy(y, w->next_h + at, bytes);
-    } else {
-      memset(y, 0, bytes);
-      memcpy(w->next_h + at, w->h + at, bytes);
-      memcpy(w->next_c + at, w->c + at, bytes);
-    }
-  }
-  float *const h = w->h, *const c = w->c;
-  w->h = w->next_h, w->c = w->next_c;
-  w->next_h = h, w->next_c = c;
-}
-
-static kiln_status *recurrence_tile(const kiln_tile *tile) {
-  static void (*const steps[])(const walk *) = {rnn_step, gru_step, lstm_step};
+static float *state_of(const kiln_tile *tile, size_t which, size_t direction, size_t item) {
   const recurrence_params *params = tile->params;
   const kiln_recurrence *r = &params->r;
-  const kiln_call *call = tile->call;
-  KILN_TRY(kiln_recurrence_check_lengths(call, r));
-  const kiln_range items = kiln_split(r->batch, params->groups, tile->index % params->groups);
-  const size_t rows = items.end - items.begin, count = rows * r->hidden, pitch = call->in[0].pitch;
-  float *scratch = tile->scratch;
-  walk w = {tile,
-            r,
-            tile->index / params->groups,
-            rows,
-            count,
-            .input_pitch = r->batch_first ? r->steps * pitch : pitch,
-            .h = scratch,
-            .c = scratch + count,
-            .next_h = scratch + 2 * count,
-            .next_c = scratch + 3 * count,
-            .gates = scratch + 4 * count};
-  load_state(&w, KILN_CELL_H, items.begin, w.h);
-  load_state(&w, KILN_CELL_C, items.begin, w.c);
-  size_t longest = 0;
-  for (size_t item = items.begin; item < items.end; item++)
-    longest = KILN_MAX(longest, kiln_recurrence_length(call, r, item));
+  const size_t row = (which * r->directions + direction) * r->batch + item;
+  return (float *)tile->workspace + params->state_offset + row * state_pitch(r);
+}
 
-  for (size_t step = 0; step < r->steps; step++) {
-    const size_t time = kiln_recurrence_time(r, w.direction, step);
-    w.inputs = (const float *)call->in[0].data + kiln_recurrence_row(r, time, items.begin) * pitch +
-               w.direction * r->gates * r->hidden;
-    w.backwards = step % 2;
-    if (time < longest) steps[r->kind](&w);
-    commit(&w, items.begin, time);
+static bool resets_first(const kiln_recurrence *r) {
+  return r->kind == KILN_GRU && !r->linear_before_reset;
+}
+
+/* ---- A step ---- */
+
+/* Writes `h` R + bias to `recalled`, for the whole panels that cover `columns`. */
+static void recall(const share *s, const float *h, kiln_range columns, float *recalled) {
+  const kiln_recurrence *r = &s->params->r;
+  const kiln_view *bias = kiln_call_input(s->tile->call, KILN_CELL_BIAS);
+  const size_t width = r->gates * r->hidden, panel = s->tile->kernels->gemm->panel_columns;
+  const kiln_gemm gemm = {
+      .depth = r->hidden,
+      .a = h,
+      .a_pitch = state_pitch(r),
+      .b = kiln_weights_matrix(&s->params->weights, s->tile, s->direction),
+      .output = {recalled, width, bias ? (const float *)bias->data + s->direction * width : NULL},
+  };
+  columns.begin -= columns.begin % panel;
+  columns.end = KILN_MIN(kiln_round_up(columns.end, panel), width);
+  kiln_gemm_block(s->tile->kernels, &gemm, (kiln_range){0, s->items.end - s->items.begin}, columns,
+                  NULL);
+}
+
+/* The product goes in a piece per gate, back and forth from step to step, so that the weights that
+ * were read last are read first. */
+static void recall_gates(const share *s, size_t step, size_t gates, float *recalled) {
+  const size_t hidden = s->params->r.hidden, unit = s->tile->kernels->gemm->row_columns;
+  const float *h = state_of(s->tile, step % 2, s->direction, s->items.begin);
+  for (size_t i = 0; i < gates; i++) {
+    const size_t gate = step % 2 ? gates - 1 - i : i;
+    kiln_range columns = {gate * hidden + s->units.begin, gate * hidden + s->units.end};
+    if (s->params->parts == 1)
+      columns = (kiln_range){kiln_round_up(columns.begin, unit),
+                             KILN_MIN(kiln_round_up(columns.end, unit), gates * hidden)};
+    if (columns.begin < columns.end) recall(s, h, columns, recalled);
   }
-  for (int output = 1; output < call->node->output_count; output++)
-    for (size_t i = 0; i < rows; i++)
-      memcpy(
-          (float *)call->out[output].data + kiln_recurrence_state(r, w.direction, items.begin + i),
-          (output == 1 ? w.h : w.c) + i * r->hidden, r->hidden * sizeof(float));
+}
+
+static kiln_gate_rows rows_of(const share *s, size_t step, size_t item, const float *recalled) {
+  const kiln_recurrence *r = &s->params->r;
+  const kiln_call *call = s->tile->call;
+  const size_t row = kiln_recurrence_row(r, kiln_recurrence_time(r, s->direction, step), item);
+  const size_t width = r->gates * r->hidden;
+  return (kiln_gate_rows){
+      .inputs = (const float *)call->in[0].data + row * call->in[0].pitch + s->direction * width,
+      .recalled = recalled + (item - s->items.begin) * width,
+      .h = state_of(s->tile, step % 2, s->direction, item),
+      .c = state_of(s->tile, CELL_STATE, s->direction, item),
+      .next_h = state_of(s->tile, 1 - step % 2, s->direction, item),
+      .y = (float *)call->out[0].data + (row * r->directions + s->direction) * r->hidden,
+  };
+}
+
+/* The new gate's product goes aside first, as its panels may cover some of the other gates. */
+static void recall_after_reset(const share *s, size_t step, float *recalled) {
+  const size_t hidden = s->params->r.hidden, width = 3 * hidden;
+  const size_t count = (s->items.end - s->items.begin) * width;
+  recall_gates(s, step, 2, recalled);
+  for (size_t item = s->items.begin; item < s->items.end; item++) {
+    const kiln_gate_rows rows = rows_of(s, step, item, recalled);
+    s->tile->kernels->series->reset(&s->gating, &rows, s->units);
+  }
+  recall(s, state_of(s->tile, 1 - step % 2, s->direction, s->items.begin),
+         (kiln_range){2 * hidden, width}, recalled + count);
+  for (size_t at = 2 * hidden; at < count; at += width)
+    memcpy(recalled + at, recalled + count + at, hidden * sizeof(float));
+}
+
+static void take_step(const share *s, size_t step, size_t longest) {
+  const kiln_recurrence *r = &s->params->r;
+  const size_t time = kiln_recurrence_time(r, s->direction, step);
+  const size_t first = s->units.begin, bytes = (s->units.end - first) * sizeof(float);
+  float *recalled = s->tile->scratch;
+  if (time < longest && resets_first(r))
+    recall_after_reset(s, step, recalled);
+  else if (time < longest)
+    recall_gates(s, step, r->gates, recalled);
+  for (size_t item = s->items.begin; item < s->items.end; item++) {
+    const kiln_gate_rows rows = rows_of(s, step, item, recalled);
+    if (time < kiln_recurrence_length(s->tile->call, r, item)) {
+      s->tile->kernels->series->advance(&s->gating, &rows, s->units);
+    } else {
+      memset(rows.y + first, 0, bytes);
+      memcpy(rows.next_h + first, rows.h + first, bytes);
+    }
+  }
+}
+
+/* ---- Tiles ---- */
+
+static kiln_status *start_tile(const kiln_tile *tile) {
+  const kiln_recurrence *r = &((const recurrence_params *)tile->params)->r;
+  const size_t bytes = r->hidden * sizeof(float);
+  KILN_TRY(kiln_recurrence_check_lengths(tile->call, r));
+  for (int input = KILN_CELL_H; input <= KILN_CELL_C; input++) {
+    const kiln_view *given = kiln_call_input(tile->call, input);
+    for (size_t direction = 0; direction < r->directions; direction++)
+      for (size_t item = 0; item < r->batch; item++) {
+        float *state = state_of(tile, input == KILN_CELL_H ? EVEN_H : CELL_STATE, direction, item);
+        const size_t at = kiln_recurrence_state(r, direction, item);
+        if (given && kiln_recurrence_length(tile->call, r, item))
+          memcpy(state, (const float *)given->data + at, bytes);
+        else
+          memset(state, 0, bytes);
+      }
+  }
   return NULL;
 }
 
-/* As many groups as fill the threads evenly. One that is too small would wait for the weights. */
-static size_t group_count(const kiln_planning *planning, const kiln_recurrence *r, double ns) {
+static void give_last_states(const share *s) {
+  const kiln_recurrence *r = &s->params->r;
+  const kiln_call *call = s->tile->call;
+  for (int output = 1; output < call->node->output_count; output++)
+    for (size_t item = s->items.begin; item < s->items.end; item++) {
+      float *to = (float *)call->out[output].data + kiln_recurrence_state(r, s->direction, item);
+      const float *from =
+          state_of(s->tile, output == 1 ? r->steps % 2 : CELL_STATE, s->direction, item);
+      memcpy(to + s->units.begin, from + s->units.begin,
+             (s->units.end - s->units.begin) * sizeof(float));
+    }
+}
+
+static kiln_range units_of(const kiln_kernels *kernels, size_t hidden, size_t parts, size_t part) {
+  const size_t panel = kernels->gemm->panel_columns;
+  const kiln_range panels = kiln_split(kiln_div_up(hidden, panel), parts, part);
+  return (kiln_range){panels.begin * panel, KILN_MIN(panels.end * panel, hidden)};
+}
+
+static kiln_status *steps_tile(const kiln_tile *tile) {
+  const recurrence_params *params = tile->params;
+  const kiln_recurrence *r = &params->r;
+  const kiln_view *peepholes = kiln_call_input(tile->call, KILN_CELL_PEEPHOLES);
+  /* A thread's neighbouring tiles read the same weights. */
+  const size_t matrix_part = tile->index / params->groups, direction = matrix_part / params->parts;
+  const share s = {
+      tile,
+      params,
+      direction,
+      kiln_split(r->batch, params->groups, tile->index % params->groups),
+      units_of(tile->kernels, r->hidden, params->parts, matrix_part % params->parts),
+      {r->kind, r->linear_before_reset, r->input_forget, r->clip, r->functions[direction],
+       peepholes ? (const float *)peepholes->data + direction * 3 * r->hidden : NULL, r->hidden},
+  };
+  size_t longest = 0;
+  for (size_t item = s.items.begin; item < s.items.end; item++)
+    longest = KILN_MAX(longest, kiln_recurrence_length(tile->call, r, item));
+  const size_t first = tile->round * params->steps_per_round;
+  const size_t end = KILN_MIN(first + params->steps_per_round, r->steps);
+  for (size_t step = first; step < end; step++) take_step(&s, step, longest);
+  if (end == r->steps) give_last_states(&s);
+  return NULL;
+}
+
+/* ---- Planning ---- */
+
+/* Of one tile's step. */
+static double step_ns(const kiln_kernels *kernels, const recurrence_params *params) {
+  const kiln_recurrence *r = &params->r;
+  const size_t panel = kernels->gemm->panel_columns;
+  const size_t units = units_of(kernels, r->hidden, params->parts, 0).end +
+                       (params->parts > 1 && r->hidden % panel ? panel : 0);
+  const size_t items = kiln_div_up(r->batch, params->groups);
+  /* Some of the wait for the weights shows even among many items, and the gates cost as much as 24
+   * more of the depth. */
+  const size_t rows = KILN_MAX(items, MEMORY_BOUND_ITEMS) + 1;
+  return kiln_multiply_ns(kernels, (double)(r->gates * units * (rows * r->hidden + items * 24)));
+}
+
+static void share_out(const kiln_planning *planning, recurrence_params *params) {
+  const kiln_recurrence *r = &params->r;
+  const size_t fewest = kiln_div_up(r->batch, MAX_ITEMS);
+  recurrence_params trial = *params;
+  trial.groups = trial.parts = 1;
+  const double all_ns = step_ns(planning->kernels, &trial) * (double)(r->steps * r->directions);
   const size_t threads =
-      KILN_MIN((size_t)planning->threads, kiln_tile_count(planning, SIZE_MAX, ns));
-  const size_t per_round = kiln_div_up(threads, r->directions);
-  const size_t groups = kiln_round_up(kiln_div_up(r->batch, MAX_ITEMS), per_round);
-  return KILN_MIN(groups, kiln_div_up(r->batch, KILN_GEMM_STRIP / 2));
+      KILN_MIN((size_t)planning->threads, kiln_tile_count(planning, SIZE_MAX, all_ns));
+  const size_t per_direction = kiln_div_up(threads, r->directions);
+  const size_t panels = kiln_div_up(r->hidden, planning->kernels->gemm->panel_columns);
+  const size_t most_parts = resets_first(r) ? 1 : KILN_MIN(per_direction, panels);
+  double best_ns = 0;
+  for (; trial.parts <= most_parts; trial.parts++) {
+    trial.groups = KILN_MIN(kiln_round_up(fewest, per_direction / trial.parts),
+                            kiln_div_up(r->batch, MEMORY_BOUND_ITEMS));
+    const double tile_ns = step_ns(planning->kernels, &trial);
+    const size_t waves = kiln_div_up(r->directions * trial.groups * trial.parts, threads);
+    const double ns = (double)waves * tile_ns + (trial.parts > 1 ? MEETING_NS : 0);
+    if (trial.parts > 1 && ns >= best_ns) continue;
+    trial.steps_per_round = trial.parts > 1 ? 1 : 1 + (size_t)(LONGEST_TILE_NS / tile_ns);
+    best_ns = ns;
+    *params = trial;
+  }
 }
 
 kiln_status *kiln_recurrence_plan(const kiln_planning *planning, kiln_step *step) {
@@ -236,22 +249,27 @@ kiln_status *kiln_recurrence_plan(const kiln_planning *planning, kiln_step *step
     step->reason = KILN_ONLY_FLOAT32;
     return NULL;
   }
+  const size_t width = r.gates * r.hidden;
   recurrence_params *params = KILN_NEW(planning->arena, recurrence_params, 1);
   params->r = r;
-  params->groups =
-      group_count(planning, &r, kiln_multiply_ns(planning->kernels, (double)step->multiply_adds));
-  params->weights = (kiln_weights){.groups = r.directions * r.gates,
+  share_out(planning, params);
+  params->weights = (kiln_weights){.groups = r.directions,
                                    .members = 1,
                                    .taps = 1,
                                    .depth = r.hidden,
-                                   .columns = r.hidden,
-                                   .group_stride = r.hidden * r.hidden,
+                                   .columns = width,
+                                   .group_stride = width * r.hidden,
                                    .row_stride = 1,
                                    .column_stride = r.hidden};
   kiln_phase *phase;
   KILN_TRY(kiln_weights_plan(planning, &params->weights, step, &phase));
-  *phase = (kiln_phase){recurrence_tile, r.directions * params->groups};
-  step->scratch_bytes = BLOCKS * kiln_div_up(r.batch, params->groups) * r.hidden * sizeof(float);
+  phase[0] = (kiln_phase){start_tile, 1};
+  phase[1] = (kiln_phase){steps_tile, r.directions * params->parts * params->groups,
+                          kiln_div_up(r.steps, params->steps_per_round)};
+  params->state_offset = step->workspace_bytes / sizeof(float);
+  step->workspace_bytes += STATES * r.directions * r.batch * state_pitch(&r) * sizeof(float);
+  step->scratch_bytes =
+      (resets_first(&r) ? 2 : 1) * kiln_div_up(r.batch, params->groups) * width * sizeof(float);
   step->kernel = names[r.kind];
   step->params = params;
   return NULL;
