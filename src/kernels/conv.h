@@ -1,5 +1,5 @@
-/* Convolution on channels-last images. The direct and Winograd forms feed the GEMM driver;
- * the depthwise form has too little arithmetic for that, and has its own loop. */
+/* Convolution on channels-last images. The direct form feeds the GEMM driver; the depthwise form
+ * has too little arithmetic for that, and has its own loop. */
 #ifndef KILN_KERNELS_CONV_H
 #define KILN_KERNELS_CONV_H
 
@@ -21,22 +21,6 @@ typedef struct kiln_patches {
  * a widely dilated window are. */
 kiln_range kiln_patches_trim(const kiln_patches *patches, kiln_range rows, kiln_range columns);
 
-/* One tile of a Winograd convolution, and its transform: a row of channels for each of the
- * side x side points, `point_stride` floats apart. */
-typedef struct kiln_winograd_kernels {
-  size_t outputs, side; /* per axis; side is outputs + 2 */
-  /* Transforms 3x3 filters, [columns][depth][9], into one panel of a packed B per point. */
-  void (*filters)(const float *filters, size_t depth, size_t columns, size_t panel, float *packed);
-  /* `pitch` is the image's, for fetching ahead. Rows of points are padded to whole vectors. */
-  void (*input)(const float *const *pixels, size_t pitch, size_t channels, float *points,
-                size_t point_stride);
-  /* Writes the top left `rows` x `columns` pixels; `image_width` pixels lie between its rows. */
-  void (*output)(const float *points, size_t point_stride, size_t channels,
-                 const kiln_output *output, size_t image_width, size_t rows, size_t columns);
-} kiln_winograd_kernels;
-
-enum { KILN_WINOGRAD_FORMS = 2, KILN_WINOGRAD_MAX_SIDE = 6 };
-
 typedef struct kiln_conv_kernels {
   /* Copies a block of the patches. May write up to a vector past the end of each row. */
   void (*gather)(const kiln_patches *patches, kiln_range rows, kiln_range columns, float *block,
@@ -51,7 +35,7 @@ typedef struct kiln_conv_kernels {
    * `channels` for each tap of each of the window's outputs. Of the epilogue, only bias applies. */
   void (*collect)(const kiln_window *window, const float *sent, size_t channels, size_t line,
                   const kiln_output *output);
-  const kiln_winograd_kernels *winograd; /* F(2x2,3x3) and F(4x4,3x3) */
+  const struct kiln_winograd_kernels *winograd; /* kernels/winograd.h */
 } kiln_conv_kernels;
 
 #endif

@@ -1,102 +1,99 @@
 #include "kernels/winograd.h"
 
-#include <math.h>
+#include "kernels/gemm.h"
 
-enum { TAPS = 9, MAX_OUTPUTS = KILN_WINOGRAD_MAX_SIDE - 2 };
+enum { TAPS = 9, MAX_SIDE = KILN_WINOGRAD_MAX_SIDE, MAX_OUTPUTS = MAX_SIDE - 2 };
 
-/* A tile's top left output pixel, and how much of the tile the output has room for. */
+/* ---- Where tiles lie ---- */
+
+/* A tile's top left output pixel. */
 typedef struct place {
   size_t image, y, x;
-  size_t rows, columns;
 } place;
+
+size_t kiln_winograd_tiles(const kiln_window *window, const kiln_winograd_form *form) {
+  return window->batch * kiln_div_up(window->height.output, form->outputs) *
+         kiln_div_up(window->width.output, form->outputs);
+}
 
 static place place_of(const kiln_winograd *job, size_t tile) {
   const kiln_window *window = job->input.window;
   const size_t m = job->form->outputs;
   const size_t across = kiln_div_up(window->width.output, m);
   const size_t down = kiln_div_up(window->height.output, m);
-  const size_t y = tile / across % down * m, x = tile % across * m;
-  return (place){tile / across / down, y, x, KILN_MIN(m, window->height.output - y),
-                 KILN_MIN(m, window->width.output - x)};
+  return (place){tile / across / down, tile / across % down * m, tile % across * m};
 }
 
-/* The input pixel that lies `down` and `across` from the tile's first tap. */
-static const float *pixel_at(const kiln_winograd *job, place at, size_t down, size_t across) {
+KILN_INLINE void advance(const kiln_winograd *job, place *at) {
+  if ((at->x += job->form->outputs) < job->input.window->width.output) return;
+  at->x = 0;
+  if ((at->y += job->form->outputs) < job->input.window->height.output) return;
+  *at = (place){at->image + 1};
+}
+
+/* The offset of the tile's first tap, which wraps if that lies before the image. */
+KILN_INLINE size_t corner_at(const kiln_winograd *job, place at) {
   const kiln_window *window = job->input.window;
-  const size_t y = at.y + down - window->height.pad_begin;
-  const size_t x = at.x + across - window->width.pad_begin;
-  if (y >= window->height.input || x >= window->width.input) return job->zeros;
-  const size_t pixel = (at.image * window->height.input + y) * window->width.input + x;
-  return job->input.image + pixel * job->input.pitch;
+  const size_t line = at.image * window->height.input + at.y - window->height.pad_begin;
+  return (line * window->width.input + at.x - window->width.pad_begin) * job->input.pitch;
 }
 
-static size_t row_pitch(const kiln_kernels *kernels, size_t channels) {
-  return kiln_round_up(channels, kernels->lanes);
-}
-
-size_t kiln_winograd_tiles(const kiln_window *window, const kiln_winograd_kernels *form) {
-  return window->batch * kiln_div_up(window->height.output, form->outputs) *
-         kiln_div_up(window->width.output, form->outputs);
-}
-
-size_t kiln_winograd_stride(const kiln_kernels *kernels, size_t tiles, size_t channels) {
-  /* An odd number of lines, or all of a tile's points would fall into one set of the cache. */
-  const size_t line = KILN_CACHE_LINE / sizeof(float);
-  return (kiln_div_up(tiles * row_pitch(kernels, channels), line) | 1) * line;
-}
-
-size_t kiln_winograd_scratch_bytes(const kiln_kernels *kernels, size_t channels, size_t columns) {
-  return (channels * TAPS + columns) * row_pitch(kernels, MAX_OUTPUTS) * sizeof(float);
-}
-
-void kiln_winograd_transform(const kiln_winograd *job, kiln_range tiles) {
-  const size_t side = job->form->side, pitch = row_pitch(job->kernels, job->input.channels);
-  const kiln_winograd_block *block = &job->block;
-  for (size_t tile = tiles.begin; tile < tiles.end; tile++) {
-    const place at = place_of(job, tile);
-    const float *pixels[KILN_WINOGRAD_MAX_SIDE * KILN_WINOGRAD_MAX_SIDE];
-    for (size_t y = 0; y < side; y++)
-      for (size_t x = 0; x < side; x++) pixels[y * side + x] = pixel_at(job, at, y, x);
-    job->form->input(pixels, job->input.pitch, job->input.channels,
-                     block->inputs + (tile - block->first_tile) * pitch, block->input_stride);
+/* The side x side pixels that a tile reads. */
+KILN_INLINE void find_pixels(const kiln_winograd *job, place at, size_t side,
+                             const float **pixels) {
+  const kiln_window *window = job->input.window;
+  const size_t height = window->height.input, width = window->width.input;
+  const size_t top = at.y - window->height.pad_begin, left = at.x - window->width.pad_begin;
+  const size_t pitch = job->input.pitch;
+  const float *image = job->input.image, *zeros = job->zeros;
+  size_t first = corner_at(job, at);
+  for (size_t y = 0; y < side; y++, first += width * pitch) {
+    const size_t room = top + y < height ? width : 0;
+#pragma GCC unroll 6
+    for (size_t x = 0; x < side; x++)
+      *pixels++ = left + x < room ? image + (first + x * pitch) : zeros;
   }
 }
 
-void kiln_winograd_multiply(const kiln_winograd *job, size_t point, kiln_range tiles,
-                            kiln_range columns) {
-  const kiln_winograd_block *block = &job->block;
-  const size_t depth = job->input.channels;
-  const kiln_gemm gemm = {
-      .depth = depth,
-      .a = block->inputs + point * block->input_stride,
-      .a_pitch = row_pitch(job->kernels, depth),
-      .b = job->packed + point * kiln_gemm_packed_count(job->kernels, depth, job->columns),
-      .output = {.data = block->products + point * block->product_stride,
-                 .pitch = row_pitch(job->kernels, job->columns)},
+KILN_INLINE kiln_winograd_target target_at(const kiln_winograd *job, place at) {
+  const size_t height = job->input.window->height.output, width = job->input.window->width.output;
+  return (kiln_winograd_target){
+      .output = kiln_output_at(&job->output, (at.image * height + at.y) * width + at.x, 0),
+      .image_width = width,
+      .rows = KILN_MIN(job->form->outputs, height - at.y),
+      .columns = KILN_MIN(job->form->outputs, width - at.x),
   };
-  const kiln_range rows = {tiles.begin - block->first_tile, tiles.end - block->first_tile};
-  /* Whole vectors, padding included, so that nothing after this has to mask. */
-  columns.end = row_pitch(job->kernels, columns.end);
-  kiln_gemm_block(job->kernels, &gemm, rows, columns, NULL);
 }
 
-/* One channel tells: a NaN or infinity anywhere in the tile reaches all channels of some point. */
-static bool is_finite(const float *points, size_t count, size_t stride) {
-  bool finite = true;
-  for (size_t point = 0; point < count; point++) finite &= isfinite(points[point * stride]) != 0;
-  return finite;
+static kiln_winograd_points points_at(kiln_winograd_points points, size_t tile, size_t point) {
+  points.data += tile * KILN_WINOGRAD_TILE_PITCH + point * KILN_WINOGRAD_GROUP;
+  return points;
 }
 
-/* The transforms would smear a NaN or infinity over the whole tile, so such a tile is computed
- * directly, a row at a time. The filters serve as A, which needs no second packed copy of them. */
-static void convolve_row(const kiln_winograd *job, place at, size_t row, const kiln_output *output,
-                         float *scratch) {
-  const size_t depth = job->input.channels * TAPS, pitch = row_pitch(job->kernels, MAX_OUTPUTS);
-  float *patches = scratch, *sums = scratch + depth * pitch;
+/* ---- Tiles that the transforms would spoil ---- */
+
+static size_t direct_pitch(const kiln_kernels *kernels) {
+  return kiln_round_up(MAX_OUTPUTS, kernels->lanes);
+}
+
+size_t kiln_winograd_scratch_bytes(const kiln_kernels *kernels, size_t channels, size_t columns) {
+  return kiln_round_up((channels * TAPS + columns) * direct_pitch(kernels) * sizeof(float),
+                       KILN_CACHE_LINE);
+}
+
+/* The transforms would smear a NaN or infinity over the whole tile, or overflow before the result
+ * does. So from channel `first` on, such a tile is computed directly, a row at a time. The filters
+ * serve as A, which needs no second packed copy of them. */
+static void convolve_row(const kiln_winograd *job, place at, size_t row, size_t first) {
+  const float *pixels[MAX_SIDE * MAX_SIDE];
+  find_pixels(job, at, MAX_SIDE, pixels);
+  const kiln_winograd_target target = target_at(job, at);
+  const size_t depth = job->input.channels * TAPS, pitch = direct_pitch(job->kernels);
+  float *patches = job->scratch, *sums = patches + depth * pitch;
   for (size_t x = 0; x < pitch; x++)
     for (size_t tap = 0; tap < TAPS; tap++) {
       const float *pixel =
-          x < at.columns ? pixel_at(job, at, row + tap / 3, x + tap % 3) : job->zeros;
+          x < target.columns ? pixels[(row + tap / 3) * MAX_SIDE + x + tap % 3] : job->zeros;
       for (size_t c = 0; c < job->input.channels; c++)
         patches[(c * TAPS + tap) * pitch + x] = pixel[c];
     }
@@ -105,39 +102,120 @@ static void convolve_row(const kiln_winograd *job, place at, size_t row, const k
                           .a_pitch = depth,
                           .b = patches,
                           .output = {.data = sums, .pitch = pitch}};
-  kiln_gemm_block(job->kernels, &gemm, (kiln_range){0, job->columns}, (kiln_range){0, pitch}, NULL);
+  kiln_gemm_block(job->kernels, &gemm, (kiln_range){first, job->columns}, (kiln_range){0, pitch},
+                  NULL);
 
-  for (size_t x = 0; x < at.columns; x++)
-    for (size_t n = 0; n < job->columns; n++) {
-      float sum = sums[n * pitch + x];
-      if (output->bias) sum += output->bias[n];
-      if (output->residual) sum += output->residual[x * output->residual_pitch + n];
-      output->data[x * output->pitch + n] = sum;
+  const kiln_output output = kiln_output_at(&target.output, row * target.image_width, first);
+  const size_t columns = job->columns - first;
+  for (size_t x = 0; x < target.columns; x++)
+    for (size_t n = 0; n < columns; n++) {
+      float sum = sums[(first + n) * pitch + x];
+      if (output.bias) sum += output.bias[n];
+      if (output.residual) sum += output.residual[x * output.residual_pitch + n];
+      output.data[x * output.pitch + n] = sum;
     }
-  if (output->activation.kind != KILN_ACTIVATION_NONE)
-    job->kernels->math->activate(&output->activation, at.columns, job->columns, output->data,
-                                 output->pitch, output->data, output->pitch);
+  if (output.activation.kind == KILN_ACTIVATION_CLAMP)
+    job->kernels->math->activate(&output.activation, target.columns, columns, output.data,
+                                 output.pitch, output.data, output.pitch);
 }
 
-void kiln_winograd_finish(const kiln_winograd *job, kiln_range tiles, float *scratch) {
-  const kiln_window *window = job->input.window;
-  const kiln_winograd_block *block = &job->block;
-  const size_t width = window->width.output, pitch = row_pitch(job->kernels, job->columns);
-  for (size_t tile = tiles.begin; tile < tiles.end; tile++) {
-    const place at = place_of(job, tile);
-    const size_t corner = (at.image * window->height.output + at.y) * width + at.x;
-    const kiln_output output = kiln_output_at(&job->output, corner, 0);
-    const float *points = block->products + (tile - block->first_tile) * pitch;
-    const bool finite = is_finite(points, job->form->side * job->form->side, block->product_stride);
-    if (finite)
-      job->form->output(points, block->product_stride, job->columns, &output, width, at.rows,
-                        at.columns);
-    for (size_t row = 0; row < at.rows; row++) {
-      const kiln_output line = kiln_output_at(&output, row * width, 0);
-      if (finite)
-        kiln_output_activate(job->kernels, &line, at.columns, job->columns);
-      else
-        convolve_row(job, at, row, &line, scratch);
+/* ---- The stages, on points that start at the first of the tiles ---- */
+
+static void transform(const kiln_winograd *job, place at, size_t tiles,
+                      kiln_winograd_points inputs) {
+  for (size_t tile = 0; tile < tiles; tile++, advance(job, &at)) {
+    const float *pixels[MAX_SIDE * MAX_SIDE];
+    if (job->form->side == MAX_SIDE)
+      find_pixels(job, at, MAX_SIDE, pixels);
+    else
+      find_pixels(job, at, job->form->side, pixels);
+    job->form->input(pixels, job->input.pitch, job->input.channels, points_at(inputs, tile, 0));
+  }
+}
+
+static kiln_winograd_product product_at(const kiln_winograd *job, size_t point, size_t tiles,
+                                        kiln_winograd_points inputs,
+                                        kiln_winograd_points products) {
+  const size_t depth = job->input.channels;
+  return (kiln_winograd_product){
+      .inputs = points_at(inputs, 0, point),
+      .products = points_at(products, 0, point),
+      .tiles = tiles,
+      .depth = depth,
+      .columns = {0, job->columns},
+      .filters = job->packed + point * kiln_gemm_packed_count(job->kernels, depth, job->columns),
+  };
+}
+
+static void finish(const kiln_winograd *job, place at, size_t tiles,
+                   kiln_winograd_points products) {
+  const kiln_activation_kind kind = job->output.activation.kind;
+  const bool activates = kind != KILN_ACTIVATION_NONE && kind != KILN_ACTIVATION_CLAMP;
+  for (size_t tile = 0; tile < tiles; tile++, advance(job, &at)) {
+    const kiln_winograd_target target = target_at(job, at);
+    const size_t done = job->form->output(points_at(products, tile, 0), job->columns, &target);
+    if (done == job->columns && !activates) continue;
+    for (size_t row = 0; row < target.rows; row++) {
+      if (done < job->columns) convolve_row(job, at, row, done);
+      const kiln_output line = kiln_output_at(&target.output, row * target.image_width, 0);
+      kiln_output_activate(job->kernels, &line, target.columns, job->columns);
     }
   }
+}
+
+void kiln_winograd_block(const kiln_winograd *job, kiln_range tiles) {
+  const size_t count = tiles.end - tiles.begin, side = job->form->side, m = job->form->outputs;
+  const size_t reserved =
+      kiln_winograd_scratch_bytes(job->kernels, job->input.channels, job->columns);
+  /* Each point's product replaces the input of the point before it, which halves the footprint. */
+  const kiln_winograd_points products =
+      kiln_winograd_points_in(job->scratch + reserved / sizeof(float), count);
+  const kiln_winograd_points inputs = points_at(products, 0, 1);
+  const place first = place_of(job, tiles.begin);
+  transform(job, first, count, inputs);
+
+  /* What this block will write, and what the next one will read. */
+  uintptr_t targets[KILN_WINOGRAD_MAX_BLOCK], sources[KILN_WINOGRAD_MAX_BLOCK];
+  place at = first;
+  for (size_t i = 0; i < count; i++, advance(job, &at))
+    targets[i] = (uintptr_t)target_at(job, at).output.data;
+  const bool is_last = at.image == job->input.window->batch;
+  for (size_t i = 0; i < count; i++, advance(job, &at))
+    sources[i] = (uintptr_t)job->input.image + corner_at(job, at) * sizeof(float);
+
+  const kiln_window_axis *width = &job->input.window->width;
+  for (size_t y = 0; y < side; y++)
+    for (size_t x = 0; x < side; x++) {
+      kiln_winograd_product product = product_at(job, y * side + x, count, inputs, products);
+      /* A tile's first two columns are its neighbour's last. */
+      if (!is_last && x >= 2)
+        product.sources = (kiln_winograd_fetch){sources, (y * width->input + x) * job->input.pitch};
+      if (x < m && y < m)
+        product.targets =
+            (kiln_winograd_fetch){targets, (y * width->output + x) * job->output.pitch};
+      job->kernels->conv->winograd->multiply(&product);
+    }
+  finish(job, first, count, products);
+}
+
+void kiln_winograd_transform(const kiln_winograd *job, kiln_range tiles,
+                             kiln_winograd_points inputs) {
+  transform(job, place_of(job, tiles.begin), tiles.end - tiles.begin,
+            points_at(inputs, tiles.begin, 0));
+}
+
+void kiln_winograd_multiply(const kiln_winograd *job, size_t point, kiln_range tiles,
+                            kiln_range columns, kiln_winograd_points inputs,
+                            kiln_winograd_points products) {
+  kiln_winograd_product product =
+      product_at(job, point, tiles.end - tiles.begin, points_at(inputs, tiles.begin, 0),
+                 points_at(products, tiles.begin, 0));
+  product.columns = columns;
+  job->kernels->conv->winograd->multiply(&product);
+}
+
+void kiln_winograd_finish(const kiln_winograd *job, kiln_range tiles,
+                          kiln_winograd_points products) {
+  finish(job, place_of(job, tiles.begin), tiles.end - tiles.begin,
+         points_at(products, tiles.begin, 0));
 }

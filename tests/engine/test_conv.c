@@ -202,6 +202,31 @@ static void winograd_does_not_spread_non_finite_values(void **state) {
   test_node_destroy(o.t);
 }
 
+/* The reference sums in float64. No tolerance here is absolute, so none depends on the scale. */
+static void winograd_is_accurate_at_any_scale(void **state) {
+  (void)state;
+  test_rng rng = {11};
+  /* Factors for all pixels and all weights, and further ones for every eighth channel of each. */
+  static const float scales[]
+                           [4] = {
+                               {1e-30f, 1, 1, 1},    {1, 1e-30f, 1, 1},   {1e25f, 1e-25f, 1, 1},
+                               {1, 1, 1e4f, 1},      {1, 1, 1e6f, 1e-6f}, {1, 1, 1, 1e4f},
+                               {3e38f, 1e-6f, 1, 1}, /* the inputs' transform overflows */
+                               {1e19f, 5e18f, 1, 1}, /* the products do */
+                           };
+  const conv_case shapes[] = {square(1, 7, 7, 65, 81, 3, 1), square(1, 15, 16, 35, 33, 3, 1)};
+  for (size_t i = 0; i < KILN_COUNT(scales); i++) {
+    const conv_case *c = &shapes[i % 3 != 0 || i > 5];
+    const operands o = start(&kiln_op_conv, c, TEST_CONSTANT, &rng);
+    for (int64_t at = 0; at < c->size[0] * c->size[1] * c->channels; at++)
+      o.image[at] *= scales[i][0] * (at % c->channels % 8 ? 1 : scales[i][2]);
+    for (int64_t at = 0; at < c->filters * c->channels * 9; at++)
+      o.weights[at] *= scales[i][1] * (at / 9 % c->channels % 8 ? 1 : scales[i][3]);
+    test_check(o.t, "winograd_f*", (test_tolerance){.of_largest = 4e-6});
+    test_node_destroy(o.t);
+  }
+}
+
 static void transposed(void **state) {
   (void)state;
   test_rng rng = {7};
@@ -249,6 +274,7 @@ int main(void) {
       cmocka_unit_test(narrow_groups),
       cmocka_unit_test(winograd),
       cmocka_unit_test(winograd_does_not_spread_non_finite_values),
+      cmocka_unit_test(winograd_is_accurate_at_any_scale),
       cmocka_unit_test(transposed),
       cmocka_unit_test(refusals),
   };

@@ -4,5 +4,5 @@ const kiln_conv_kernels KILN_ISA(kiln_conv_kernels) = {
     .gather = KILN_ISA(kiln_gather_patches),
     .depthwise = KILN_ISA(kiln_depthwise),
     .collect = KILN_ISA(kiln_collect),
-    .winograd = KILN_ISA(kiln_winograd),
+    .winograd = &KILN_ISA(kiln_winograd),
 };

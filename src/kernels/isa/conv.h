@@ -4,6 +4,7 @@
 
 #include "kernels/conv.h"
 #include "kernels/isa/finish.h"
+#include "kernels/winograd.h"
 
 void KILN_ISA(kiln_gather_patches)(const kiln_patches *patches, kiln_range rows, kiln_range columns,
                                    float *block, size_t pitch);
@@ -11,7 +12,8 @@ void KILN_ISA(kiln_depthwise)(const kiln_patches *input, size_t group_size, size
                               const float *weights, const kiln_output *output);
 void KILN_ISA(kiln_collect)(const kiln_window *window, const float *sent, size_t channels,
                             size_t line, const kiln_output *output);
-extern const kiln_winograd_kernels KILN_ISA(kiln_winograd)[KILN_WINOGRAD_FORMS];
+extern const kiln_winograd_kernels KILN_ISA(kiln_winograd);
+void KILN_ISA(kiln_winograd_products)(const kiln_winograd_product *product);
 
 /* A line of the output. */
 typedef struct kiln_line {

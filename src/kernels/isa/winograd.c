@@ -135,114 +135,102 @@ KILN_INLINE void transform_filters(size_t m, const float *filters, size_t depth,
     }
 }
 
-/* Both transforms go through a tile a few cache lines of channels at a time, one axis after the
- * other. In between, the values wait in a `halfway` that stays in L1. */
-enum { CHUNK = 32 };
-typedef kiln_vf halfway[MAX_SIDE][MAX_SIDE][CHUNK / KILN_LANES];
-
-KILN_INLINE void input_chunk(size_t m, const float *const *pixels, size_t first, size_t count,
-                             size_t pitch, float *to, size_t point_stride) {
-  const size_t side = m + 2, vectors = kiln_div_up(count, KILN_LANES);
-  halfway half;
-  for (size_t y = 0; y < side; y++, pixels += side)
-    for (size_t v = 0; v < vectors; v++) {
-      const size_t lanes =
-          count == CHUNK ? KILN_LANES : KILN_MIN(count - v * KILN_LANES, KILN_LANES);
-      kiln_vf row[MAX_SIDE], points[MAX_SIDE];
-      KILN_UNROLLED
-      for (size_t x = 0; x < side; x++) {
-        const float *from = pixels[x] + first + v * KILN_LANES;
-        row[x] = kiln_load_lanes(from, lanes);
-        if (x >= 2) kiln_prefetch((uintptr_t)from + m * pitch * sizeof(float)); /* the next tile */
-      }
-      input_line(m, row, points);
-      KILN_UNROLLED
-      for (size_t x = 0; x < side; x++) half[y][x][v] = points[x];
+/* Meanwhile, it fetches the vector that lies `ahead` floats further. */
+KILN_INLINE void input_vector(size_t m, const float *const *pixels, size_t channel, size_t lanes,
+                              size_t ahead, float *to) {
+  const size_t side = m + 2;
+  kiln_vf half[MAX_SIDE][MAX_SIDE];
+  KILN_UNROLLED
+  for (size_t y = 0; y < side; y++) {
+    kiln_vf row[MAX_SIDE];
+    KILN_UNROLLED
+    for (size_t x = 0; x < side; x++) {
+      row[x] = kiln_load_lanes(pixels[y * side + x] + channel, lanes);
+      __builtin_prefetch(pixels[y * side + x] + ahead);
     }
-  for (size_t x = 0; x < side; x++, to += point_stride)
-    for (size_t v = 0; v < vectors; v++) {
-      kiln_vf column[MAX_SIDE], points[MAX_SIDE];
-      KILN_UNROLLED
-      for (size_t y = 0; y < side; y++) column[y] = half[y][x][v];
-      input_line(m, column, points);
-      KILN_UNROLLED
-      for (size_t y = 0; y < side; y++)
-        kiln_vf_store(to + y * side * point_stride + v * KILN_LANES, points[y]);
-    }
+    input_line(m, row, half[y]);
+  }
+  KILN_UNROLLED
+  for (size_t x = 0; x < side; x++) {
+    kiln_vf column[MAX_SIDE], points[MAX_SIDE];
+    KILN_UNROLLED
+    for (size_t y = 0; y < side; y++) column[y] = half[y][x];
+    input_line(m, column, points);
+    KILN_UNROLLED
+    for (size_t y = 0; y < side; y++)
+      kiln_vf_store(to + (y * side + x) * KILN_WINOGRAD_GROUP, points[y]);
+  }
 }
 
 KILN_INLINE void transform_input(size_t m, const float *const *pixels, size_t pitch,
-                                 size_t channels, float *points, size_t point_stride) {
+                                 size_t channels, kiln_winograd_points points) {
   size_t c = 0;
-  for (; c + CHUNK <= channels; c += CHUNK)
-    input_chunk(m, pixels, c, CHUNK, pitch, points + c, point_stride);
-  if (c < channels) input_chunk(m, pixels, c, channels % CHUNK, pitch, points + c, point_stride);
+  for (; c + KILN_LANES <= channels; c += KILN_LANES)
+    input_vector(m, pixels, c, KILN_LANES, c + KILN_LANES < channels ? c + KILN_LANES : m * pitch,
+                 kiln_winograd_channel(points, c));
+  if (c < channels)
+    input_vector(m, pixels, c, channels % KILN_LANES, m * pitch, kiln_winograd_channel(points, c));
 }
 
-typedef struct output_tile {
-  const float *points;
-  size_t point_stride;
-  const kiln_output *output;
-  size_t image_width, rows, columns;
-} output_tile;
-
-KILN_INLINE void output_chunk(size_t m, output_tile tile, size_t first, size_t count) {
-  const size_t side = m + 2, vectors = kiln_div_up(count, KILN_LANES);
-  halfway half;
-  for (size_t x = 0; x < side; x++)
-    for (size_t v = 0; v < vectors; v++) {
-      const float *from = tile.points + x * tile.point_stride + first + v * KILN_LANES;
-      kiln_vf column[MAX_SIDE], pixels[MAX_SIDE];
-      /* Meanwhile, fetch row x of the output. */
-      const size_t pitch = tile.output->pitch;
-      for (size_t i = 0; x < tile.rows && i < tile.columns; i++)
-        __builtin_prefetch(tile.output->data + (x * tile.image_width + i) * pitch + first +
-                           v * KILN_LANES);
-      KILN_UNROLLED
-      for (size_t y = 0; y < side; y++)
-        column[y] = kiln_vf_load(from + y * side * tile.point_stride);
-      output_line(m, column, pixels);
-      KILN_UNROLLED
-      for (size_t y = 0; y < m; y++) half[y][x][v] = pixels[y];
-    }
-  for (size_t y = 0; y < tile.rows; y++)
-    for (size_t v = 0; v < vectors; v++) {
-      const size_t lanes =
-          count == CHUNK ? KILN_LANES : KILN_MIN(count - v * KILN_LANES, KILN_LANES);
-      kiln_vf row[MAX_SIDE], pixels[MAX_SIDE];
-      KILN_UNROLLED
-      for (size_t x = 0; x < side; x++) row[x] = half[y][x][v];
-      output_line(m, row, pixels);
-      kiln_sums_finish((kiln_sums){pixels, m, 1, tile.columns, lanes}, tile.output,
-                       y * tile.image_width, first + v * KILN_LANES);
-    }
+/* Returns false, and writes nothing, unless all points are well within the range of floats. */
+KILN_INLINE bool output_vector(size_t m, const float *from, const kiln_winograd_target *target,
+                               size_t channel, size_t lanes) {
+  const size_t side = m + 2;
+  kiln_vf half[MAX_SIDE][MAX_SIDE], ends[2] = {kiln_vf_zero(), kiln_vf_zero()};
+  KILN_UNROLLED
+  for (size_t x = 0; x < side; x++) {
+    kiln_vf column[MAX_SIDE], pixels[MAX_SIDE];
+    KILN_UNROLLED
+    for (size_t y = 0; y < side; y++)
+      column[y] = kiln_vf_load(from + (y * side + x) * KILN_WINOGRAD_GROUP);
+    output_line(m, column, pixels);
+    KILN_UNROLLED
+    for (size_t y = 0; y < m; y++) half[y][x] = pixels[y];
+    /* Every point counts towards the first pixel or the last. */
+    ends[0] = kiln_vf_add(ends[0], pixels[0]);
+    ends[1] = kiln_vf_add(ends[1], pixels[m - 1]);
+  }
+  const kiln_vf size = kiln_vf_add(kiln_vf_abs(ends[0]), kiln_vf_abs(ends[1]));
+  if (!(kiln_vf_sum(size) < KILN_WINOGRAD_LIMIT)) return false;
+  KILN_UNROLLED
+  for (size_t y = 0; y < m; y++) {
+    if (y >= target->rows) break;
+    kiln_vf pixels[MAX_SIDE];
+    output_line(m, half[y], pixels);
+    kiln_sums_finish((kiln_sums){pixels, m, 1, target->columns, lanes}, &target->output,
+                     y * target->image_width, channel);
+  }
+  return true;
 }
 
-KILN_INLINE void transform_output(size_t m, output_tile tile, size_t channels) {
+KILN_INLINE size_t transform_output(size_t m, kiln_winograd_points points, size_t channels,
+                                    kiln_winograd_target target) {
   size_t c = 0;
-  for (; c + CHUNK <= channels; c += CHUNK) output_chunk(m, tile, c, CHUNK);
-  if (c < channels) output_chunk(m, tile, c, channels % CHUNK);
+  for (; c + KILN_LANES <= channels; c += KILN_LANES)
+    if (!output_vector(m, kiln_winograd_channel(points, c), &target, c, KILN_LANES)) return c;
+  if (c == channels ||
+      output_vector(m, kiln_winograd_channel(points, c), &target, c, channels % KILN_LANES))
+    return channels;
+  return c;
 }
 
-#define DEFINE(m)                                                                                 \
-  static void filters_##m(const float *filters, size_t depth, size_t columns, size_t panel,       \
-                          float *packed) {                                                        \
-    transform_filters(m, filters, depth, columns, panel, packed);                                 \
-  }                                                                                               \
-  static void input_##m(const float *const *pixels, size_t pitch, size_t channels, float *points, \
-                        size_t point_stride) {                                                    \
-    transform_input(m, pixels, pitch, channels, points, point_stride);                            \
-  }                                                                                               \
-  static void output_##m(const float *points, size_t point_stride, size_t channels,               \
-                         const kiln_output *output, size_t width, size_t rows, size_t columns) {  \
-    const kiln_output local = *output;                                                            \
-    transform_output(m, (output_tile){points, point_stride, &local, width, rows, columns},        \
-                     channels);                                                                   \
+#define DEFINE(m)                                                                           \
+  static void filters_##m(const float *filters, size_t depth, size_t columns, size_t panel, \
+                          float *packed) {                                                  \
+    transform_filters(m, filters, depth, columns, panel, packed);                           \
+  }                                                                                         \
+  static void input_##m(const float *const *pixels, size_t pitch, size_t channels,          \
+                        kiln_winograd_points points) {                                      \
+    transform_input(m, pixels, pitch, channels, points);                                    \
+  }                                                                                         \
+  static size_t output_##m(kiln_winograd_points points, size_t channels,                    \
+                           const kiln_winograd_target *target) {                            \
+    return transform_output(m, points, channels, *target);                                  \
   }
 DEFINE(2)
 DEFINE(4)
 
-const kiln_winograd_kernels KILN_ISA(kiln_winograd)[KILN_WINOGRAD_FORMS] = {
-    {2, 4, filters_2, input_2, output_2},
-    {4, 6, filters_4, input_4, output_4},
+const kiln_winograd_kernels KILN_ISA(kiln_winograd) = {
+    .forms = {{2, 4, filters_2, input_2, output_2}, {4, 6, filters_4, input_4, output_4}},
+    .multiply = KILN_ISA(kiln_winograd_products),
 };

@@ -3,7 +3,6 @@
  * filters: a phase per stage, so that each thread reads only its share of the filters. */
 #include <math.h>
 
-#include "base/cpu.h"
 #include "kernels/winograd.h"
 #include "ops/linear/conv.h"
 #include "ops/linear/epilogue.h"
@@ -11,15 +10,14 @@
 
 typedef struct winograd_params {
   kiln_conv conv;
-  const kiln_winograd_kernels *form;
+  const kiln_winograd_form *form;
   const float *packed, *zeros;
   size_t tiles, points;
-  size_t input_stride, product_stride;
   size_t blocks;  /* if fused */
   kiln_grid grid; /* if staged */
 } winograd_params;
 
-static kiln_winograd job_of(const kiln_tile *tile, float *inputs, float *products) {
+static kiln_winograd job_of(const kiln_tile *tile) {
   const winograd_params *params = tile->params;
   return (kiln_winograd){
       .kernels = tile->kernels,
@@ -30,55 +28,54 @@ static kiln_winograd job_of(const kiln_tile *tile, float *inputs, float *product
       .packed = params->packed,
       .zeros = params->zeros,
       .output = kiln_epilogue_output(tile->call, params->conv.activation),
-      .block = {0, inputs, products, params->input_stride, params->product_stride},
+      .scratch = tile->scratch,
   };
 }
 
 static kiln_status *fused_tile(const kiln_tile *tile) {
   const winograd_params *params = tile->params;
-  /* Each point's product replaces the input of the point before it, which halves the footprint. */
-  float *products = tile->scratch, *inputs = products + params->input_stride;
-  kiln_winograd job = job_of(tile, inputs, products);
+  const kiln_winograd job = job_of(tile);
   const kiln_range blocks = kiln_tile_range(tile, params->blocks);
-  for (size_t block = blocks.begin; block < blocks.end; block++) {
-    const kiln_range tiles = kiln_split(params->tiles, params->blocks, block);
-    job.block.first_tile = tiles.begin;
-    kiln_winograd_transform(&job, tiles);
-    for (size_t point = 0; point < params->points; point++)
-      kiln_winograd_multiply(&job, point, tiles, (kiln_range){0, job.columns});
-    kiln_winograd_finish(&job, tiles, inputs + params->points * params->input_stride);
-  }
+  for (size_t block = blocks.begin; block < blocks.end; block++)
+    kiln_winograd_block(&job, kiln_split(params->tiles, params->blocks, block));
   return NULL;
 }
 
-static kiln_winograd staged_job(const kiln_tile *tile) {
+static kiln_winograd_points staged_inputs(const kiln_tile *tile) {
   const winograd_params *params = tile->params;
-  float *inputs = tile->workspace;
-  return job_of(tile, inputs, inputs + params->points * params->input_stride);
+  return kiln_winograd_points_in(tile->workspace, params->tiles);
+}
+
+static kiln_winograd_points staged_products(const kiln_tile *tile) {
+  const winograd_params *params = tile->params;
+  kiln_winograd_points points = staged_inputs(tile);
+  points.data += kiln_winograd_points_bytes(params->tiles, params->conv.channels) / sizeof(float);
+  return points;
 }
 
 static kiln_status *transform_tile(const kiln_tile *tile) {
   const winograd_params *params = tile->params;
-  const kiln_winograd job = staged_job(tile);
-  kiln_winograd_transform(&job, kiln_tile_range(tile, params->tiles));
+  const kiln_winograd job = job_of(tile);
+  kiln_winograd_transform(&job, kiln_tile_range(tile, params->tiles), staged_inputs(tile));
   return NULL;
 }
 
 static kiln_status *multiply_tile(const kiln_tile *tile) {
   const winograd_params *params = tile->params;
-  const kiln_winograd job = staged_job(tile);
+  const kiln_winograd job = job_of(tile);
   const kiln_range cells = kiln_grid_cells(&params->grid, tile);
   for (size_t i = cells.begin; i < cells.end; i++) {
     const kiln_cell cell = kiln_grid_cell(&params->grid, i);
-    kiln_winograd_multiply(&job, cell.matrix, cell.rows, cell.columns);
+    kiln_winograd_multiply(&job, cell.matrix, cell.rows, cell.columns, staged_inputs(tile),
+                           staged_products(tile));
   }
   return NULL;
 }
 
 static kiln_status *finish_tile(const kiln_tile *tile) {
   const winograd_params *params = tile->params;
-  const kiln_winograd job = staged_job(tile);
-  kiln_winograd_finish(&job, kiln_tile_range(tile, params->tiles), tile->scratch);
+  const kiln_winograd job = job_of(tile);
+  kiln_winograd_finish(&job, kiln_tile_range(tile, params->tiles), staged_products(tile));
   return NULL;
 }
 
@@ -122,25 +119,23 @@ static void schedule(const kiln_planning *planning, winograd_params *params, kil
   step->scratch_bytes = kiln_winograd_scratch_bytes(kernels, conv->channels, conv->columns);
 
   /* A block should fit in L2, but have enough rows to be worth reading all the filters for. */
-  const size_t fitting = kiln_cpu_info()->l2_bytes / 2 / (params->points * widest * sizeof(float));
-  const size_t most_tiles = KILN_MIN(KILN_MAX(fitting, 30), 48);
-  const size_t blocks = kiln_round_up(kiln_div_up(params->tiles, most_tiles), threads);
-  const double longest_block_ns = 500e3;
+  /* A block should stay in L2, but have enough rows to be worth reading all the filters for. */
+  const size_t usual = 24, spare = KILN_WINOGRAD_MAX_BLOCK - usual;
+  const size_t blocks =
+      kiln_round_up(kiln_div_up(KILN_MAX(params->tiles, usual) - spare, usual), threads);
+  const double longest_block_ns = 1e6;
   if ((blocks == 1 || params->tiles / blocks >= MEMORY_BOUND_ROWS) &&
       total_ns / (double)blocks <= longest_block_ns) {
+    const size_t tiles = kiln_even_tiles(blocks, kiln_tile_count(planning, blocks, total_ns));
     params->blocks = blocks;
-    params->input_stride = params->product_stride =
-        kiln_winograd_stride(kernels, kiln_div_up(params->tiles, blocks), widest);
-    step->scratch_bytes += (params->points + 1) * params->input_stride * sizeof(float);
-    step->phases[0] = (kiln_phase){fused_tile, blocks};
+    step->scratch_bytes += kiln_winograd_points_bytes(kiln_div_up(params->tiles, blocks), widest);
+    step->phases[0] = (kiln_phase){fused_tile, tiles};
     return;
   }
 
-  params->input_stride = kiln_winograd_stride(kernels, params->tiles, conv->channels);
-  params->product_stride = kiln_winograd_stride(kernels, params->tiles, conv->columns);
   params->grid = (kiln_grid){params->points, params->tiles, conv->columns, conv->channels};
-  step->workspace_bytes =
-      params->points * (params->input_stride + params->product_stride) * sizeof(float);
+  step->workspace_bytes = kiln_winograd_points_bytes(params->tiles, conv->channels) +
+                          kiln_winograd_points_bytes(params->tiles, conv->columns);
   step->phases[0] =
       (kiln_phase){transform_tile,
                    kiln_tile_count(planning, params->tiles, transform_ns(params, conv->channels))};
@@ -151,7 +146,7 @@ static void schedule(const kiln_planning *planning, winograd_params *params, kil
 
 typedef struct packing {
   const kiln_view *filters;
-  const kiln_winograd_kernels *form;
+  const kiln_winograd_form *form;
 } packing;
 
 static void pack_filters(const void *argument, size_t panel, void *packed) {
@@ -161,12 +156,11 @@ static void pack_filters(const void *argument, size_t panel, void *packed) {
                      packed);
 }
 
-/* Far enough from infinity that no transform of them reaches it. */
 static void check_filter(const void *argument, size_t filter, void *verdict) {
   const size_t count = kiln_view_span(argument, 1, 4);
   const float *values = (const float *)((const kiln_view *)argument)->data + filter * count;
   bool moderate = filter == 0 || *(bool *)verdict;
-  for (size_t i = 0; i < count; i++) moderate &= fabsf(values[i]) < 1e30f;
+  for (size_t i = 0; i < count; i++) moderate &= fabsf(values[i]) < KILN_WINOGRAD_LIMIT;
   *(bool *)verdict = moderate;
 }
 
@@ -191,7 +185,7 @@ kiln_status *kiln_conv_plan_winograd(const kiln_planning *planning, const kiln_c
   winograd_params best = {0};
   double best_ns = direct_ns(kernels, conv);
   for (size_t i = 0; i < KILN_WINOGRAD_FORMS; i++) {
-    const kiln_winograd_kernels *form = &kernels->conv->winograd[i];
+    const kiln_winograd_form *form = &kernels->conv->winograd->forms[i];
     const winograd_params trial = {.conv = *conv,
                                    .form = form,
                                    .tiles = kiln_winograd_tiles(&conv->window, form),
