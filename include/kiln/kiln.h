@@ -158,6 +158,10 @@ typedef struct kiln_context_options {
    * keeps to one set, and each set packs its own copy of the weights. None: threads are free. */
   const kiln_cpu_set *cpu_sets;
   size_t cpu_set_count;
+  /* The folder in which large models are kept ready to run, or "off"; NULL: $KILN_WEIGHT_CACHE, or
+   * kiln/ in the user's cache folder. A model loads without it too. */
+  const char *weight_cache;
+  size_t weight_cache_bytes; /* its limit; 0: $KILN_WEIGHT_CACHE_BYTES, or 8 GiB */
 } kiln_context_options;
 
 /* `options` may be NULL. */
@@ -245,6 +249,8 @@ typedef struct kiln_signature {
 KILN_API const kiln_signature *kiln_model_signature(const kiln_model *model, size_t index);
 /* The format that the model was read from, such as "onnx". */
 KILN_API const char *kiln_model_format(const kiln_model *model);
+/* What loading did with the weight cache: "hit", "stored", "off", or "not used: " and a reason. */
+KILN_API const char *kiln_model_weight_cache(const kiln_model *model);
 
 typedef struct kiln_memory {
   size_t struct_size;
@@ -252,6 +258,7 @@ typedef struct kiln_memory {
   size_t packed_bytes;     /* constants rearranged for kernels */
   size_t plan_bytes;       /* cached plans */
   size_t activation_bytes; /* blocks in use by runs, or kept for the next */
+  size_t cached_bytes;     /* those of packed_bytes that came from the weight cache */
 } kiln_memory;
 
 /* Fills as much of `*memory` as its struct_size covers. */

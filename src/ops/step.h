@@ -67,6 +67,9 @@ typedef struct kiln_pack_request {
   const void *argument;
   /* Optional. Frees what `fill` left in a form of one part, such as a library's handle. */
   void (*release)(void *packed);
+  /* The form holds no pointer and follows from this input and `variant` alone, so the weight cache
+   * may hand it to another process. */
+  bool cacheable;
 } kiln_pack_request;
 
 struct kiln_planning {

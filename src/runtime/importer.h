@@ -18,6 +18,11 @@ typedef struct kiln_import {
   size_t budget;       /* see kiln_import_spend */
   int depth;           /* of the branches and loops that are being built */
 
+  /* Optional. Is told of each other file, by its name from the main one's folder, before the first
+   * look at it. */
+  void (*depend)(void *user, const char *name);
+  void *user;
+
   const char *format; /* the importer's, which may put a more exact static name here */
   kiln_graph *graphs; /* linked by `next`, the default signature's first */
 } kiln_import;
