@@ -21,16 +21,19 @@ typedef struct kiln_patches {
  * a widely dilated window are. */
 kiln_range kiln_patches_trim(const kiln_patches *patches, kiln_range rows, kiln_range columns);
 
+enum { KILN_DEPTHWISE_LINES = 8 };
+
 typedef struct kiln_conv_kernels {
   /* Copies a block of the patches. May write up to a vector past the end of each row. */
   void (*gather)(const kiln_patches *patches, kiln_range rows, kiln_range columns, float *block,
                  size_t pitch);
-  /* Computes one line of the output, counting lines over batch, depth and height; `output` starts
-   * at that line. There is no prologue. Each group has `group_size` inputs and outputs, a power of
-   * two that fits in a vector. `weights` is a packed B of [group_size][taps][channels], in which
-   * element [j][t][c] joins input c to the output j + 1 places after it, round its group. */
-  void (*depthwise)(const kiln_patches *input, size_t group_size, size_t line, const float *weights,
-                    const kiln_output *output);
+  /* Computes up to KILN_DEPTHWISE_LINES of the output, counting over batch, depth and height;
+   * `output` starts at the first. There is no prologue. Each group has `group_size` inputs and
+   * outputs, a power of two that fits in a vector. `weights` is a packed B of
+   * [group_size][taps][channels], in which element [j][t][c] joins input c to the output j + 1
+   * places after it, round its group. */
+  void (*depthwise)(const kiln_patches *input, size_t group_size, kiln_range lines,
+                    const float *weights, const kiln_output *output);
   /* Computes one line of a transposed convolution, whose output is the window's input. `sent` holds
    * `channels` for each tap of each of the window's outputs. Of the epilogue, only bias applies. */
   void (*collect)(const kiln_window *window, const float *sent, size_t channels, size_t line,

@@ -8,7 +8,7 @@
 
 void KILN_ISA(kiln_gather_patches)(const kiln_patches *patches, kiln_range rows, kiln_range columns,
                                    float *block, size_t pitch);
-void KILN_ISA(kiln_depthwise)(const kiln_patches *input, size_t group_size, size_t line,
+void KILN_ISA(kiln_depthwise)(const kiln_patches *input, size_t group_size, kiln_range lines,
                               const float *weights, const kiln_output *output);
 void KILN_ISA(kiln_collect)(const kiln_window *window, const float *sent, size_t channels,
                             size_t line, const kiln_output *output);

@@ -1,3 +1,4 @@
+
 #include "ops/linear/conv.h"
 #include "ops/linear/epilogue.h"
 #include "ops/linear/grid.h"
@@ -19,10 +20,12 @@ static kiln_status *depthwise_tile(const kiln_tile *tile) {
 
   const size_t width = conv->window.width.output;
   const kiln_range lines = kiln_tile_range(tile, params->lines);
-  for (size_t line = lines.begin; line < lines.end; line++) {
+  static size_t most;
+  for (size_t line = lines.begin; line < lines.end; line += KILN_DEPTHWISE_LINES) {
+    const kiln_range band = {line, KILN_MIN(line + KILN_DEPTHWISE_LINES, lines.end)};
     const kiln_output part = kiln_output_at(&output, line * width, 0);
-    tile->kernels->conv->depthwise(&input, conv->channels, line, weights, &part);
-    kiln_output_activate(tile->kernels, &part, width, input.channels);
+    tile->kernels->conv->depthwise(&input, conv->channels, band, weights, &part);
+    kiln_output_activate(tile->kernels, &part, (band.end - line) * width, input.channels);
   }
   return NULL;
 }
