@@ -11,6 +11,9 @@ WINDOWS = (
     f"--measurement-request-count={REQUESTS}",
     "--stability-percentage=999",
 )
+# As it stops, perf_analyzer ends each sequence without waiting for the request before, which may
+# then arrive second and be refused, as by Triton. A refusal at any other time fails its run.
+OVERTAKEN = "must specify the START flag"
 
 
 def counts(server, model):
@@ -24,9 +27,9 @@ def analyze(tool, server, tmp_path):
         port = server.port if protocol == "http" else server.grpc_port
         target = "-i", protocol, "-u", f"{server.host}:{port}", "-m", model
         succeeded, failed = counts(server, model)
-        tool("perf_analyzer", *target, *WINDOWS, "-f", tmp_path / "report.csv", *options)
+        done = tool("perf_analyzer", *target, *WINDOWS, "-f", tmp_path / "report.csv", *options)
         assert counts(server, model)[0] >= succeeded + REQUESTS
-        assert counts(server, model)[1] == failed
+        assert counts(server, model)[1] == failed + done.stderr.count(OVERTAKEN), done.stderr
         with open(tmp_path / "report.csv", newline="") as file:
             rows = list(csv.DictReader(file))
         assert rows
