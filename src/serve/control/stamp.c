@@ -7,9 +7,19 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <time.h>
+#include <unistd.h>
 
 /* Links are followed, and may form a loop. */
 enum { DEEPEST_FOLDER = 5 };
+
+/* File times advance in ticks of some milliseconds, so a second write within the same tick would
+ * leave no trace. Once the tick is over, any write does. */
+static void wait_out_tick(struct timespec changed) {
+  struct timespec now;
+  while (!clock_gettime(CLOCK_REALTIME_COARSE, &now) && now.tv_sec == changed.tv_sec &&
+         now.tv_nsec == changed.tv_nsec)
+    usleep(1000);
+}
 
 static uint64_t stamp_at(const char *parent, const char *name, const char *suffix, int depth) {
   char path[PATH_MAX];
@@ -18,6 +28,7 @@ static uint64_t stamp_at(const char *parent, const char *name, const char *suffi
   struct stat info;
   if (stat(path, &info) != 0) return seed;
   if (!S_ISDIR(info.st_mode)) {
+    wait_out_tick(info.st_ctim);
     /* A copy may keep the size and the modification time, but not the time of the last change. */
     const uint64_t facts[] = {info.st_ino, (uint64_t)info.st_size, (uint64_t)info.st_ctim.tv_sec,
                               (uint64_t)info.st_ctim.tv_nsec};
