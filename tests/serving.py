@@ -118,7 +118,9 @@ class Server:
     @property
     def client(self):
         """The stock Triton client."""
-        self._client = self._client or triton.InferenceServerClient(f"{self.host}:{self.port}")
+        self._client = self._client or triton.InferenceServerClient(
+            f"{self.host}:{self.port}", network_timeout=PATIENCE
+        )
         return self._client
 
     @cached_property

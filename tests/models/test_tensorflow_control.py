@@ -77,6 +77,7 @@ def test_assertions_are_left_out():
 
 
 def test_keras_recurrent_layers(tmp_path):
+    keras.utils.set_random_seed(0)
     layers = keras.layers
     ids = keras.Input((None,), dtype="int32", name="ids")
     x = layers.Embedding(20, 6)(ids)

@@ -146,6 +146,7 @@ def test_tensorflow_1(tmp_path, resource):
 
 
 def test_keras(tmp_path):
+    keras.utils.set_random_seed(0)
     model = keras.Sequential([keras.Input((3,), name="x"), keras.layers.Dense(64, "relu")])
     model.export(tmp_path / "exported", verbose=False)
     loaded = check_saved(tmp_path / "exported", X)

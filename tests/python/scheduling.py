@@ -97,9 +97,9 @@ class Callers:
         stats = self.statistics(model)["batch_stats"]
         return {item["batch_size"]: item["compute_infer"]["count"] for item in stats}
 
-    def send_endless(self, model, **parameters):
+    def send_endless(self, model, size=ENDLESS, **parameters):
         """Returns the connection, whose closing withdraws the request."""
-        body = json.dumps(json_request(**gated_inputs(size=ENDLESS)) | {"parameters": parameters})
+        body = json.dumps(json_request(**gated_inputs(size=size)) | {"parameters": parameters})
         connection = self.server.connect()
         connection.request("POST", f"/v2/models/{model}/infer", body)
         return connection
@@ -107,7 +107,8 @@ class Callers:
     @contextmanager
     def occupying(self, model, instances=1):
         """Keeps that many instances of a `gated` model busy, and none may be left."""
-        connections = [self.send_endless(model) for _ in range(instances + 1)]
+        # Their sizes differ, or those that wait for an earlier run to stop would share a batch.
+        connections = [self.send_endless(model, ENDLESS + 1 + i) for i in range(instances + 1)]
         try:
             wait_until(lambda: self.pending(model) == 1)
             connections[-1].close()

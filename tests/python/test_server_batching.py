@@ -21,17 +21,22 @@ def batching(size, delay=AN_HOUR):
     return f"max_batch_size: {size} dynamic_batching {{ max_queue_delay_microseconds: {delay} }}"
 
 
-NETWORK = parse(
-    18,
-    """(float[n, 8, 12, 12] x) => (float[n, 5] y) {
-        c = Conv<pads = [1, 1, 1, 1]>(x, k)
-        p = GlobalAveragePool(c)
-        f = Flatten(p)
-        y = MatMul(f, w)
-    }""",
-    k=random(16, 8, 3, 3),
-    w=random(16, 5),
-)
+def network(side):
+    return parse(
+        18,
+        f"""(float[n, 8, {side}, {side}] x) => (float[n, 5] y) {{
+            c = Conv<pads = [1, 1, 1, 1]>(x, k)
+            p = GlobalAveragePool(c)
+            f = Flatten(p)
+            y = MatMul(f, w)
+        }}""",
+        k=random(16, 8, 3, 3),
+        w=random(16, 5),
+    )
+
+
+NETWORK = network(12)
+WIDE = 64  # a side at which no CPU computes the network as fast as it reads the weights
 ATTENTION = parse(
     18,
     """(int64[n, length] ids) => (float[n, length, 8] y) {
@@ -58,7 +63,7 @@ MODELS = {
     "flagged": (parse(18, SCALED), batching(2)),
     "mixed": (pair(second=object), batching(4)),
     "centred": (parse(13, CENTRED), batching(4)),
-    "automatic": (NETWORK, ""),
+    "automatic": (network(WIDE), ""),
 }
 
 
@@ -167,7 +172,7 @@ def test_a_model_that_mixes_rows_runs_unbatched_and_says_why(callers):
 
 
 def test_a_model_that_batching_would_slow_is_not_batched_by_default(callers):
-    callers.together("automatic", *[{"x": random(1, 8, 12, 12)}] * 32)
+    callers.together("automatic", *[{"x": random(1, 8, WIDE, WIDE)}] * 32)
     assert callers.batches("automatic") == {1: 32}
 
 

@@ -306,7 +306,7 @@ def test_a_sequence_keeps_its_order_while_another_step_is_swapped(kiln_program, 
             for _ in range(2):
                 stream.send("stateful", gated_inputs(3, ENDLESS), **mark(1))
             wait_until(lambda: callers.pending("stateful") == 1)
-            write_files(tmp_path, {"delay/3/model.onnx": gated()})
+            write_files(tmp_path, {"delay/3/model.onnx": gated(layers=1)})  # all cores are busy
             server.client.load_model("delay")
             later = callers.enqueue("stateful", gated_inputs(4), **mark(1, True, True))
         assert later.result(PATIENCE).as_numpy("y") == 4

@@ -11,6 +11,7 @@ import zlib
 import numpy as np
 import pytest
 
+import scheduling
 from server_activity import wait_until
 from server_models import affine, busy
 from serving import Server, json_request, read_reply, serve_repository, write_files
@@ -157,8 +158,7 @@ def test_bodies_in_flight_are_bounded(server):
     assert server.post("m", REQUEST).status == 200
     for connection in stalled:
         connection.close()
-    wait_until(server, working=False)
-    assert server.post("m", REQUEST.ljust(LIMIT)).status == 200
+    scheduling.wait_until(lambda: server.post("m", REQUEST.ljust(LIMIT)).status == 200)
 
 
 def test_a_close_that_arrives_with_the_data_is_noticed(server):
@@ -190,7 +190,7 @@ def test_a_client_that_leaves_cancels_its_work_whether_running_or_waiting(server
 
 def test_a_full_queue_refuses_at_once(server):
     connections = [start_busy_run(server, 4000) for _ in range(2 + 8)]
-    server.get("/v2/health/live")  # connections are taken in order
+    scheduling.wait_until(lambda: scheduling.Callers(server, "http").pending("busy") == 8)
     with start_busy_run(server, 4000) as last:
         assert "Exceeds maximum queue size" in reply_on(last).error(503)
     for connection in reversed(connections):

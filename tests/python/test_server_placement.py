@@ -21,8 +21,13 @@ TWO_NODES = {"HWLOC_SYNTHETIC": f"package:2 [numa] pu:1(indexes={CPUS[0]},{CPUS[
 
 
 def serve(program, folder, *flags, cpus=CPUS, **environment):
-    options = {"env": os.environ | environment, "preexec_fn": lambda: os.sched_setaffinity(0, cpus)}
-    return serve_repository(program, folder, FILES, *flags, **options)
+    """The server inherits this thread's CPUs. A `preexec_fn` can hang beside gRPC's threads."""
+    before = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, cpus)
+    try:
+        return serve_repository(program, folder, FILES, *flags, env=os.environ | environment)
+    finally:
+        os.sched_setaffinity(0, before)
 
 
 def is_worker(task):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from tritonclient.utils import InferenceServerException
 
+from grpc_frames import Frames, framed, request
 from scheduling import AN_HOUR, ENDLESS, Callers, gated, gated_inputs, wait_until
 from serving import PATIENCE, json_request, read_reply, serve_repository
 
@@ -123,10 +124,13 @@ def test_preserve_ordering_holds_back_quicker_and_cached_answers(grpc):
 
 
 def test_a_deadline_takes_a_request_out_of_the_queue(grpc):
-    with grpc.occupying("small"):
+    """In bare frames, since a real client may give up before it has sent anything."""
+    message = framed(request("small", **gated_inputs()))
+    with grpc.occupying("small"), Frames(grpc.server) as frames:
         before = count(grpc, "small", "fail")
-        with pytest.raises(InferenceServerException, match="DEADLINE_EXCEEDED"):
-            grpc.infer("small", gated_inputs(), client_timeout=0.5)
+        stream = frames.open(grpc_timeout="100m")
+        frames.h2.send_data(stream, message, end_stream=True)
+        assert frames.wait(stream).outcome()[0] == 4  # DEADLINE_EXCEEDED
         wait_until(lambda: count(grpc, "small", "fail") > before)
         assert grpc.pending("small") == 0
 
@@ -155,9 +159,9 @@ def test_amid_failures_timeouts_and_departures_each_answer_is_right(grpc):
         rng = random.Random(seed)
         size, leaves = rng.choice([1, 1, 1, 16, -5]), rng.random() < 0.3
         parameters = {"priority": rng.randrange(4), "timeout": rng.choice([0, 0, 300])}
-        request = json_request(**gated_inputs(seed, size)) | {"parameters": parameters}
+        body = json_request(**gated_inputs(seed, size)) | {"parameters": parameters}
         with contextlib.closing(grpc.server.connect()) as connection:
-            connection.request("POST", "/v2/models/stressed/infer", json.dumps(request))
+            connection.request("POST", "/v2/models/stressed/infer", json.dumps(body))
             if leaves:
                 return
             reply = read_reply(connection.getresponse())

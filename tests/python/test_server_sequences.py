@@ -353,8 +353,8 @@ def test_a_cancel_fails_the_requests_that_would_build_on_it(server, callers):
     callers.infer("gated", gated_inputs(), **mark(1, start=True))
     with open_stream(server) as stream:
         stream.send("gated", gated_inputs(size=ENDLESS), **mark(1))
-        stream.send("gated", gated_inputs(), **mark(2, start=True))
-        stream.send("gated", gated_inputs(), **mark(3, start=True))
+        for other in 2, 3:  # whole, so that neither keeps the slot if it runs before its cancel
+            stream.send("gated", gated_inputs(), **mark(other, True, True))
         wait_until(lambda: callers.pending("gated") == 2)
         follower = callers.enqueue("gated", gated_inputs(), **mark(1))
         restart = callers.enqueue("gated", gated_inputs(5), **mark(1, True, True))
