@@ -20,7 +20,6 @@ static kiln_status *depthwise_tile(const kiln_tile *tile) {
 
   const size_t width = conv->window.width.output;
   const kiln_range lines = kiln_tile_range(tile, params->lines);
-  static size_t most;
   for (size_t line = lines.begin; line < lines.end; line += KILN_DEPTHWISE_LINES) {
     const kiln_range band = {line, KILN_MIN(line + KILN_DEPTHWISE_LINES, lines.end)};
     const kiln_output part = kiln_output_at(&output, line * width, 0);
