@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -30,6 +31,13 @@ static uint64_t read_features(void) {
   return KILN_CPU_AVX2 | (avx512 ? KILN_CPU_AVX512 : 0);
 }
 
+/* AMD's Zen cores, of which family 17h is the first. */
+static bool is_zen(void) {
+  unsigned a, b, c, d;
+  if (!__get_cpuid(0, &a, &b, &c, &d) || b != signature_AMD_ebx) return false;
+  return __get_cpuid(1, &a, &b, &c, &d) && (a >> 8 & 0xf) + (a >> 20 & 0xff) >= 0x17;
+}
+
 static void identify(void) {
   unsigned words[13] = {0};
   for (unsigned i = 0; i < 3; i++) {
@@ -40,6 +48,7 @@ static void identify(void) {
   for (size_t n = strlen(brand); n && brand[n - 1] == ' '; n--) brand[n - 1] = '\0';
   snprintf(cpu.name, sizeof cpu.name, "%s", *brand ? brand + strspn(brand, " ") : "x86-64");
   cpu.features = read_features();
+  cpu.spare_adders = is_zen();
 }
 #elif defined(__aarch64__)
 #include <sys/prctl.h>
@@ -62,6 +71,8 @@ static void inspect(void) {
   identify();
   cpu.l1_bytes = cache_bytes(_SC_LEVEL1_DCACHE_SIZE, 32 * 1024);
   cpu.l2_bytes = cache_bytes(_SC_LEVEL2_CACHE_SIZE, 512 * 1024);
+  const char *paired = getenv("KILN_PAIRED_PRODUCTS");
+  if (paired && *paired) cpu.spare_adders = strcmp(paired, "on") == 0;
 }
 
 const kiln_cpu *kiln_cpu_info(void) {

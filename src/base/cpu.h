@@ -15,6 +15,9 @@ typedef struct kiln_cpu {
   char name[64];
   uint64_t features;         /* those that both the CPU and the OS allow */
   size_t l1_bytes, l2_bytes; /* data caches of one core */
+  /* It adds vectors in other units than those that multiply. $KILN_PAIRED_PRODUCTS, as "on" or
+   * "off", says so or not for any CPU. */
+  bool spare_adders;
 } kiln_cpu;
 
 const kiln_cpu *kiln_cpu_info(void);

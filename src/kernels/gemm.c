@@ -2,31 +2,29 @@
 
 #include "base/cpu.h"
 #include "kernels/conv.h"
+#include "kernels/paired.h"
 
-enum {
-  /* Each further block of the depth costs a pass over the output. */
-  MAX_BLOCK_DEPTH = 512,
-  LINE_FLOATS = KILN_CACHE_LINE / sizeof(float),
-};
+enum { LINE_FLOATS = KILN_CACHE_LINE / sizeof(float) };
 
-static size_t block_depth(size_t depth) {
-  if (depth <= MAX_BLOCK_DEPTH) return depth;
-  return kiln_round_up(kiln_div_up(depth, kiln_div_up(depth, MAX_BLOCK_DEPTH)), LINE_FLOATS);
+size_t kiln_gemm_block_depth(size_t depth) {
+  if (depth <= KILN_GEMM_BLOCK_DEPTH) return depth;
+  return kiln_round_up(kiln_div_up(depth, kiln_div_up(depth, KILN_GEMM_BLOCK_DEPTH)), LINE_FLOATS);
 }
 
 /* Has a vector's slack for the gather, and is an odd number of lines so that rows spread over the
  * cache's sets. */
-static size_t gathered_pitch(size_t depth) {
-  return ((kiln_div_up(block_depth(depth), LINE_FLOATS) + 1) | 1) * LINE_FLOATS;
+static size_t gathered_pitch(size_t depth, bool paired) {
+  if (paired) return sizeof(kiln_paired_row) / sizeof(float);
+  return ((kiln_div_up(kiln_gemm_block_depth(depth), LINE_FLOATS) + 1) | 1) * LINE_FLOATS;
 }
 
-size_t kiln_gemm_scratch_bytes(size_t rows, size_t depth) {
-  return rows * gathered_pitch(depth) * sizeof(float);
+size_t kiln_gemm_scratch_bytes(size_t rows, size_t depth, bool paired) {
+  return rows * gathered_pitch(depth, paired) * sizeof(float);
 }
 
 size_t kiln_gemm_block_rows(size_t depth, size_t columns) {
   const kiln_cpu *cpu = kiln_cpu_info();
-  const size_t row_bytes = KILN_MAX(block_depth(depth), LINE_FLOATS) * sizeof(float);
+  const size_t row_bytes = KILN_MAX(kiln_gemm_block_depth(depth), LINE_FLOATS) * sizeof(float);
   /* If all of B stays in L2, short blocks keep A in L1 and write the output nearly in order. */
   const bool b_stays = depth * columns * sizeof(float) <= cpu->l2_bytes / 4;
   const size_t rows = (b_stays ? cpu->l1_bytes : cpu->l2_bytes) / 2 / row_bytes;
@@ -87,21 +85,26 @@ static void multiply_panels(const kiln_kernels *kernels, const kiln_gemm *gemm, 
 void kiln_gemm_block(const kiln_kernels *kernels, const kiln_gemm *gemm, kiln_range rows,
                      kiln_range columns, float *scratch) {
   if (rows.begin == rows.end) return;
-  const size_t step = block_depth(gemm->depth);
+  const size_t step = kiln_gemm_block_depth(gemm->depth);
   for (size_t k = 0; k < gemm->depth; k += step) {
     kiln_range part = {k, KILN_MIN(k + step, gemm->depth)};
     const bool first = k == 0, last = part.end == gemm->depth;
     kiln_matrix a;
     if (gemm->patches) {
-      part = kiln_patches_trim(gemm->patches, rows, part);
+      if (!gemm->balance) part = kiln_patches_trim(gemm->patches, rows, part);
       if (part.begin == part.end && !first && !last) continue;
-      a = (kiln_matrix){scratch, gathered_pitch(gemm->depth), 1};
+      a = (kiln_matrix){scratch, gathered_pitch(gemm->depth, gemm->balance), 1};
       kernels->conv->gather(gemm->patches, rows, part, scratch, a.row_stride);
     } else {
       a = (kiln_matrix){gemm->a + rows.begin * gemm->a_pitch + k, gemm->a_pitch, 1};
     }
     const kiln_output output = output_for(gemm, rows.begin, first, last);
-    multiply_panels(kernels, gemm, a, rows.end - rows.begin, part, columns, &output);
+    const size_t height = rows.end - rows.begin;
+    if (gemm->balance)
+      kiln_paired_multiply(kernels, gemm, a, height, part, columns, &output,
+                           (kiln_paired_row *)scratch);
+    else
+      multiply_panels(kernels, gemm, a, height, part, columns, &output);
   }
 }
 

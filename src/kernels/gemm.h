@@ -9,8 +9,10 @@
 
 #include "kernels/output.h"
 
-/* The most rows that a microkernel holds in registers. */
-enum { KILN_GEMM_STRIP = 6 };
+enum {
+  KILN_GEMM_STRIP = 6,         /* the most rows that a microkernel holds in registers */
+  KILN_GEMM_BLOCK_DEPTH = 512, /* each further block of the depth costs a pass over the output */
+};
 
 /* A microkernel's job: strips of A, top to bottom, times one panel of B. It leaves `a`, `output`
  * and `prefetch` at the strip after its last. */
@@ -54,13 +56,16 @@ typedef struct kiln_gemm {
   const struct kiln_patches *patches; /* if set, these are A's rows: see kernels/conv.h */
   const float *b;
   kiln_output output;
+  const float *balance; /* if set, B is packed for paired products: see kernels/paired.h */
 } kiln_gemm;
 
-/* Computes a block of the output. `columns` starts at a panel. With `patches`, `scratch` holds
- * kiln_gemm_scratch_bytes. */
+/* Computes a block of the output. `columns` starts at a panel. With `patches` or `balance`,
+ * `scratch` is cache-aligned and holds kiln_gemm_scratch_bytes. */
 void kiln_gemm_block(const kiln_kernels *kernels, const kiln_gemm *gemm, kiln_range rows,
                      kiln_range columns, float *scratch);
-size_t kiln_gemm_scratch_bytes(size_t rows, size_t depth);
+size_t kiln_gemm_scratch_bytes(size_t rows, size_t depth, bool paired);
+/* The depth of each block but the last. */
+size_t kiln_gemm_block_depth(size_t depth);
 /* The most rows that a block should have, for its part of A to stay in cache. */
 size_t kiln_gemm_block_rows(size_t depth, size_t columns);
 

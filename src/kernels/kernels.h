@@ -13,6 +13,7 @@ typedef struct kiln_kernels {
   uint64_t needs;                                 /* KILN_CPU_* features */
   size_t lanes;                                   /* floats per vector */
   const struct kiln_gemm_kernels *gemm;           /* kernels/gemm.h */
+  const struct kiln_paired_kernels *paired;       /* kernels/paired.h */
   const struct kiln_conv_kernels *conv;           /* kernels/conv.h */
   const struct kiln_math_kernels *math;           /* kernels/math.h */
   const struct kiln_move_kernels *move;           /* kernels/move.h */

@@ -129,6 +129,12 @@ static void patches_in_several_blocks(void **state) {
   c = square(2, 5, 3, 600, 21, 1, 0);
   check(&c, TEST_CONSTANT, false, "conv_pointwise", &rng);
   check(&c, TEST_CONSTANT, true, "conv_pointwise", &rng);
+  /* Wide enough for paired products, where the CPU has them. */
+  c = square(1, 5, 6, 67, 70, 3, 1);
+  c.stride[0] = c.stride[1] = 2;
+  check(&c, TEST_CONSTANT, true, "conv_direct*", &rng);
+  c = square(1, 3, 3, 600, 70, 1, 0);
+  check(&c, TEST_CONSTANT, true, "conv_pointwise*", &rng);
 }
 
 static void taps_that_are_all_padding(void **state) {

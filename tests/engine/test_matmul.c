@@ -21,7 +21,7 @@ static void check_product(test_rng *rng, int64_t rows, int64_t columns, int64_t 
   add_weights(t, random_role(rng),
               transposed ? TEST_SHAPE(columns, depth) : TEST_SHAPE(depth, columns), depth);
   add_random_epilogue(t, columns, TEST_SHAPE(rows, columns));
-  test_check(t, depth ? "gemm" : TEST_REFERENCE, PRODUCT_TOLERANCE);
+  test_check(t, depth ? "gemm*" : TEST_REFERENCE, PRODUCT_TOLERANCE);
   test_node_destroy(t);
 }
 

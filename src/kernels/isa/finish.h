@@ -85,4 +85,32 @@ KILN_INLINE void kiln_sums_finish(kiln_sums sums, const kiln_output *output, siz
   }
 }
 
+/* The same for a strip of a product, after which `output` moves down to the next strip. */
+KILN_INLINE void kiln_sums_finish_strip(kiln_sums sums, size_t columns, kiln_output *output) {
+  if (columns == sums.vectors * KILN_LANES) {
+    kiln_sums_finish(sums, output, 0, 0);
+  } else {
+    sums.last_lanes = columns % KILN_LANES;
+    kiln_sums_finish(sums, output, 0, 0);
+  }
+  output->data += sums.rows * output->pitch;
+  if (output->residual) output->residual += sums.rows * output->residual_pitch;
+}
+
+KILN_INLINE void kiln_sums_prefetch_rows(kiln_sums sums, const float *first, size_t pitch) {
+  KILN_UNROLLED
+  for (size_t r = 0; r < sums.rows; r++) {
+    KILN_UNROLLED
+    for (size_t n = 0; n < sums.vectors * KILN_LANES; n += KILN_CACHE_LINE / sizeof(float))
+      __builtin_prefetch(first + r * pitch + n);
+  }
+}
+
+/* Fetches what finishing will touch, while the sums are made. */
+KILN_INLINE void kiln_sums_prefetch(kiln_sums sums, const kiln_output *output) {
+  kiln_sums_prefetch_rows(sums, output->data, output->pitch);
+  if (output->residual && output->residual != output->data)
+    kiln_sums_prefetch_rows(sums, output->residual, output->residual_pitch);
+}
+
 #endif

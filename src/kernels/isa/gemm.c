@@ -24,15 +24,6 @@ KILN_INLINE void accumulate(kiln_sums sums, const float *const *strip, size_t k,
   }
 }
 
-KILN_INLINE void prefetch_rows(const float *first, size_t pitch, size_t rows, size_t width) {
-  KILN_UNROLLED
-  for (size_t r = 0; r < rows; r++) {
-    KILN_UNROLLED
-    for (size_t n = 0; n < width; n += KILN_CACHE_LINE / sizeof(float))
-      __builtin_prefetch(first + r * pitch + n);
-  }
-}
-
 KILN_INLINE void multiply_strips(kiln_gemm_strips *job, size_t strips, size_t rows,
                                  size_t vectors) {
   const size_t width = vectors * KILN_LANES, depth = job->depth, step = job->prefetch_step;
@@ -47,10 +38,7 @@ KILN_INLINE void multiply_strips(kiln_gemm_strips *job, size_t strips, size_t ro
     const float *strip[KILN_GEMM_STRIP];
     KILN_UNROLLED
     for (size_t r = 0; r < rows; r++) strip[r] = job->a + r * job->a_pitch;
-
-    prefetch_rows(output->data, output->pitch, rows, width);
-    if (output->residual && output->residual != output->data)
-      prefetch_rows(output->residual, output->residual_pitch, rows, width);
+    kiln_sums_prefetch(sums, output);
 
     const float *b = job->b;
     /* Unrolled by hand, this loop makes GCC spill sums. */
@@ -61,15 +49,8 @@ KILN_INLINE void multiply_strips(kiln_gemm_strips *job, size_t strips, size_t ro
       accumulate(sums, strip, k, b);
     }
 
-    if (job->columns == width) {
-      kiln_sums_finish(sums, output, 0, 0);
-    } else {
-      sums.last_lanes = job->columns % KILN_LANES;
-      kiln_sums_finish(sums, output, 0, 0);
-    }
+    kiln_sums_finish_strip(sums, job->columns, output);
     job->a += rows * job->a_pitch;
-    output->data += rows * output->pitch;
-    if (output->residual) output->residual += rows * output->residual_pitch;
   }
   job->prefetch = ahead;
 }

@@ -3,6 +3,7 @@
 #include "kernels/simd/vec.h"
 
 extern const struct kiln_gemm_kernels KILN_ISA(kiln_gemm_kernels);
+extern const struct kiln_paired_kernels KILN_ISA(kiln_paired_kernels);
 extern const struct kiln_conv_kernels KILN_ISA(kiln_conv_kernels);
 extern const struct kiln_math_kernels KILN_ISA(kiln_math_kernels);
 extern const struct kiln_move_kernels KILN_ISA(kiln_move_kernels);
@@ -17,6 +18,7 @@ const kiln_kernels KILN_ISA(kiln_kernels) = {
     .needs = KILN_ISA_NEEDS,
     .lanes = KILN_LANES,
     .gemm = &KILN_ISA(kiln_gemm_kernels),
+    .paired = &KILN_ISA(kiln_paired_kernels),
     .conv = &KILN_ISA(kiln_conv_kernels),
     .math = &KILN_ISA(kiln_math_kernels),
     .move = &KILN_ISA(kiln_move_kernels),

@@ -24,6 +24,7 @@ static kiln_status *direct_tile(const kiln_tile *tile) {
         .patches = params->grid.gathered ? &patches : NULL,
         .b = kiln_weights_matrix(&params->weights, tile, cell.matrix),
         .output = kiln_output_at(&output, 0, cell.matrix * conv->columns),
+        .balance = params->weights.balance,
     };
     kiln_gemm_block(tile->kernels, &gemm, cell.rows, cell.columns, tile->scratch);
   }
@@ -62,11 +63,16 @@ kiln_status *kiln_conv_plan_direct(const kiln_planning *planning, const kiln_con
       .group_stride = conv->columns * depth,
       .row_stride = taps,
       .column_stride = depth,
+      /* Paired products cannot skip the taps of a dilated window that are all padding. */
+      .pairing_rows = window->height.dilation * window->width.dilation <= 4 ? pixels : 0,
   };
   kiln_phase *phase;
   KILN_TRY(kiln_weights_plan(planning, &params->weights, step, &phase));
+  params->grid.paired = params->weights.balance;
   *phase = (kiln_phase){direct_tile, kiln_grid_plan(planning, &params->grid, step)};
   step->kernel = conv->groups > 1 ? "conv_grouped" : pointwise ? "conv_pointwise" : "conv_direct";
+  if (params->grid.paired)
+    step->kernel = pointwise ? "conv_pointwise_paired" : "conv_direct_paired";
   step->params = params;
   return NULL;
 }

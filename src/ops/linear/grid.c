@@ -1,5 +1,7 @@
 #include "ops/linear/grid.h"
 
+#include "kernels/paired.h"
+
 static size_t cell_count(const kiln_grid *grid) {
   return grid->row_parts * grid->matrices * grid->column_parts;
 }
@@ -14,14 +16,15 @@ static double estimate_ns(const kiln_planning *planning, const kiln_grid *grid) 
   /* Reading in place mostly overlaps with the arithmetic. A gather does not. */
   const double moved = (double)rows * (grid->gathered ? 1 : 0.2) + (double)columns * 0.2;
   const size_t full_rate_rows = KILN_MAX(rows, KILN_GEMM_STRIP - 2);
+  const double share = grid->paired ? kiln_paired_time(grid->depth, columns) : 1;
   const double cell_ns =
-      kiln_multiply_ns(planning->kernels, (double)(full_rate_rows * columns) * depth) +
+      kiln_multiply_ns(planning->kernels, (double)(full_rate_rows * columns) * depth) * share +
       kiln_move_ns(moved * depth) + 100;
   return (double)kiln_div_up(cell_count(grid), (size_t)planning->threads) * cell_ns;
 }
 
 size_t kiln_grid_plan(const kiln_planning *planning, kiln_grid *grid, kiln_step *step) {
-  grid->panel_columns = planning->kernels->gemm->panel_columns;
+  grid->panel_columns = grid->paired ? KILN_PAIRED_PANEL : planning->kernels->gemm->panel_columns;
   const size_t panels = kiln_div_up(grid->columns, grid->panel_columns);
   const size_t threads = (size_t)planning->threads;
   const size_t fewest = kiln_div_up(grid->rows, kiln_gemm_block_rows(grid->depth, grid->columns));
@@ -49,9 +52,10 @@ size_t kiln_grid_plan(const kiln_planning *planning, kiln_grid *grid, kiln_step 
     }
   }
 
-  if (grid->gathered) {
+  if (grid->gathered || grid->paired) {
     const size_t rows = kiln_div_up(grid->rows, grid->row_parts);
-    step->scratch_bytes = KILN_MAX(step->scratch_bytes, kiln_gemm_scratch_bytes(rows, grid->depth));
+    step->scratch_bytes =
+        KILN_MAX(step->scratch_bytes, kiln_gemm_scratch_bytes(rows, grid->depth, grid->paired));
   }
   return kiln_even_tiles(cell_count(grid), wanted);
 }

@@ -8,6 +8,7 @@
 typedef struct kiln_grid {
   size_t matrices, rows, columns, depth;
   bool gathered; /* A is copied by every cell that reads it */
+  bool paired;   /* and scaled, for paired products */
   /* Set by kiln_grid_plan. */
   size_t row_parts, column_parts, panel_columns;
 } kiln_grid;

@@ -133,8 +133,9 @@ static kiln_status *matmul_tile(const kiln_tile *tile) {
         .a_pitch = call->in[0].pitch,
         .b = kiln_weights_matrix(&params->weights, tile, source_matrix(call, 1, cell.matrix)),
         .output = kiln_output_at(&output, cell.matrix * grid->rows, 0),
+        .balance = params->weights.balance,
     };
-    kiln_gemm_block(tile->kernels, &gemm, cell.rows, cell.columns, NULL);
+    kiln_gemm_block(tile->kernels, &gemm, cell.rows, cell.columns, tile->scratch);
   }
   return NULL;
 }
@@ -219,6 +220,8 @@ static kiln_status *matmul_plan(const kiln_planning *planning, kiln_step *step) 
     step->phases[0] = (kiln_phase){vector_tile, kiln_tile_count(planning, p.matrices * p.rows, ns)};
     return NULL;
   }
+  const bool sparse =
+      kiln_attr_int(call->node, "sparse", 0) && p.matrices == 1 && p.b.column_stride == 1;
   params->weights = (kiln_weights){
       .groups = kiln_view_span(b, 0, batch_rank(b)),
       .members = 1,
@@ -228,16 +231,19 @@ static kiln_status *matmul_plan(const kiln_planning *planning, kiln_step *step) 
       .group_stride = p.depth * p.columns,
       .row_stride = p.b.row_stride,
       .column_stride = p.b.column_stride,
+      .pairing_rows = sparse ? 0 : p.rows,
   };
   kiln_phase *phase;
   KILN_TRY(kiln_weights_plan(planning, &params->weights, step, &phase));
-  if (kiln_attr_int(call->node, "sparse", 0) && p.matrices == 1 && p.b.column_stride == 1) {
+  if (sparse) {
     const double ns = kiln_multiply_ns(planning->kernels, (double)step->multiply_adds) / 2;
     const size_t strips = kiln_div_up(p.rows, 2 * (size_t)KILN_GEMM_STRIP);
     *phase = (kiln_phase){sparse_tile, kiln_tile_count(planning, strips, ns)};
     step->kernel = "gemm_sparse";
     return NULL;
   }
+  params->grid.paired = params->weights.balance;
+  if (params->grid.paired) step->kernel = "gemm_paired";
   *phase = (kiln_phase){matmul_tile, kiln_grid_plan(planning, &params->grid, step)};
   return NULL;
 }

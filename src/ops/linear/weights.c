@@ -1,5 +1,8 @@
 #include "ops/linear/weights.h"
 
+#include <string.h>
+
+#include "kernels/paired.h"
 #include "ops/linear/grid.h"
 
 typedef struct packing {
@@ -46,6 +49,68 @@ static kiln_status *pack_tile(const kiln_tile *tile) {
   return NULL;
 }
 
+static kiln_status *request_form(const kiln_planning *planning, const packing *job,
+                                 kiln_pack_request request, const float **out) {
+  const kiln_weights *w = job->weights;
+  request.input = 1;
+  request.argument = job;
+  memcpy(request.variant, (uint64_t[]){w->groups, w->depth, w->row_stride, w->column_stride},
+         sizeof request.variant);
+  const void *packed = NULL;
+  KILN_TRY(planning->pack(planning, &request, &packed));
+  *out = packed;
+  return NULL;
+}
+
+static bool wants_pairing(const packing *job) {
+  /* A few rows are a little quicker the ordinary way, but a large matrix is not worth two forms. */
+  enum { FEWEST_ROWS = 4, LARGE_FLOATS = 1 << 20 };
+  const kiln_weights *w = job->weights;
+  const size_t depth = w->taps * w->depth;
+  return w->pairing_rows >= (depth * w->columns >= LARGE_FLOATS ? 1 : FEWEST_ROWS) &&
+         w->groups * w->members == 1 && kiln_paired_pays(job->kernels, depth, w->columns);
+}
+
+static kiln_paired_source paired_source(const packing *job) {
+  const kiln_weights *w = job->weights;
+  return (kiln_paired_source){
+      {job->source, w->row_stride, w->column_stride}, w->taps, w->depth, w->columns};
+}
+
+/* A float after the balance says whether the matrix is fit for pairing. */
+static void fill_balance(const void *argument, size_t part, void *packed) {
+  (void)part;
+  const kiln_paired_source source = paired_source(argument);
+  float *balance = packed;
+  balance[source.taps * source.depth] = kiln_paired_balance(&source, balance);
+}
+
+static void fill_paired(const void *argument, size_t panel, void *packed) {
+  const packing *job = argument;
+  const kiln_paired_source source = paired_source(job);
+  kiln_paired_pack(job->kernels, &source, job->weights->balance, panel * KILN_PAIRED_PANEL, packed);
+}
+
+/* Leaves `weights` as it is if the matrix is not fit. */
+static kiln_status *plan_pairing(const kiln_planning *planning, const packing *job,
+                                 kiln_weights *weights) {
+  const size_t depth = weights->taps * weights->depth;
+  const kiln_pack_request first = {.format = "paired_balance",
+                                   .bytes = (depth + 1) * sizeof(float),
+                                   .parts = 1,
+                                   .fill = fill_balance};
+  const float *balance;
+  KILN_TRY(request_form(planning, job, first, &balance));
+  if (balance[depth] == 0) return NULL;
+  weights->balance = balance;
+  const kiln_pack_request second = {
+      .format = "paired_f32",
+      .bytes = kiln_paired_packed_count(depth, weights->columns) * sizeof(float),
+      .parts = kiln_div_up(weights->columns, KILN_PAIRED_PANEL),
+      .fill = fill_paired};
+  return request_form(planning, job, second, &weights->packed);
+}
+
 kiln_status *kiln_weights_plan(const kiln_planning *planning, kiln_weights *weights,
                                kiln_step *step, kiln_phase **next) {
   const packing job = {planning->kernels, weights, planning->call.in[1].data};
@@ -57,19 +122,18 @@ kiln_status *kiln_weights_plan(const kiln_planning *planning, kiln_weights *weig
     *(*next)++ = (kiln_phase){pack_tile, tiles};
     return NULL;
   }
+  if (wants_pairing(&job)) {
+    KILN_TRY(plan_pairing(planning, &job, weights));
+    if (weights->balance) return NULL;
+    step->reason = "paired products need dense weights that are not all whole numbers";
+  }
   const kiln_pack_request request = {
-      .input = 1,
       .format = weights->members > 1 ? "gemm_f32_per_tap" : "gemm_f32",
-      .variant = {weights->groups, weights->depth, weights->row_stride, weights->column_stride},
       .bytes = floats * sizeof(float),
       .parts = panel_count(&job),
       .fill = pack_constant,
-      .argument = &job,
   };
-  const void *packed;
-  KILN_TRY(planning->pack(planning, &request, &packed));
-  weights->packed = packed;
-  return NULL;
+  return request_form(planning, &job, request, &weights->packed);
 }
 
 const float *kiln_weights_matrix(const kiln_weights *weights, const kiln_tile *tile,

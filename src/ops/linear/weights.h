@@ -11,7 +11,11 @@
 typedef struct kiln_weights {
   size_t groups, members, taps, depth, columns;
   size_t group_stride, row_stride, column_stride;
-  const float *packed; /* set by kiln_weights_plan for a constant */
+  /* The rows of A, if the caller can do paired products: it then passes `balance` to its grid and
+   * to its kiln_gemm, with scratch. */
+  size_t pairing_rows;
+  /* Set by kiln_weights_plan: the first for a constant, the second if it is packed for pairing. */
+  const float *packed, *balance;
 } kiln_weights;
 
 /* `weights` must be the first member of the step's params. Returns in `*next` the first phase that
