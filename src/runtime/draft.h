@@ -65,6 +65,8 @@ void kiln_draft_drop_dead_steps(kiln_draft *draft);
 void kiln_draft_steady(kiln_draft *draft);
 /* Lets tensors share storage, gives each its base, offset and pitch, and sizes the block. */
 kiln_status *kiln_draft_storage(kiln_draft *draft);
+/* Gives the plan, which has its steps and exits by now, bands if those are quicker. */
+kiln_status *kiln_draft_bands(const kiln_draft *draft);
 
 static inline kiln_status *kiln_draft_check_budget(const kiln_draft *draft, size_t bytes) {
   return kiln_check_run_bytes(draft->request->used_bytes, bytes, draft->request->max_run_bytes);

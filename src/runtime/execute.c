@@ -1,6 +1,7 @@
 /* Takes a run through its plans, one phase at a time. */
 #include <string.h>
 
+#include "runtime/bands.h"
 #include "runtime/run.h"
 
 /* ---- Stretches ---- */
@@ -20,9 +21,10 @@ static kiln_status *make_room(kiln_run *run, const kiln_plan *plan) {
     KILN_TRY(kiln_block_fit(&run->model->blocks, &run->workspace->block, plan->block_bytes));
     run->block_bytes = plan->block_bytes;
   }
-  if (plan->width <= run->width && plan->scratch_bytes <= run->scratch_bytes) return NULL;
+  const size_t scratch_bytes = kiln_run_scratch_bytes(run, plan);
+  if (plan->width <= run->width && scratch_bytes <= run->scratch_bytes) return NULL;
   run->width = KILN_MAX(run->width, plan->width);
-  run->scratch_bytes = KILN_MAX(run->scratch_bytes, plan->scratch_bytes);
+  run->scratch_bytes = KILN_MAX(run->scratch_bytes, scratch_bytes);
   return kiln_pool_prepare(run->model->context->pool, &run->job, run->width, run->scratch_bytes);
 }
 
@@ -48,8 +50,7 @@ static kiln_status *begin_steps(kiln_run *run) {
   run->bases[KILN_BASE_KEPT] =
       kept ? kiln_buffer_data(kept)
            : run->bases[KILN_BASE_BLOCK] + (plan->block_bytes - plan->kept_bytes);
-  run->next_step = 0;
-  run->stage = KILN_STEPPING;
+  run->stage = plan->bands ? KILN_BANDING : KILN_STEPPING;
   return NULL;
 }
 
@@ -77,7 +78,7 @@ static kiln_status *hold_exit(kiln_run *run, const kiln_exit *exit) {
                            base == KILN_BASE_NONE ? NULL : registers[base - KILN_BASE_HELD].held,
                            &place->held);
   }
-  if (view.data != place->held->view.data)
+  if (run->stage != KILN_BANDING && view.data != place->held->view.data)
     memcpy(place->held->view.data, view.data, kiln_view_bytes(&view));
   return NULL;
 }
@@ -97,38 +98,46 @@ static kiln_status *end_steps(kiln_run *run) {
 
 /* ---- Steps ---- */
 
-static void enter_step(kiln_run *run, const kiln_plan_step *step) {
-  run->step = step;
-  run->next_phase = 0;
-  if (run->profile) kiln_profile_step(run);
-  if (kiln_run_skips(run, step)) run->next_phase = KILN_MAX_PHASES;
-  if (!step->step.phases[0].run || run->next_phase) return;
-  const kiln_node *node = step->node;
-  for (int i = 0; i < kiln_operand_count(node); i++) {
-    run->views[i] = step->operands[i].view;
-    run->views[i].data = kiln_run_address(run, &step->operands[i]);
+/* A band's error would count places from the band's first row, so the steps find it again. */
+static kiln_status *end_bands(kiln_run *run) {
+  if (atomic_load_explicit(&run->band_failed, memory_order_relaxed)) {
+    run->stage = KILN_STEPPING;
+    return NULL;
   }
-  run->call.node = node;
-  run->call.out = run->views + node->input_count;
-  run->tile.params = step->step.params;
-  run->tile.workspace = run->bases[KILN_BASE_BLOCK] + step->workspace_offset;
+  if (run->profile) kiln_profile_bands(run);
+  return end_steps(run);
+}
+
+/* Moves on to the first phase of the step from `at->phase` that has tiles, and returns how many. */
+static size_t find_phase(kiln_position *at) {
+  const kiln_phase *phases = at->step->step.phases;
+  for (at->round = 0; at->phase < KILN_MAX_PHASES && phases[at->phase].run; at->phase++)
+    if (phases[at->phase].tiles) return phases[at->phase].tiles;
+  return 0;
 }
 
 /* Returns the number of tiles in the stretch's next phase, or 0 at its end. */
 static size_t enter_phase(kiln_run *run) {
-  if (run->step && ++run->tile.round < run->phase->rounds) return run->phase->tiles;
-  run->tile.round = 0;
-  for (const kiln_plan *plan = run->frame->plan;;) {
-    while (run->step && run->next_phase < KILN_MAX_PHASES) {
-      run->phase = &run->step->step.phases[run->next_phase++];
-      if (!run->phase->run) break;
-      if (run->phase->tiles) return run->phase->tiles;
-    }
-    if (run->step && run->profile) kiln_profile_leave(run);
-    run->step = NULL;
-    if (run->next_step == plan->step_count) return 0;
-    enter_step(run, &plan->steps[run->next_step++]);
+  const kiln_plan *plan = run->frame->plan;
+  kiln_position *at = &run->position;
+  size_t tiles = 0;
+  if (at->step) {
+    const kiln_phase *phase = &at->step->step.phases[at->phase];
+    if (++at->round < phase->rounds) return phase->tiles;
+    at->phase++;
+    tiles = find_phase(at);
   }
+  while (!tiles) {
+    if (at->step && run->profile) kiln_profile_leave(run);
+    *at = (kiln_position){at->step ? at->step + 1 : plan->steps};
+    if (at->step == plan->steps + plan->step_count) {
+      at->step = NULL;
+      break;
+    }
+    if (run->profile) kiln_profile_step(run, at->step);
+    if (!kiln_run_skips(run, at->step)) tiles = find_phase(at);
+  }
+  return tiles;
 }
 
 /* Goes on until a phase has tiles, the run ends, or it should yield. */
@@ -142,7 +151,12 @@ static kiln_status *proceed(kiln_run *run, uint32_t *tiles) {
       KILN_TRY(kiln_run_next_plan(run));
       if (run->draft) break;
       KILN_TRY(begin_steps(run));
+      if (run->stage == KILN_BANDING) {
+        *tiles = (uint32_t)run->frame->plan->bands->count;
+        return NULL;
+      }
     }
+    if (run->stage == KILN_BANDING) KILN_TRY(end_bands(run));
     if (run->stage == KILN_STEPPING) {
       *tiles = (uint32_t)enter_phase(run);
       if (*tiles) return NULL;
@@ -172,23 +186,22 @@ static kiln_status *advance(kiln_job *job, uint32_t *tiles) {
 }
 
 static kiln_status *run_tile(kiln_job *job, uint32_t index, void *scratch) {
-  const kiln_run *run = (const kiln_run *)job;
-  if (!run->step) return NULL; /* the tile only lets the pool move the seat */
-  kiln_tile tile = run->tile;
-  tile.index = index;
-  tile.count = run->phase->tiles;
-  tile.scratch = scratch;
-  kiln_status *status = run->phase->run(&tile);
-  return status ? kiln_run_blame_bodies(run, kiln_blame_node(status, run->call.node)) : NULL;
+  kiln_run *run = (kiln_run *)job;
+  if (run->position.step) {
+    kiln_status *status = kiln_run_tile(run, index, scratch);
+    return status ? kiln_run_blame_bodies(run, status) : NULL;
+  }
+  if (run->stage != KILN_BANDING) return NULL; /* the tile only lets the pool move the seat */
+  kiln_status *status = kiln_run_band(run, index, scratch);
+  if (status) atomic_store_explicit(&run->band_failed, true, memory_order_relaxed);
+  kiln_status_free(status);
+  return NULL;
 }
 
 void kiln_run_prepare_job(kiln_run *run) {
-  kiln_context *context = run->model->context;
   run->block_bytes = run->width = run->scratch_bytes = run->output_bytes = 0;
-  run->step = NULL;
-  run->call = (kiln_call){
-      .in = run->views, .allocator = &context->allocator, .characters = &run->characters};
-  run->tile = (kiln_tile){.call = &run->call, .kernels = context->kernels};
+  run->position.step = NULL;
+  atomic_store_explicit(&run->band_failed, false, memory_order_relaxed);
   run->job =
       (kiln_job){.advance = advance, .run_tile = run_tile, .width = kiln_run_first_width(run)};
 }

@@ -173,6 +173,8 @@ static kiln_status *start_draft(void *argument) {
       .gate_count = handover->gate_count,
       .gate_outputs = l->gate_outputs,
       .wanted = l->frame->outer ? NULL : run->wanted,
+      .has_independent_rows =
+          !l->frame->outer && !l->frame->plan && !model->signatures->batch_dependence,
       .max_run_bytes = model->max_run_bytes,
       .used_bytes = kiln_run_bytes(run) - run->block_bytes,
       .yielding = {should_yield, run}};

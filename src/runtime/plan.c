@@ -85,6 +85,7 @@ static kiln_status *make_plan(void *argument) {
     KILN_TRY(copy_step(plan, &draft->steps[i], &plan->steps[i]));
   plan->width = KILN_MIN(plan->width, (size_t)draft->request->threads);
   KILN_TRY(copy_exits(draft));
+  KILN_TRY(kiln_draft_bands(draft));
   const kiln_plan_key key = draft->request->key;
   plan->key = (kiln_plan_key){
       kiln_arena_copy(plan->arena, key.words, key.count * sizeof *key.words), key.count};

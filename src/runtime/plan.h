@@ -105,6 +105,8 @@ typedef struct kiln_plan {
   size_t run_bytes; /* the block and the exits */
   size_t width;     /* the most threads that any phase can use */
 
+  const struct kiln_bands *bands; /* if set, they run in place of the steps: see bands.h */
+
   /* What steady steps leave to the others. It lies at the end of each run's block, until a run that
    * reuses the plan gives it a copy: the one change to a finished plan. */
   size_t kept_bytes;
@@ -142,6 +144,7 @@ typedef struct kiln_plan_request {
   size_t gate_count;
   const kiln_fact *gate_outputs; /* of one after another */
   const bool *wanted;            /* per output of a top graph */
+  bool has_independent_rows;     /* the stretch starts a graph that is proven to */
   size_t max_run_bytes;
   size_t used_bytes; /* by the run already */
   kiln_yielding yielding;
@@ -171,6 +174,10 @@ static inline void kiln_plan_release(kiln_plan *plan) {
 
 static inline int kiln_operand_count(const kiln_node *node) {
   return node->input_count + node->output_count;
+}
+
+static inline size_t kiln_phase_rounds(const kiln_phase *phase) {
+  return KILN_MAX(phase->rounds, 1);
 }
 
 /* SIZE_MAX is past every limit. */

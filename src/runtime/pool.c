@@ -180,10 +180,21 @@ static void watch_deadlines(kiln_pool *pool) {
   kiln_mutex_unlock(&pool->lock);
 }
 
+/* The one that this thread had last, if it is free: its scratch is still in this core's cache. */
+static size_t take_seat(kiln_pool *pool) {
+  static _Thread_local size_t usual;
+  size_t *last = &pool->free_seats[--pool->free_seat_count], *found = last;
+  for (size_t *seat = pool->free_seats; seat < last; seat++)
+    if (*seat == usual) found = seat;
+  usual = *found;
+  *found = *last;
+  return usual;
+}
+
 /* Takes a seat and works in `lane`, without the lock meanwhile. Returns true if this thread ended
  * the job. The caller must hold the board, and schedule afterwards. */
 static bool work(kiln_pool *pool, kiln_board *board, size_t lane) {
-  const size_t seat = pool->free_seats[--pool->free_seat_count];
+  const size_t seat = take_seat(pool);
   board->occupied[lane] = true;
   kiln_mutex_unlock(&pool->lock);
 

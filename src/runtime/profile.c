@@ -108,8 +108,7 @@ static void start_timing(kiln_run *run, kiln_layer *layer) {
   if (!layer->calls++) layer->start_ns = run->layer_start_ns - run->start_ns;
 }
 
-void kiln_profile_step(kiln_run *run) {
-  const kiln_plan_step *step = run->step;
+void kiln_profile_step(kiln_run *run, const kiln_plan_step *step) {
   kiln_layer *layer = layer_of(run, step->node);
   const bool is_reference = strcmp(step->step.kernel, "reference") == 0;
   const bool is_kept = kiln_run_skips(run, step) && step->step.phases[0].run;
@@ -128,6 +127,27 @@ void kiln_profile_turn(kiln_run *run, const kiln_node *node) {
 
 void kiln_profile_leave(kiln_run *run) {
   run->layer->duration_ns += kiln_now_ns() - run->layer_start_ns;
+}
+
+void kiln_profile_bands(kiln_run *run) {
+  if (!run->layer_count) return;
+  const kiln_plan *plan = run->frame->plan;
+  for (const kiln_plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
+    if (!run->frame->layers[step->node->outputs[0]->id]) continue;
+    kiln_layer *layer = layer_of(run, step->node);
+    layer->multiply_adds = step->step.multiply_adds;
+    layer->bytes = layer->weight_bytes = 0;
+    if (step->step.phases[0].run) count_bytes(layer, step);
+    describe_output(layer, &step->operands[step->node->input_count].view);
+  }
+  /* The layers share the time of all bands as they shared the first one's. */
+  kiln_layer *const layers = run->layers, *const end = layers + run->layer_count;
+  const uint64_t start = layers->start_ns, span = end[-1].start_ns + end[-1].duration_ns - start;
+  const double scale = (double)(kiln_now_ns() - run->start_ns - start) / (double)KILN_MAX(span, 1);
+  for (kiln_layer *layer = layers; layer < end; layer++) {
+    layer->start_ns = start + (uint64_t)((double)(layer->start_ns - start) * scale);
+    layer->duration_ns = (uint64_t)((double)layer->duration_ns * scale);
+  }
 }
 
 void kiln_profile_result(kiln_run *run, const kiln_node *node, const kiln_datum *result) {

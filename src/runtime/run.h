@@ -63,6 +63,13 @@ typedef struct kiln_delivery {
   kiln_block characters; /* of a string tensor */
 } kiln_delivery;
 
+/* The phase whose tiles are being run. */
+typedef struct kiln_position {
+  const kiln_plan_step *step; /* NULL outside a stretch's steps */
+  int phase;
+  size_t round;
+} kiln_position;
+
 struct kiln_run {
   kiln_job job; /* first, so that the pool's calls can find the run */
   kiln_model *model;
@@ -83,7 +90,7 @@ struct kiln_run {
   /* Progress. */
   kiln_frame *frames; /* per routine */
   kiln_frame *frame;  /* the innermost that is under way; NULL before the start and after the end */
-  enum { KILN_PLANNING, KILN_STEPPING, KILN_TURNING } stage; /* of its stretch */
+  enum { KILN_PLANNING, KILN_BANDING, KILN_STEPPING, KILN_TURNING } stage; /* of its stretch */
   int64_t *key_words;
   size_t key_room;
   kiln_arena *rule_arena; /* for the rules of gates and the request of a draft; made on need */
@@ -96,14 +103,9 @@ struct kiln_run {
   size_t block_bytes, width, scratch_bytes; /* the most that any stretch has asked for */
   size_t output_bytes;
   kiln_characters characters; /* of the strings that its steps make */
-  size_t next_step;
-  int next_phase;
-  const kiln_plan_step *step; /* NULL between steps */
-  const kiln_phase *phase;
-  kiln_view *views;
-  kiln_datum **operands; /* of a turn */
-  kiln_call call;
-  kiln_tile tile; /* what all tiles of the step share */
+  kiln_datum **operands;      /* of a turn */
+  kiln_position position;
+  atomic_bool band_failed;
 
   /* Results. */
   kiln_tensor *outputs; /* one per output that is wanted */
@@ -192,6 +194,14 @@ KILN_MUST_USE kiln_status *kiln_run_blame_bodies(const kiln_run *run, kiln_statu
 /* Sets up the job of a run that is bound, but for its urgency and its `finish`. */
 void kiln_run_prepare_job(kiln_run *run);
 
+/* tiles.c */
+
+/* The scratch that the next two need. */
+size_t kiln_run_scratch_bytes(const kiln_run *run, const kiln_plan *plan);
+/* One tile of the phase at the run's position, or one of its plan's bands. */
+kiln_status *kiln_run_tile(kiln_run *run, size_t index, void *scratch);
+kiln_status *kiln_run_band(kiln_run *run, size_t index, void *scratch);
+
 /* output.c */
 
 /* Gives output `port` storage for a tensor like `view`, as its delivery's `held`. */
@@ -203,10 +213,12 @@ kiln_status *kiln_outputs_deliver(kiln_run *run);
 
 /* Makes room for the layers. */
 kiln_status *kiln_profile_start(kiln_run *run);
-/* Before the run's current step, or a turn; and after either. */
-void kiln_profile_step(kiln_run *run);
+/* Before a step or a turn; and after either. */
+void kiln_profile_step(kiln_run *run, const kiln_plan_step *step);
 void kiln_profile_turn(kiln_run *run, const kiln_node *node);
 void kiln_profile_leave(kiln_run *run);
+/* After bands, of which the first was timed: makes its layers stand for the whole batch. */
+void kiln_profile_bands(kiln_run *run);
 /* After a turn, with its first output. */
 void kiln_profile_result(kiln_run *run, const kiln_node *node, const kiln_datum *result);
 

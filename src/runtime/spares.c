@@ -37,7 +37,6 @@ static kiln_status *allocate_run(void *argument) {
       .output_ports = KILN_NEW(arena, size_t, outputs),
       .bindings = KILN_NEW(arena, int64_t, kiln_symbols_count(graph->symbols)),
       .frames = allocate_frames(arena, &n->model->routines),
-      .views = KILN_NEW(arena, kiln_view, n->model->routines.most_operands),
       .operands = KILN_NEW(arena, kiln_datum *, n->model->routines.most_operands),
       .outputs = KILN_NEW(arena, kiln_tensor, outputs),
   };
