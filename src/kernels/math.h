@@ -152,6 +152,7 @@ typedef struct kiln_math_kernels {
   kiln_normalize_kernel *normalize;
   kiln_fourier_kernel *fourier;
   kiln_distance_kernel *distances;
+  const struct kiln_attention_kernels *attention; /* kernels/attention.h */
   /* The loop whose last input has this type, or NULL. */
   kiln_typed_loop *(*find_typed)(kiln_typed_kind kind, kiln_type type);
 } kiln_math_kernels;

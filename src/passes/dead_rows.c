@@ -31,7 +31,7 @@ static bool find_rows(const kiln_node *node, int axis, int *axes) {
     axes[0] = axes[KILN_RESIDUAL_INPUT] = axis;
     return true;
   }
-  if (node->op == &kiln_op_layer_normalization || node->op == &kiln_op_rms_normalization) {
+  if (kiln_is_norm(node)) {
     if (axis >= kiln_axis_of(y, kiln_attr_int(node, "axis", -1))) return false;
   } else if (!(node->op->flags & KILN_OP_ELEMENTWISE)) {
     return false;

@@ -48,6 +48,9 @@ typedef struct kiln_cut {
 /* Whether an output of a Slice, Split or Gather holds just a fixed range of its input 0. */
 bool kiln_match_cut(const kiln_node *node, int output, kiln_cut *out);
 
+static inline bool kiln_is_norm(const kiln_node *node) {
+  return node->op == &kiln_op_layer_normalization || node->op == &kiln_op_rms_normalization;
+}
 /* Whether `node` is a float32 MatMul that maps each row of A by one matrix. */
 bool kiln_is_projection(const kiln_node *node);
 

@@ -11,8 +11,12 @@ kiln_status *kiln_optimize(kiln_graph *graph);
 /* Lays an optimised graph out for the CPU: channels last, with conversions only at its edges. */
 kiln_status *kiln_lay_out_for_cpu(kiln_graph *graph);
 
-/* Gives each body of the graph's nodes the constants that it reads, and then to `passes`. The two
- * above do this themselves. */
+/* Computes only the tokens of padded sequences that can reach an output. It comes last, even after
+ * kiln_batch_dependence, which could not follow rows through the packing. */
+kiln_status *kiln_skip_padding(kiln_graph *graph);
+
+/* Gives each body of the graph's nodes the constants that it reads, and then to `passes`. The first
+ * two above do this themselves. */
 kiln_status *kiln_run_on_bodies(kiln_graph *graph, kiln_status *(*passes)(kiln_graph *body));
 
 /* What kiln_signature says under this name. It changes no node, and the phrase lives with the

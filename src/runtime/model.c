@@ -97,6 +97,8 @@ static kiln_status *assemble(void *argument) {
     KILN_TRY(kiln_optimize(graph));
     KILN_TRY(kiln_lay_out_for_cpu(graph));
   }
+  const char *batch_dependence = kiln_batch_dependence(graph);
+  if (a->passes == KILN_RUN_PASSES) KILN_TRY(kiln_skip_padding(graph));
   kiln_model *model = a->model = KILN_NEW(graph->arena, kiln_model, a->copies);
   model->graph = graph;
   model->routines = kiln_find_routines(graph);
@@ -106,7 +108,7 @@ static kiln_status *assemble(void *argument) {
       .outputs =
           index_ports(graph->arena, graph->outputs, graph->output_count, &model->output_ports),
       .output_count = graph->output_count,
-      .batch_dependence = kiln_batch_dependence(graph),
+      .batch_dependence = batch_dependence,
       .method = graph->method,
   };
   model->signature_count = KILN_MAX(graph->signature_count, 1);

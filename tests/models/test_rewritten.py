@@ -58,8 +58,9 @@ def test_optimized_files_run_the_same_layers(name, model_type):
     plain = plain_file(name)
     path = rewritten.fused(plain, model_type) if model_type else rewritten.saved_by_session(plain)
     assert any(node.domain == "com.microsoft" for node in onnx.load(path).graph.node)
-    layers = oracle.compare(path, *samples_for(name, path))
-    assert heavy_work(layers) == heavy_work(oracle.load(plain).profile(zoo.samples(name)[1])[1])
+    # The sample without padding comes last: separate keys and values would skip it.
+    layers = oracle.compare(path, *reversed(samples_for(name, path)))
+    assert heavy_work(layers) == heavy_work(oracle.load(plain).profile(zoo.samples(name)[0])[1])
     assert oracle.load(path).signature.batch_dependence is None
 
 

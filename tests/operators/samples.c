@@ -54,6 +54,7 @@ static const struct {
     {"LayerNormalization", MATRIX "T[32]=1"},
     {"LinearRecurrence",
      "T[2,8,32] T[2,8,32] T[2,8,32] q_num_heads=2 kv_num_heads=2 update_rule=linear"},
+    {"LiveTokens", "int64[2]=2,8 T[2,1,1,8]"},
     {"Lookup", MATRIX "T[2]=0,1"},
     {"LpPool", POOL},
     {"MaxPool", POOL},
@@ -64,6 +65,7 @@ static const struct {
     {"OneHot", "int64[4] int64[]=8 T[2]=0,1"},
     {"OneVersusOne", "T[32,3] classes=3"},
     {"Pack", MATRIX "bits=4"},
+    {"PackTokens", "T[1,8,32] int64[2,3]=0,4,0,0,0,4"},
     {"Pad", MATRIX "int64[4]=1"},
     {"ParseExample", "T[4] string[1]=1 float32[1]=0 types=float32 sizes=1"},
     {"QuantizationRange", "T[] T[] >2"},
@@ -99,6 +101,7 @@ static const struct {
     {"Trees", MATRIX "float64[1]=0 int32[1]=0 int32[2]=-1,-2 int32[1]=0 int32[3]=0,1,2 "
                      "int32[2]=0 float64[2]=1 features=1 targets=1"},
     {"Unpack", MATRIX "int64[]=64 bits=4"},
+    {"UnpackTokens", "T[1,4,32] int64[2,3]=0,4,0,0,0,4 int64[2]=1,8"},
     {"Unsqueeze", MATRIX "int64[1]=0"},
     {"Where", "bool[32,32] " MATRIX MATRIX},
 };

@@ -5,11 +5,12 @@ import pytest
 from onnx import TensorProto
 
 import oracle
-from sketch import LOWEST, SIZES, Sketch
+from sketch import LOWEST, Sketch
 
 HEADS, DEPTH = 3, 8
 WIDTH = HEADS * DEPTH
 SCALE = DEPTH**-0.5
+PACKING = {"LiveTokens", "PackTokens"}  # test_padding.py covers these
 
 
 def tokens(g):
@@ -51,7 +52,7 @@ def keys_mask(g):
 
 def expect_fused(g, y, masking=(), products=4):
     """Only `masking` may run beside the products and the attention."""
-    layers = g.layers(project(g, y))
+    layers = [layer for layer in g.layers(project(g, y)) if layer.op not in PACKING]
     assert sorted(layer.op for layer in layers) == sorted(
         ["Attention", *["MatMul"] * products, *masking]
     )
@@ -126,7 +127,7 @@ def test_bias_and_masks_are_joined_once_for_all_layers():
         x = attend(g, *separate(g, x), lambda s: g.Where(allowed, (s + bias) * 1.5, LOWEST))
         x = join_heads(x)
     ops = g.ops(x)
-    assert sorted(set(ops)) == ["Attention", "Cast", "MatMul", "Mul", "Where"]
+    assert sorted(set(ops) - PACKING) == ["Attention", "Cast", "MatMul", "Mul", "Where"]
     assert [ops.count(op) for op in ("Attention", "Mul", "Where")] == [2, 1, 1]
 
 
@@ -305,8 +306,8 @@ def test_only_the_token_that_is_read_is_computed(token, mask_rows):
     g = Sketch()
     hidden = encoder_layer(g, tokens(g), g.input("batch", 1, mask_rows, "sequence"))
     layers = g.layers(hidden.take(token, 1))
-    full = [layer.op for layer in layers if layer.shape[1] == SIZES[-1]["sequence"]]
-    assert full == ["MatMul", "MatMul"]
+    full = [layer.op for layer in layers if np.prod(layer.shape[:-1]) >= 2 * 19]
+    assert [op for op in full if op not in PACKING] == ["MatMul", "MatMul"]
 
 
 def test_all_tokens_are_computed_if_they_are_an_output():

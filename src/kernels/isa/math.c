@@ -1,5 +1,7 @@
 #include "kernels/isa/math.h"
 
+extern const struct kiln_attention_kernels KILN_ISA(kiln_attention_kernels);
+
 const kiln_math_kernels KILN_ISA(kiln_math_kernels) = {
     .activate = KILN_ISA(kiln_math_activate),
     .unary = KILN_ISA(kiln_math_unary),
@@ -10,5 +12,6 @@ const kiln_math_kernels KILN_ISA(kiln_math_kernels) = {
     .normalize = KILN_ISA(kiln_math_normalize),
     .distances = KILN_ISA(kiln_math_distances),
     .fourier = KILN_ISA(kiln_math_fourier),
+    .attention = &KILN_ISA(kiln_attention_kernels),
     .find_typed = KILN_ISA(kiln_math_find_typed),
 };
