@@ -21,7 +21,8 @@ COMMON = -Iinclude -Isrc -I$(BUILD)/gen -D_GNU_SOURCE -fPIC -fvisibility=hidden 
   -ffp-contract=off -fno-math-errno -MMD -MP $(WARNINGS) $(VARIANT_FLAGS)
 ALL_CFLAGS = -std=c11 $(COMMON) -Wstrict-prototypes -Wmissing-prototypes $(CFLAGS)
 ALL_CXXFLAGS = -std=c++17 $(COMMON) $(CXXFLAGS)
-ALL_LDFLAGS = -pthread $(VARIANT_FLAGS) $(LDFLAGS)
+# The weight cache tells builds apart by their IDs.
+ALL_LDFLAGS = -pthread -Wl,--build-id $(VARIANT_FLAGS) $(LDFLAGS)
 
 ISA_FLAGS_avx2 := -mavx2 -mfma -mf16c
 ISA_FLAGS_avx512 := $(ISA_FLAGS_avx2) -mavx512f -mavx512bw -mavx512dq -mavx512vl
@@ -75,7 +76,7 @@ ENGINE_OBJECTS := \
 IMPORT_FORMATS := protobuf.c crc32c.c tensor_proto.c tensorflow.proto
 IMPORT_FORMATS += xml.c
 IMPORT_FORMATS += json_bridge.cc json_floats.c json_read.c
-IMPORT_OBJECTS := $(call objects,src/steps src/import $(addprefix src/formats/,$(IMPORT_FORMATS)))
+IMPORT_OBJECTS := $(call objects,src/steps src/import src/cache $(addprefix src/formats/,$(IMPORT_FORMATS)))
 PROGRAM_OBJECTS := $(filter-out $(IMPORT_OBJECTS), \
   $(call objects,$(addprefix src/,formats serve net protocol tools cli)))
 PROTO_HEADERS := $(patsubst src/%.proto,$(BUILD)/gen/%.pb-c.h,$(filter %.proto,$(call sources,src)))

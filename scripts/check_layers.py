@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 ENGINE = ["graph", "kernels", "ops", "passes", "runtime"]
-LOADERS = ["steps", "import"]
+LOADERS = ["steps", "import", "cache"]
 PROGRAM = ["serve", "net", "protocol", "tools", "cli"]
 LAYERS = ["kiln", "base", *ENGINE, "formats", *LOADERS, *PROGRAM]
 

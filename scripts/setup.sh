@@ -9,7 +9,7 @@ set -euo pipefail
 declare -A debian=(
   [build]="gcc g++ make curl libprotobuf-c-dev protobuf-c-compiler libisal-dev libmicrohttpd-dev libuv1-dev
            libnghttp2-dev libsimdjson-dev zlib1g-dev libpcre2-dev libutf8proc-dev
-           libexpat1-dev libzip-dev libhwloc-dev libtomlplusplus-dev libcurl4-openssl-dev"
+           libexpat1-dev libzip-dev libhwloc-dev libtomlplusplus-dev libcurl4-openssl-dev libxxhash-dev"
   [test]="libcmocka-dev python3-dev python3-venv"
   [emulators]="libsimde-dev gcc-aarch64-linux-gnu g++-aarch64-linux-gnu qemu-user"
   [fuzz]="clang libclang-rt-dev"

@@ -104,6 +104,7 @@ else ifdef EMULATOR
 endif
 
 .PHONY: $(C_TESTS:=.run)
+$(C_TESTS:=.run): export KILN_WEIGHT_CACHE := off
 c-tests: $(C_TESTS:=.run) ## Only the C tests
 $(C_TESTS:=.run): %.run: %
 	if $(EMULATOR) $< >$<.log 2>&1; then \

@@ -11,6 +11,9 @@ import zoo  # noqa: F401 (turns the peers' telemetry off before any test imports
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("KILN_BUILD", "build")
 
+# No test, and no program that one starts, touches the user's own cache.
+os.environ["KILN_WEIGHT_CACHE"] = "off"
+
 
 @pytest.fixture(scope="session")
 def build_dir():

@@ -87,10 +87,22 @@ def version() -> str:
 
 
 class Context:
-    """The worker threads that models share. `threads=0` takes all that the process may use."""
+    """The worker threads that models share. `threads=0` takes all that the process may use.
 
-    def __init__(self, threads: int = 0, max_isa: str | None = None) -> None:
-        self._handle, self.threads, self.isa = _native.create_context(threads, max_isa)
+    `weight_cache` is a folder or "off", and `weight_cache_bytes` its limit.
+    """
+
+    def __init__(
+        self,
+        threads: int = 0,
+        max_isa: str | None = None,
+        *,
+        weight_cache: str | os.PathLike[str] | None = None,
+        weight_cache_bytes: int = 0,
+    ) -> None:
+        self._handle, self.threads, self.isa = _native.create_context(
+            threads, max_isa, os.fsencode(weight_cache or ""), weight_cache_bytes
+        )
 
 
 class Model:
@@ -128,9 +140,10 @@ class Model:
             signature,
             tags,
         )
-        self._handle, self.format, found = _native.load(
+        self._handle, self.format, outcome, found = _native.load(
             self.context._handle, os.fsencode(source), not isinstance(source, bytes), options
         )
+        self.weight_cache = os.fsdecode(outcome)
         signatures = [_signature(**fields) for fields in found]
         self.signatures = {each.name: each for each in signatures}
         self.signature = signatures[0]

@@ -5,13 +5,16 @@ from typing import Any
 
 VERSION: str
 
-def create_context(threads: int, max_isa: str | None, /) -> tuple[object, int, str]:
+def create_context(
+    threads: int, max_isa: str | None, weight_cache: bytes, weight_cache_bytes: int, /
+) -> tuple[object, int, str]:
     """The context, its number of threads and its instruction set."""
 
 def load(
     context: object, source: bytes, is_path: bool, options: tuple[object, ...], /
-) -> tuple[object, str, list[dict[str, Any]]]:
-    """The model, its format and its signatures. `options` are those of kiln_model_options."""
+) -> tuple[object, str, bytes, list[dict[str, Any]]]:
+    """The model, its format, what the weight cache did, and its signatures. `options` are those of
+    kiln_model_options."""
 
 def memory(model: object, /) -> dict[str, int]: ...
 def run(

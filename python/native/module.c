@@ -20,7 +20,11 @@ static void destroy_context(PyObject *capsule) {
 static PyObject *create_context(PyObject *module, PyObject *arguments) {
   (void)module;
   kiln_context_options options = {sizeof options};
-  if (!PyArg_ParseTuple(arguments, "iz", &options.threads, &options.max_isa)) return NULL;
+  Py_ssize_t limit;
+  if (!PyArg_ParseTuple(arguments, "izyn", &options.threads, &options.max_isa,
+                        &options.weight_cache, &limit))
+    return NULL;
+  options.weight_cache_bytes = (size_t)limit;
   kiln_context *context;
   kiln_status *status = kiln_context_create(&options, &context);
   if (status) return raise_status(status);
@@ -109,7 +113,8 @@ static PyObject *own_model(kiln_model *model, PyObject *context) {
     return NULL;
   }
   PyCapsule_SetContext(capsule, Py_NewRef(context));
-  return Py_BuildValue("NsN", capsule, kiln_model_format(model), describe_signatures(model));
+  return Py_BuildValue("NsyN", capsule, kiln_model_format(model), kiln_model_weight_cache(model),
+                       describe_signatures(model));
 }
 
 static PyObject *load_with(PyObject *arguments, PyObject *keep) {
@@ -147,9 +152,10 @@ static PyObject *model_memory(PyObject *module, PyObject *capsule) {
   kiln_memory memory = {sizeof memory};
   kiln_model_memory(model, &memory);
   // clang-format off
-  return Py_BuildValue("{sN sN sN sN}",
+  return Py_BuildValue("{sN sN sN sN sN}",
       "weight_bytes", PyLong_FromSize_t(memory.weight_bytes),
       "packed_bytes", PyLong_FromSize_t(memory.packed_bytes),
+      "cached_bytes", PyLong_FromSize_t(memory.cached_bytes),
       "plan_bytes", PyLong_FromSize_t(memory.plan_bytes),
       "activation_bytes", PyLong_FromSize_t(memory.activation_bytes));
   // clang-format on

@@ -31,7 +31,7 @@ static kiln_code code_of(int error) {
   }
 }
 
-static kiln_status *os_error(const char *action, const char *path) {
+kiln_status *kiln_os_error(const char *action, const char *path) {
   const int error = errno;
   char reason[128];
   return kiln_errorf(code_of(error), "cannot %s '%s': %s", action, path,
@@ -48,7 +48,7 @@ kiln_file_kind kiln_file_kind_of(const char *path) {
 static kiln_status *read_range(const kiln_allocator *allocator, int file, const char *path,
                                uint64_t offset, size_t bytes, kiln_buffer **out) {
   struct stat info;
-  if (fstat(file, &info) != 0) return os_error("read", path);
+  if (fstat(file, &info) != 0) return kiln_os_error("read", path);
   if (!S_ISREG(info.st_mode))
     return kiln_invalid("cannot read '%s': it is %s", path,
                         S_ISDIR(info.st_mode) ? "a folder, not a file" : "not a regular file");
@@ -63,7 +63,7 @@ static kiln_status *read_range(const kiln_allocator *allocator, int file, const 
     const ssize_t got = pread(file, data + done, bytes - done, (off_t)(offset + done));
     if (got == 0)
       return kiln_errorf(KILN_UNAVAILABLE, "cannot read '%s': it shrank meanwhile", path);
-    if (got < 0 && errno != EINTR) return os_error("read", path);
+    if (got < 0 && errno != EINTR) return kiln_os_error("read", path);
     if (got > 0) done += (size_t)got;
   }
   return NULL;
@@ -74,7 +74,7 @@ kiln_status *kiln_file_read(const kiln_allocator *allocator, const char *path, u
   *out = NULL;
   /* Without O_NONBLOCK, opening a FIFO would wait for a writer. */
   const int file = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  if (file < 0) return os_error("open", path);
+  if (file < 0) return kiln_os_error("open", path);
   kiln_status *status = read_range(allocator, file, path, offset, bytes, out);
   close(file);
   if (status) {
@@ -86,14 +86,14 @@ kiln_status *kiln_file_read(const kiln_allocator *allocator, const char *path, u
 
 kiln_status *kiln_file_write(const char *path, const void *data, size_t bytes) {
   FILE *file = fopen(path, "wbe");
-  if (!file) return os_error("write", path);
+  if (!file) return kiln_os_error("write", path);
   kiln_status *status = NULL;
-  if (bytes && fwrite(data, 1, bytes, file) != bytes) status = os_error("write", path);
-  if (fclose(file) != 0 && !status) status = os_error("write", path);
+  if (bytes && fwrite(data, 1, bytes, file) != bytes) status = kiln_os_error("write", path);
+  if (fclose(file) != 0 && !status) status = kiln_os_error("write", path);
   return status;
 }
 
-kiln_status *kiln_folder_create(const char *path) {
+static kiln_status *create_folders(const char *path, mode_t mode) {
   char prefix[PATH_MAX];
   const size_t length = strlen(path);
   if (length == 0 || length >= sizeof prefix)
@@ -102,14 +102,18 @@ kiln_status *kiln_folder_create(const char *path) {
     if (end < length && path[end] != '/') continue;
     memcpy(prefix, path, end);
     prefix[end] = '\0';
-    if (mkdir(prefix, 0777) == 0) continue;
+    if (mkdir(prefix, mode) == 0) continue;
     const int error = errno;
     if (kiln_file_kind_of(prefix) == KILN_FILE_FOLDER) continue;
     errno = error;
-    return os_error("create the folder", prefix);
+    return kiln_os_error("create the folder", prefix);
   }
   return NULL;
 }
+
+kiln_status *kiln_folder_create(const char *path) { return create_folders(path, 0777); }
+
+kiln_status *kiln_folder_create_private(const char *path) { return create_folders(path, 0700); }
 
 typedef struct listing {
   kiln_arena *arena;
@@ -141,7 +145,7 @@ kiln_status *kiln_folder_list(kiln_arena *arena, const char *path, char ***names
   *count = 0;
   listing list = {arena};
   const int found = scandir(path, &list.entries, is_listed, compare_names);
-  if (found < 0) return os_error("list", path);
+  if (found < 0) return kiln_os_error("list", path);
   list.count = (size_t)found;
   kiln_status *status = kiln_arena_guard(arena, copy_names, &list);
   for (int i = 0; i < found; i++) free(list.entries[i]);

@@ -12,6 +12,9 @@ typedef enum kiln_file_kind {
   KILN_FILE_OTHER,
 } kiln_file_kind;
 
+/* "cannot ACTION 'PATH'", with the reason in errno. */
+KILN_MUST_USE kiln_status *kiln_os_error(const char *action, const char *path);
+
 /* Follows links. */
 kiln_file_kind kiln_file_kind_of(const char *path);
 
@@ -25,6 +28,8 @@ kiln_status *kiln_file_write(const char *path, const void *data, size_t bytes);
 
 /* Makes `path` and its missing parents. */
 kiln_status *kiln_folder_create(const char *path);
+/* The same, for this user alone. */
+kiln_status *kiln_folder_create_private(const char *path);
 /* The names in a folder, sorted, without "." and "..". Needs no guard on `arena`. */
 kiln_status *kiln_folder_list(kiln_arena *arena, const char *path, char ***names, size_t *count);
 

@@ -58,6 +58,7 @@ static kiln_status *report(const kiln_trial *trial, uint64_t first_run_ns, const
       {"first_run_ms", "First run", first_run_ns},
       {"weight_bytes", "Weights", memory.weight_bytes, true},
       {"packed_bytes", "Packed weights", memory.packed_bytes, true},
+      {"cached_bytes", "Of those, cached", memory.cached_bytes, true},
       {"activation_bytes", "Activations", memory.activation_bytes, true},
   };
   if (!as_json) {

@@ -40,7 +40,7 @@ typedef struct kiln_invocation {
   kiln_arena *arena; /* guarded while the command runs */
   const char *model; /* the MODEL argument, or NULL */
   void *settings;    /* the command's own: its defaults, overwritten by its options */
-  /* From --threads, --precision, --engine and --device. Warnings are logged to stderr. */
+  /* From kiln_common_options. Warnings are logged to stderr. */
   kiln_context_options context_options;
   kiln_model_options model_options;
 } kiln_invocation;

@@ -14,6 +14,10 @@ const kiln_option kiln_common_options[] = {
      offsetof(kiln_invocation, model_options.engine)},
     {"device", "NAME", "cpu (default)", KILN_OPTION_TEXT,
      offsetof(kiln_invocation, model_options.device)},
+    {"weight-cache", "DIR",
+     "where large models are kept ready to run, or off (default: $KILN_WEIGHT_CACHE, or "
+     "~/.cache/kiln)",
+     KILN_OPTION_TEXT, offsetof(kiln_invocation, context_options.weight_cache)},
     {0},
 };
 

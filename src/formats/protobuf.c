@@ -3,6 +3,8 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/text.h"
+
 /* ---- Checking ---- */
 
 typedef struct reader {
@@ -171,7 +173,114 @@ kiln_status *kiln_protobuf_unpack(kiln_arena *arena, const ProtobufCMessageDescr
   return out->message ? NULL : kiln_invalid("a field's value is malformed");
 }
 
-kiln_buffer *kiln_protobuf_buffer(const kiln_protobuf *unpacked, const void *field) {
+/* Steps over a field of a checked message. Returns its descriptor, or NULL if it is unknown. */
+static const ProtobufCFieldDescriptor *step_over(reader *in, const ProtobufCMessageDescriptor *type,
+                                                 ProtobufCBinaryData *value) {
+  uint64_t tag, length;
+  read_varint(in, &tag);
+  kiln_status_free(read_length(in, in->at, "", tag & 7, &length));
+  *value = (ProtobufCBinaryData){length, (uint8_t *)in->at};
+  in->at += length;
+  return protobuf_c_message_descriptor_get_field(type, (unsigned)(tag >> 3));
+}
+
+/* ---- In place. protobuf-c copies every field, so it is given a skeleton of the message, in which
+ * stubs stand for the `bytes` fields that are no shorter than a stub. ---- */
+
+enum { VIEWED_BYTES = 64 * 1024, VIEW_ALIGNMENT = 8 };
+
+typedef struct stub {
+  uint32_t offset, bytes;
+} stub;
+
+typedef struct skeleton {
+  kiln_text text;
+  const uint8_t *kept_end; /* the file is free from here to the field that is being read */
+} skeleton;
+
+static bool is_single_bytes(const ProtobufCFieldDescriptor *field) {
+  return field->type == PROTOBUF_C_TYPE_BYTES && field->label != PROTOBUF_C_LABEL_REPEATED;
+}
+
+static void add_stub(skeleton *s, const reader *in, ProtobufCBinaryData value) {
+  const size_t excess = (uintptr_t)value.data % VIEW_ALIGNMENT;
+  if (value.len >= VIEWED_BYTES && excess && (size_t)(value.data - s->kept_end) >= excess)
+    value.data = memmove(value.data - excess, value.data, value.len);
+  s->kept_end = value.data + value.len;
+  kiln_text_append(&s->text, &(stub){(uint32_t)(value.data - in->start), (uint32_t)value.len},
+                   sizeof(stub));
+}
+
+/* Lengths only shrink, so each is written over the old one, padded to its width. */
+static void add_fields(skeleton *s, reader in, const ProtobufCMessageDescriptor *type) {
+  while (in.at < in.end) {
+    reader head = in;
+    ProtobufCBinaryData value;
+    const ProtobufCFieldDescriptor *field = step_over(&in, type, &value);
+    const bool changes = field && value.len >= sizeof(stub) &&
+                         (is_single_bytes(field) || field->type == PROTOBUF_C_TYPE_MESSAGE);
+    kiln_text_append(&s->text, head.at, (size_t)((changes ? value.data : in.at) - head.at));
+    if (!changes) continue;
+    read_varint(&head, &(uint64_t){0});
+    const size_t width = (size_t)(value.data - head.at), start = s->text.size;
+    if (is_single_bytes(field))
+      add_stub(s, &in, value);
+    else
+      add_fields(s, (reader){in.start, value.data, in.at, in.end_of_data}, field->descriptor);
+    for (size_t i = 0, length = s->text.size - start; i < width && !s->text.failed;
+         i++, length >>= 7)
+      s->text.data[start - width + i] = (char)((length & 0x7f) | (i + 1 < width ? 0x80 : 0));
+  }
+}
+
+static void resolve_stubs(ProtobufCMessage *message, uint8_t *file) {
+  const ProtobufCMessageDescriptor *type = message->descriptor;
+  for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields;
+       field++) {
+    void *member = (char *)message + field->offset;
+    const void *quantifier = (char *)message + field->quantifier_offset;
+    if ((field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) && *(const uint32_t *)quantifier != field->id)
+      continue;
+    ProtobufCBinaryData *value = member;
+    if (is_single_bytes(field) && value->len == sizeof(stub)) {
+      const stub *found = (const stub *)value->data;
+      *value = (ProtobufCBinaryData){found->bytes, file + found->offset};
+    }
+    if (field->type != PROTOBUF_C_TYPE_MESSAGE) continue;
+    const bool repeated = field->label == PROTOBUF_C_LABEL_REPEATED;
+    ProtobufCMessage **inner = repeated ? *(ProtobufCMessage ***)member : member;
+    for (size_t i = 0; i < (repeated ? *(const size_t *)quantifier : 1); i++)
+      if (inner[i]) resolve_stubs(inner[i], file);
+  }
+}
+
+static void free_text(void *text) { kiln_text_free(text); }
+
+kiln_status *kiln_protobuf_unpack_in_place(kiln_arena *arena,
+                                           const ProtobufCMessageDescriptor *type,
+                                           kiln_buffer *file, kiln_protobuf *out) {
+  uint8_t *start = kiln_buffer_data(file), *end = start + kiln_buffer_size(file);
+  *out = (kiln_protobuf){.blocks.arena = arena};
+  KILN_TRY(kiln_protobuf_check(type, start, kiln_buffer_size(file)));
+  skeleton *s = KILN_NEW(arena, skeleton, 1);
+  kiln_arena_defer(arena, free_text, &s->text);
+  s->kept_end = start;
+  add_fields(s, (reader){start, start, end, end}, type);
+  if (s->text.failed) return kiln_out_of_memory();
+  KILN_TRY(kiln_protobuf_unpack(arena, type, kiln_text_string(&s->text), s->text.size, out));
+  kiln_text_free(&s->text);
+  resolve_stubs(out->message, start);
+  out->file = file;
+  return NULL;
+}
+
+kiln_buffer *kiln_protobuf_buffer(const kiln_protobuf *unpacked, const void *field, size_t bytes,
+                                  size_t *offset) {
+  kiln_buffer *file = unpacked->file;
+  *offset = file ? (uintptr_t)field - (uintptr_t)kiln_buffer_data(file) : 0;
+  if (file && *offset < kiln_buffer_size(file))
+    return bytes >= VIEWED_BYTES && *offset % VIEW_ALIGNMENT == 0 ? file : NULL;
+  *offset = 0;
   const block *found = kiln_map_get(&unpacked->blocks, &field, sizeof field);
   return found ? found->buffer : NULL;
 }
@@ -191,13 +300,7 @@ static void leave_in_arena(void *arena, void *memory) {
 static const ProtobufCFieldDescriptor *next_field(reader *in,
                                                   const ProtobufCMessageDescriptor *type,
                                                   ProtobufCBinaryData *value) {
-  uint64_t tag, length;
-  read_varint(in, &tag);
-  kiln_status_free(read_length(in, in->at, "", tag & 7, &length));
-  *value = (ProtobufCBinaryData){length, (uint8_t *)in->at};
-  in->at += length;
-  const ProtobufCFieldDescriptor *field =
-      protobuf_c_message_descriptor_get_field(type, (unsigned)(tag >> 3));
+  const ProtobufCFieldDescriptor *field = step_over(in, type, value);
   return field && field->type == PROTOBUF_C_TYPE_BYTES && field->label == PROTOBUF_C_LABEL_REPEATED
              ? field
              : NULL;

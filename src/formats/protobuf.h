@@ -21,15 +21,23 @@ kiln_status *kiln_protobuf_check(const ProtobufCMessageDescriptor *type, const v
 typedef struct kiln_protobuf {
   void *message;
   kiln_map blocks;
+  kiln_buffer *file; /* that it borrows from, or NULL */
 } kiln_protobuf;
 
 /* Checks and unpacks into `arena`, under its guard. The message does not refer to `data`. */
 kiln_status *kiln_protobuf_unpack(kiln_arena *arena, const ProtobufCMessageDescriptor *type,
                                   const void *data, size_t bytes, kiln_protobuf *out);
 
-/* A large `bytes` or repeated field is unpacked into a buffer of its own, which can be retained
- * in place of a second copy. Returns the buffer that starts at `field`, or NULL. */
-kiln_buffer *kiln_protobuf_buffer(const kiln_protobuf *unpacked, const void *field);
+/* The same, but `bytes` fields that are not repeated stay in `file`. Large ones are moved a little
+ * to align them, so it cannot be unpacked again. */
+kiln_status *kiln_protobuf_unpack_in_place(kiln_arena *arena,
+                                           const ProtobufCMessageDescriptor *type,
+                                           kiln_buffer *file, kiln_protobuf *out);
+
+/* A large `bytes` or repeated field lies in a buffer, aligned for any element, which can be
+ * retained in place of a second copy. Returns that buffer and the field's offset in it, or NULL. */
+kiln_buffer *kiln_protobuf_buffer(const kiln_protobuf *unpacked, const void *field, size_t bytes,
+                                  size_t *offset);
 
 /* The same for a request of under 2 GiB. It may have KILN_PROTOBUF_MAX_FIELDS fields in all, a
  * packed list counting as one, and no zero byte in a string. Its own `repeated bytes` fields are

@@ -5,6 +5,7 @@
 
 #include "base/cpu.h"
 #include "base/memory.h"
+#include "runtime/cache_settings.h"
 #include "runtime/cpu_sets.h"
 #include "runtime/sized.h"
 
@@ -27,10 +28,11 @@ static kiln_status *populate(const kiln_context_options *options, kiln_context *
   size_t best_set;
   KILN_TRY_IN(kiln_kernels_select(kiln_cpu_info()->features, cap && *cap ? cap : NULL, &best_set),
               "%s", options->max_isa ? "max_isa" : "KILN_MAX_ISA");
-  const kiln_context like = {.allocator = options->allocator,
-                             .log = options->log,
-                             .machine_memory = kiln_machine_memory(),
-                             .references_only = cap && strcmp(cap, KILN_REFERENCE_ISA) == 0};
+  kiln_context like = {.allocator = options->allocator,
+                       .log = options->log,
+                       .machine_memory = kiln_machine_memory(),
+                       .references_only = cap && strcmp(cap, KILN_REFERENCE_ISA) == 0};
+  KILN_TRY(kiln_cache_settings_read(options, &like));
   const int threads = options->threads ? options->threads : kiln_cpu_count();
   kiln_context **last = out;
   for (size_t s = 0; s < KILN_MAX(options->cpu_set_count, 1); s++) {

@@ -17,6 +17,8 @@ struct kiln_context {
   const kiln_kernels *kernels;
   bool references_only;
   kiln_pool *pool;
+  char weight_cache[1024]; /* the folder of its files; empty if it is off */
+  size_t weight_cache_bytes;
 
   /* See cpu_sets.h. */
   kiln_context *next;

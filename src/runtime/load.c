@@ -1,10 +1,11 @@
-/* The only file that refers to the importers, so that the engine also links without them. */
+/* The only file that refers to the importers and the cache, so the engine links without them. */
 #include <string.h>
 
 #include "base/file.h"
 #include "base/float_mode.h"
-#include "runtime/importer.h"
+#include "runtime/cache.h"
 #include "runtime/model.h"
+#include "runtime/unread.h"
 
 /* Values that calls, loops and sequences may expand to, beyond one for each byte of the file. */
 enum { EXPANSION_ALLOWANCE = 1 << 20 };
@@ -24,7 +25,8 @@ static kiln_status *refuse_format(const kiln_import *source) {
 }
 
 /* A folder stands for the first file in it that an importer knows by name. */
-static kiln_status *find_file(kiln_import *import) {
+static kiln_status *find_file(void *argument) {
+  kiln_import *import = argument;
   if (kiln_file_kind_of(import->path) != KILN_FILE_FOLDER) return NULL;
   for (const kiln_importer *const *importer = kiln_importers; *importer; importer++) {
     for (const char *const *name = (*importer)->folder_files; name && *name; name++) {
@@ -39,10 +41,7 @@ static kiln_status *find_file(kiln_import *import) {
       "give the path of its file");
 }
 
-static kiln_status *read_file(void *argument) {
-  kiln_import *import = argument;
-  const char *path = import->path;
-  KILN_TRY_IN(find_file(import), "cannot load '%s'", path);
+static kiln_status *read_file(kiln_import *import) {
   KILN_TRY(kiln_file_read(kiln_arena_allocator(import->scratch), import->path, 0, KILN_TO_END,
                           &import->buffer));
   import->data = kiln_buffer_data(import->buffer);
@@ -63,16 +62,46 @@ static kiln_status *read_graphs(void *argument) {
   return kiln_invalid("unknown signature '%s': the model's signature is '%s'", wanted, found);
 }
 
-/* Frees the file and the scratch arena before the passes, so that weights go with their last use.
- */
-static kiln_status *import_model(kiln_context *context, kiln_import *import, kiln_model **out) {
+/* Frees the scratch arena before the passes, so that weights go with their last use. */
+static kiln_status *import_graphs(kiln_import *import) {
   kiln_status *status = kiln_arena_guard(import->scratch, read_graphs, import);
-  kiln_buffer_release(import->buffer);
   kiln_arena_destroy(import->scratch);
-  if (!status)
-    return kiln_model_from_graph(context, import->graphs, import->format, KILN_RUN_PASSES,
-                                 import->options, out);
-  kiln_graph_destroy(import->graphs);
+  import->scratch = NULL;
+  KILN_TRY(status);
+  if (import->buffer) kiln_discard_unread(import->buffer, import->graphs);
+  KILN_TRY(kiln_run_passes(import->graphs));
+  if (import->buffer) kiln_discard_unread(import->buffer, import->graphs);
+  return NULL;
+}
+
+static kiln_status *name_source(kiln_status *status, const char *path) {
+  if (!status) return NULL;
+  return path ? kiln_status_wrap(status, "cannot load '%s'", path)
+              : kiln_status_wrap(status, "cannot load the model");
+}
+
+/* `path` is as the caller gave it. */
+static kiln_status *find_graphs(kiln_cache_entry *entry, kiln_import *import, const char *path) {
+  if (kiln_cache_fetch(entry, import)) return NULL;
+  if (path) KILN_TRY(read_file(import));
+  kiln_status *status = import_graphs(import);
+  kiln_buffer_release(import->buffer);
+  if (!status) kiln_cache_store(entry, import);
+  return name_source(status, path);
+}
+
+static kiln_status *make_model(kiln_context *context, kiln_import *import, kiln_model **out) {
+  const char *path = import->path;
+  if (path) KILN_TRY(name_source(kiln_arena_guard(import->scratch, find_file, import), path));
+  kiln_cache_entry *entry = kiln_cache_open(context, import);
+  kiln_status *status = find_graphs(entry, import, path);
+  if (status)
+    kiln_graph_destroy(import->graphs);
+  else
+    status = name_source(kiln_model_from_graph(context, import->graphs, import->format,
+                                               KILN_FINISH_PASSES, import->options, out),
+                         path);
+  kiln_cache_close(entry, *out);
   return status;
 }
 
@@ -81,19 +110,12 @@ static kiln_status *load(kiln_context *context, kiln_import import, kiln_model *
   KILN_TRY(kiln_model_options_read(context, import.options, &checked));
   import.options = &checked;
   import.log = &context->log;
-  const char *path = import.path;
   KILN_TRY(kiln_arena_create(&context->allocator, &import.scratch));
-  kiln_status *status = path ? kiln_arena_guard(import.scratch, read_file, &import) : NULL;
-  if (status) {
-    kiln_arena_destroy(import.scratch);
-    return status;
-  }
   const kiln_float_mode host_mode = kiln_float_mode_swap(KILN_FLOAT_IEEE);
-  status = import_model(context, &import, out);
+  kiln_status *status = make_model(context, &import, out);
   kiln_float_mode_swap(host_mode);
-  if (!status) return NULL;
-  return path ? kiln_status_wrap(status, "cannot load '%s'", path)
-              : kiln_status_wrap(status, "cannot load the model");
+  kiln_arena_destroy(import.scratch);
+  return status;
 }
 
 kiln_status *kiln_model_load(kiln_context *context, const char *path,

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "passes/passes.h"
-#include "runtime/importer.h"
+#include "runtime/cache.h"
 #include "runtime/run.h"
 #include "runtime/sized.h"
 
@@ -83,6 +83,17 @@ static const kiln_tensor_info *index_ports(kiln_arena *arena, kiln_port *ports, 
   return infos;
 }
 
+static kiln_status *run_passes(void *graph) {
+  KILN_TRY(kiln_optimize(graph));
+  return kiln_lay_out_for_cpu(graph);
+}
+
+kiln_status *kiln_run_passes(kiln_graph *graphs) {
+  for (; graphs; graphs = graphs->next)
+    KILN_TRY(kiln_arena_guard(graphs->arena, run_passes, graphs));
+  return NULL;
+}
+
 typedef struct assembly {
   kiln_graph *graph;
   kiln_passes passes;
@@ -93,12 +104,8 @@ typedef struct assembly {
 static kiln_status *assemble(void *argument) {
   assembly *a = argument;
   kiln_graph *graph = a->graph;
-  if (a->passes == KILN_RUN_PASSES) {
-    KILN_TRY(kiln_optimize(graph));
-    KILN_TRY(kiln_lay_out_for_cpu(graph));
-  }
   const char *batch_dependence = kiln_batch_dependence(graph);
-  if (a->passes == KILN_RUN_PASSES) KILN_TRY(kiln_skip_padding(graph));
+  if (a->passes != KILN_SKIP_PASSES) KILN_TRY(kiln_skip_padding(graph));
   kiln_model *model = a->model = KILN_NEW(graph->arena, kiln_model, a->copies);
   model->graph = graph;
   model->routines = kiln_find_routines(graph);
@@ -146,6 +153,7 @@ static kiln_status *make_model(kiln_context *context, kiln_graph *graph, const c
   model->references = 1;
   model->original = model;
   model->format = format;
+  model->cache_outcome = (kiln_label){"off"};
   for (size_t i = 1; i < a.copies; i++) model[i] = *model;
   for (; context; context = context->next, model++) {
     KILN_TRY(equip(model, context, options));
@@ -160,6 +168,7 @@ kiln_status *kiln_model_from_graph(kiln_context *context, kiln_graph *graph, con
   *out = NULL;
   kiln_model_options checked;
   kiln_status *status = kiln_model_options_read(context, options, &checked);
+  if (!status && passes == KILN_RUN_PASSES) status = kiln_run_passes(graph);
   for (kiln_model **last = out; graph && !status;) {
     kiln_graph *first = graph;
     graph = first->next;
@@ -174,11 +183,19 @@ kiln_status *kiln_model_from_graph(kiln_context *context, kiln_graph *graph, con
   return status;
 }
 
+void kiln_model_set_shelf(kiln_model *model, kiln_shelf *shelf) {
+  for (kiln_model *copy = model; copy; copy = copy->replica) {
+    copy->packs.shelf = shelf;
+    copy->packs.is_local = model->replica;
+  }
+}
+
 void kiln_model_release(kiln_model *model) {
   if (!model) return;
   model = model->original;
   if (atomic_fetch_sub_explicit(&model->references, 1, memory_order_acq_rel) != 1) return;
   kiln_model_release(model->next);
+  if (model->packs.shelf) model->packs.shelf->close(model->packs.shelf);
   for (kiln_model *copy = model; copy; copy = copy->replica) {
     kiln_free_spares(copy);
     kiln_plan_cache_destroy(&copy->plans);
@@ -215,6 +232,8 @@ kiln_status *kiln_model_for_signature(kiln_model *model, const char *name, kiln_
 
 const char *kiln_model_format(const kiln_model *model) { return model->format; }
 
+const char *kiln_model_weight_cache(const kiln_model *model) { return model->cache_outcome.text; }
+
 void kiln_model_memory(kiln_model *model, kiln_memory *memory) {
   kiln_memory now = {.struct_size = memory->struct_size};
   for (; model; model = model->next) {
@@ -222,6 +241,7 @@ void kiln_model_memory(kiln_model *model, kiln_memory *memory) {
     now.weight_bytes = KILN_MAX(now.weight_bytes, model->routines.weight_bytes);
     for (const kiln_model *copy = model; copy; copy = copy->replica) {
       now.packed_bytes += copy->packs.bytes;
+      now.cached_bytes += copy->packs.cached_bytes;
       now.plan_bytes += copy->plans.bytes + copy->later_plans.bytes;
       now.activation_bytes += copy->blocks.bytes;
     }

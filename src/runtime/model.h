@@ -15,6 +15,7 @@ struct kiln_model {
   kiln_context *context;
   kiln_graph *graph; /* whose arena holds the model too */
   const char *format;
+  kiln_label cache_outcome;
   kiln_signature *signatures; /* they differ only in name */
   size_t signature_count;
   kiln_model *next;                   /* runs further signatures; this one holds a reference */
@@ -38,13 +39,20 @@ struct kiln_model {
 kiln_status *kiln_model_options_read(const kiln_context *context, const kiln_model_options *given,
                                      kiln_model_options *out);
 
-typedef enum kiln_passes { KILN_SKIP_PASSES, KILN_RUN_PASSES } kiln_passes;
+/* Runs the passes whose result the weight cache keeps: all but those of KILN_FINISH_PASSES. The
+ * graphs stay the caller's. */
+kiln_status *kiln_run_passes(kiln_graph *graphs);
 
-/* Takes over `graph` and those after it, even on failure. Every node must be inferred. `format` is
- * static, and `options` may be NULL. */
+typedef enum kiln_passes { KILN_SKIP_PASSES, KILN_RUN_PASSES, KILN_FINISH_PASSES } kiln_passes;
+
+/* Takes over `graph` and those after it, even on failure. Every node must be inferred. `format`
+ * lasts as long as they do, and `options` may be NULL. */
 kiln_status *kiln_model_from_graph(kiln_context *context, kiln_graph *graph, const char *format,
                                    kiln_passes passes, const kiln_model_options *options,
                                    kiln_model **out);
+
+/* Takes over `shelf`, which may be NULL. Only before the first run. */
+void kiln_model_set_shelf(kiln_model *model, struct kiln_shelf *shelf);
 
 /* The model that runs the signature `name`, which may be NULL. It lives as long as `model`. */
 kiln_status *kiln_model_for_signature(kiln_model *model, const char *name, kiln_model **out);

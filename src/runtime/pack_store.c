@@ -3,16 +3,14 @@
 #include <string.h>
 
 #include "base/poison.h"
+#include "runtime/cache.h"
 
-enum { LARGEST_SLAB = 8 * KILN_HUGE_PAGE, FORMAT_BYTES = 48 };
+enum { LARGEST_SLAB = 8 * KILN_HUGE_PAGE };
 
 typedef struct form_key {
   /* Bodies have constants of their own for the same weights, so it goes by what they view. */
-  uint64_t address, type;
-  int64_t rank, shape[KILN_MAX_RANK];
-  uint64_t bytes;
-  uint64_t variant[4];
-  char format[FORMAT_BYTES];
+  const void *constant;
+  kiln_form_kind kind;
 } form_key;
 
 typedef struct form {
@@ -73,38 +71,56 @@ static char *take(kiln_pack_store *store, size_t wanted) {
 
 typedef struct lookup {
   kiln_pack_store *store;
+  const kiln_pack_request *request;
+  kiln_view constant;
   form_key key;
   form *form;
-  const kiln_pack_request *request;
 } lookup;
 
 static kiln_status *find_or_reserve(void *argument) {
   lookup *l = argument;
   kiln_pack_store *store = l->store;
+  const kiln_pack_request *request = l->request;
   l->form = kiln_map_get(&store->forms, &l->key, sizeof l->key);
   if (l->form) return NULL;
-  const size_t bytes = l->key.bytes;
-  l->form = KILN_NEW(store->arena, form, 1);
-  *l->form = (form){l->key, take(store, bytes)};
-  if (!l->form->data)
-    return kiln_errorf(KILN_RESOURCE_EXHAUSTED, "out of memory for %zu bytes of packed weights",
-                       bytes);
-  KILN_UNPOISON(l->form->data, bytes);
-  store->bytes += bytes;
-  if (l->request->release) {
-    l->request->fill(l->request->argument, l->form->parts_done++, l->form->data);
-    kiln_arena_defer(store->arena, l->request->release, l->form->data);
+  kiln_shelf *shelf = request->cacheable ? store->shelf : NULL;
+  const void *cached = shelf ? shelf->find(shelf, l->key.constant, &l->key.kind) : NULL;
+  const size_t bytes = request->bytes;
+  form *f = l->form = KILN_NEW(store->arena, form, 1);
+  *f = (form){l->key, (void *)cached, cached ? request->parts : 0};
+  if (!cached || store->is_local) {
+    if (!(f->data = take(store, bytes)))
+      return kiln_errorf(KILN_RESOURCE_EXHAUSTED, "out of memory for %zu bytes of packed weights",
+                         bytes);
+    KILN_UNPOISON(f->data, bytes);
   }
-  kiln_map_put(&store->forms, &l->form->key, sizeof l->key, l->form);
+  if (cached && cached != f->data) {
+    memcpy(f->data, cached, bytes);
+    shelf->set_aside(shelf, cached, bytes);
+  }
+  store->bytes += bytes;
+  store->cached_bytes += cached ? bytes : 0;
+  if (request->release) {
+    request->fill(request->argument, f->parts_done++, f->data);
+    kiln_arena_defer(store->arena, request->release, f->data);
+  }
+  kiln_map_put(&store->forms, &f->key, sizeof f->key, f);
   return NULL;
 }
 
-static kiln_status *complete(form *f, const kiln_pack_request *request, kiln_packer *packer) {
+static kiln_status *complete(const lookup *l, kiln_packer *packer) {
+  const kiln_pack_request *request = l->request;
+  form *f = l->form;
+  if (f->parts_done >= request->parts) return NULL;
   while (f->parts_done < request->parts) {
     request->fill(request->argument, f->parts_done++, f->data);
     packer->yielded = f->parts_done < request->parts && kiln_should_yield(&packer->yielding);
     if (packer->yielded) return kiln_errorf(KILN_CANCELLED, "packing gave way to another run");
   }
+  kiln_shelf *shelf = l->store->shelf;
+  if (!shelf) return NULL;
+  if (request->cacheable) shelf->offer(shelf, f->key.constant, &f->key.kind, f->data);
+  shelf->set_aside(shelf, l->constant.data, kiln_view_bytes(&l->constant));
   return NULL;
 }
 
@@ -112,23 +128,22 @@ kiln_status *kiln_pack_store_get(const kiln_planning *planning, const kiln_pack_
                                  const void **out) {
   *out = NULL;
   const kiln_value *constant = kiln_node_input(planning->call.node, request->input);
+  kiln_packer *packer = planning->owner;
+  lookup l = {packer->store, request};
+  kiln_form_kind *kind = &l.key.kind;
   const size_t format_bytes = strlen(request->format);
-  if (!kiln_value_is_constant(constant) || format_bytes > FORMAT_BYTES)
+  if (!kiln_value_is_constant(constant) || format_bytes > sizeof kind->format)
     return kiln_errorf(KILN_INTERNAL, "input %d cannot be packed as '%s'", request->input,
                        request->format);
-  kiln_packer *packer = planning->owner;
-  const kiln_view view = kiln_view_of(&constant->fact);
-  lookup l = {packer->store,
-              {(uintptr_t)view.data, view.type, view.rank, .bytes = request->bytes},
-              NULL,
-              request};
-  memcpy(l.key.shape, view.shape, sizeof l.key.shape);
-  memcpy(l.key.variant, request->variant, sizeof l.key.variant);
-  memcpy(l.key.format, request->format, format_bytes);
+  l.constant = kiln_view_of(&constant->fact);
+  l.key = (form_key){l.constant.data, {l.constant.type, l.constant.rank, .bytes = request->bytes}};
+  memcpy(kind->shape, l.constant.shape, sizeof kind->shape);
+  memcpy(kind->variant, request->variant, sizeof kind->variant);
+  memcpy(kind->format, request->format, format_bytes);
 
   kiln_mutex_lock(&l.store->lock);
   kiln_status *status = kiln_arena_guard(l.store->arena, find_or_reserve, &l);
-  if (!status) status = complete(l.form, request, packer);
+  if (!status) status = complete(&l, packer);
   kiln_mutex_unlock(&l.store->lock);
   if (!status) *out = l.form->data;
   return status;

@@ -17,7 +17,9 @@ typedef struct kiln_pack_store {
   size_t slab_bytes; /* forms share slabs, so that small ones lie on huge pages too */
   char *cursor;
   size_t room;
-  atomic_size_t bytes; /* of all forms */
+  struct kiln_shelf *shelf; /* the weight cache's, or NULL */
+  bool is_local;            /* to a NUMA node, so it takes its own copy of what the shelf has */
+  atomic_size_t bytes, cached_bytes; /* of all forms, and of those from the shelf */
 } kiln_pack_store;
 
 /* `weight_bytes` is a hint. Destroy the store even if this fails. */

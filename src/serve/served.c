@@ -48,6 +48,8 @@ static void log_ports(const kiln_log_sink *log, const char *word, kiln_ports por
 void kiln_served_announce(const kiln_served *served, const kiln_log_sink *log) {
   kiln_log(log, KILN_LOG_INFO, "Model %s, version %s: loaded%s in %.0f ms", served->name,
            served->version, served->model ? " and warmed up" : "", (double)served->load_ns / 1e6);
+  if (served->model)
+    kiln_log(log, KILN_LOG_INFO, "  weight cache: %s", kiln_model_weight_cache(served->model));
   log_ports(log, "input", served->interface.inputs);
   log_ports(log, "output", served->interface.outputs);
   while ((served = served->next))

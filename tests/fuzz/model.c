@@ -158,7 +158,7 @@ static void remove_folder(void) { remove(folder); }
 
 int LLVMFuzzerInitialize(const int *argc, char ***argv) {
   (void)argc, (void)argv;
-  const kiln_context_options options = {sizeof options, .threads = 1,
+  const kiln_context_options options = {sizeof options, .threads = 1, .weight_cache = "off",
                                         .allocator = {allocate, release}};
   if (!mkdtemp(folder) || !succeeded(kiln_context_create(&options, &context))) abort();
   return atexit(remove_folder);

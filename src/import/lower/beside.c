@@ -20,6 +20,7 @@ kiln_status *kiln_path_beside(const kiln_import *import, const char *name, const
                         name);
   if (!import->path)
     return kiln_invalid("it needs the file '%s', so the model must be loaded from a path", name);
+  if (import->depend) import->depend(import->user, name);
   /* Links are not resolved first: a download cache links each file, under its real name, to a
    * folder where it has another. */
   const char *slash = strrchr(import->path, '/');

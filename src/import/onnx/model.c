@@ -1,6 +1,7 @@
 /* From an ONNX file to a graph: the file itself, and the model's inputs and outputs. */
 #include <string.h>
 
+#include "import/lower/message.h"
 #include "import/lower/ports.h"
 #include "import/onnx/node.h"
 #include "import/onnx/onnx.h"
@@ -148,8 +149,7 @@ static kiln_status *import_file(void *context, kiln_graph *graph) {
   kiln_onnx_import *import = context;
   import->graph = graph;
   kiln_status *status =
-      kiln_protobuf_unpack(import->base->scratch, &kiln__onnx__model__descriptor,
-                           import->base->data, import->base->bytes, &import->file);
+      kiln_import_message(import->base, &kiln__onnx__model__descriptor, &import->file);
   if (kiln_status_code(status) == KILN_INVALID_ARGUMENT)
     return kiln_status_wrap(status, "not a whole ONNX model");
   KILN_TRY(status);

@@ -57,12 +57,13 @@ static field typed_field(const onnx_tensor *tensor, kiln_type type) {
   }
 }
 
-/* Takes over the unpacked field's own buffer where it has one. */
+/* Views the field where it lies in a buffer. */
 static kiln_status *adopt(kiln_onnx_import *import, kiln_type type, const kiln_shape *shape,
                           const void *data, size_t bytes, kiln_value **out) {
-  kiln_buffer *buffer = kiln_protobuf_buffer(&import->file, data);
+  size_t offset;
+  kiln_buffer *buffer = kiln_protobuf_buffer(&import->file, data, bytes, &offset);
   if (buffer) {
-    *out = kiln_graph_add_constant(import->graph, type, shape, buffer, 0);
+    *out = kiln_graph_add_constant(import->graph, type, shape, buffer, offset);
     return NULL;
   }
   void *copy;
@@ -155,7 +156,7 @@ static kiln_status *read_dense(kiln_onnx_import *import, const onnx_tensor *tens
                         bytes, kiln_type_name(type), kiln_shape_label(&shape).text);
   }
   if (type == KILN_BOOL) {
-    uint8_t *flags = kiln_buffer_data((*out)->buffer);
+    uint8_t *flags = (uint8_t *)(*out)->fact.data;
     for (size_t i = 0; i < bytes; i++) flags[i] = flags[i] != 0;
   }
   return NULL;

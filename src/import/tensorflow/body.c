@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "base/suggestion.h"
+#include "import/lower/message.h"
 #include "import/tensorflow/import.h"
 
 enum { MAX_OUTPUTS = 1 << 16 };
@@ -13,8 +14,7 @@ kiln_status *kiln_tf_open(kiln_tf_import *import, kiln_import *base,
   import->operators = import->functions = import->bodies = empty;
   import->resources = import->handles = import->assets = empty;
   kiln_tf_index_operators(&import->operators);
-  kiln_status *status =
-      kiln_protobuf_unpack(base->scratch, type, base->data, base->bytes, &import->file);
+  kiln_status *status = kiln_import_message(base, type, &import->file);
   return kiln_status_code(status) == KILN_INVALID_ARGUMENT
              ? kiln_status_wrap(status, "not a whole %s", what)
              : status;

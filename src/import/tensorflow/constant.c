@@ -40,9 +40,11 @@ kiln_status *kiln_tf_read_tensor(kiln_tf_import *import, const tf_tensor *tensor
   kiln_tensor described = {0};
   KILN_TRY(kiln_tensor_proto_describe(tensor, &described));
   const kiln_shape shape = kiln_shape_of(described.shape, described.rank);
-  kiln_buffer *buffer = kiln_protobuf_buffer(&import->file, described.data);
+  size_t offset;
+  kiln_buffer *buffer =
+      kiln_protobuf_buffer(&import->file, described.data, described.bytes, &offset);
   if (buffer) {
-    *out = kiln_graph_add_constant(import->graph, described.type, &shape, buffer, 0);
+    *out = kiln_graph_add_constant(import->graph, described.type, &shape, buffer, offset);
   } else {
     void *data;
     KILN_TRY(inflate(import, described.bytes));

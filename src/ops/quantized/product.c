@@ -187,6 +187,7 @@ kiln_status *kiln_integer_product_plan(const kiln_planning *planning, kiln_integ
         .parts = panel_count(&job),
         .fill = pack_panel,
         .argument = &job,
+        .cacheable = true,
     };
     const void *packed;
     KILN_TRY(planning->pack(planning, &request, &packed));
