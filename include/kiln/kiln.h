@@ -331,6 +331,7 @@ typedef struct kiln_layer {
   uint64_t calls;
   const char *within;    /* the name of the If or Loop layer whose body has this one, or NULL */
   uint64_t weight_bytes; /* of `bytes`, the constants that it reads whole */
+  uint64_t saved_multiply_adds; /* of `multiply_adds`, those that the kernel's algorithm avoids */
 } kiln_layer;
 
 /* Layer `index` of a profiled run that succeeded, or NULL past the last. It lives with the run. */

@@ -76,6 +76,8 @@ class Layer:
     shape: tuple[int, ...]
     multiply_adds: int
     bytes: int
+    weight_bytes: int
+    saved_multiply_adds: int
     start_ns: int
     duration_ns: int
     calls: int

@@ -70,6 +70,8 @@ PyObject *describe_layers(const kiln_run *run) {
         "shape", describe_shape(layer->rank, layer->shape, NULL),
         "multiply_adds", PyLong_FromUnsignedLongLong(layer->multiply_adds),
         "bytes", PyLong_FromUnsignedLongLong(layer->bytes),
+        "weight_bytes", PyLong_FromUnsignedLongLong(layer->weight_bytes),
+        "saved_multiply_adds", PyLong_FromUnsignedLongLong(layer->saved_multiply_adds),
         "start_ns", PyLong_FromUnsignedLongLong(layer->start_ns),
         "duration_ns", PyLong_FromUnsignedLongLong(layer->duration_ns),
         "calls", PyLong_FromUnsignedLongLong(layer->calls),

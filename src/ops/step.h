@@ -41,6 +41,9 @@ struct kiln_step {
   kiln_phase phases[KILN_MAX_PHASES]; /* up to the first without `run` */
   size_t scratch_bytes, workspace_bytes;
   uint64_t multiply_adds; /* of the direct algorithm */
+  /* For profiles: what a cheaper algorithm saves of those, and adds to the weights that it reads.
+   */
+  uint64_t saved_multiply_adds, added_weight_bytes;
 
   uint32_t pitched_inputs; /* those whose pitch the tiles honour */
   bool pitched_outputs;

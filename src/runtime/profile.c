@@ -60,8 +60,13 @@ static bool is_in_place(const kiln_plan_step *step, int input) {
          part->offset == whole->offset + columns[input] * kiln_type_size(whole->view.type);
 }
 
-static void count_bytes(kiln_layer *layer, const kiln_plan_step *step) {
+static void count_work(kiln_layer *layer, const kiln_plan_step *step) {
   const kiln_node *node = step->node;
+  if (!step->step.phases[0].run) return;
+  layer->multiply_adds += step->step.multiply_adds;
+  layer->saved_multiply_adds += step->step.saved_multiply_adds;
+  layer->bytes += step->step.added_weight_bytes;
+  layer->weight_bytes += step->step.added_weight_bytes;
   for (int i = node->input_count; i < kiln_operand_count(node); i++)
     layer->bytes += kiln_view_bytes(&step->operands[i].view);
   for (int i = 0; i < node->input_count; i++) {
@@ -115,8 +120,7 @@ void kiln_profile_step(kiln_run *run, const kiln_plan_step *step) {
   layer->kernel = is_kept ? "kept" : step->step.kernel;
   layer->reason = is_kept ? NULL : step->step.reason;
   layer->isa = is_reference ? "portable" : run->model->context->kernels->name;
-  layer->multiply_adds += is_kept ? 0 : step->step.multiply_adds;
-  if (!is_kept && step->step.phases[0].run) count_bytes(layer, step);
+  if (!is_kept) count_work(layer, step);
   describe_output(layer, &step->operands[step->node->input_count].view);
   start_timing(run, layer);
 }
@@ -135,9 +139,8 @@ void kiln_profile_bands(kiln_run *run) {
   for (const kiln_plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
     if (!run->frame->layers[step->node->outputs[0]->id]) continue;
     kiln_layer *layer = layer_of(run, step->node);
-    layer->multiply_adds = step->step.multiply_adds;
-    layer->bytes = layer->weight_bytes = 0;
-    if (step->step.phases[0].run) count_bytes(layer, step);
+    layer->multiply_adds = layer->saved_multiply_adds = layer->bytes = layer->weight_bytes = 0;
+    count_work(layer, step);
     describe_output(layer, &step->operands[step->node->input_count].view);
   }
   /* The layers share the time of all bands as they shared the first one's. */

@@ -58,7 +58,8 @@ static kiln_status *add_reading(kiln_peaks *peaks, uint64_t bytes, uint64_t work
 kiln_status *kiln_floor_of(kiln_peaks *peaks, const kiln_layer *layer, uint64_t all_weight_bytes,
                            kiln_floor *out) {
   KILN_TRY(measure_once(peaks, 0, &peaks->multiply_adds));
-  *out = (kiln_floor){1e9 * (double)layer->multiply_adds / peaks->multiply_adds};
+  const uint64_t multiply_adds = layer->multiply_adds - layer->saved_multiply_adds;
+  *out = (kiln_floor){1e9 * (double)multiply_adds / peaks->multiply_adds};
   const uint64_t others = layer->bytes - layer->weight_bytes;
   KILN_TRY(add_reading(peaks, others, others / layer->calls, &out->memory_ns));
   return add_reading(peaks, layer->weight_bytes, all_weight_bytes, &out->memory_ns);

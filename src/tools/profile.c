@@ -38,6 +38,7 @@ static void add_row(kiln_profile_row *total, const kiln_profile_row *row) {
   total->layer_count++;
   total->layer.duration_ns += row->layer.duration_ns;
   total->layer.multiply_adds += row->layer.multiply_adds;
+  total->layer.saved_multiply_adds += row->layer.saved_multiply_adds;
   total->layer.bytes += row->layer.bytes;
   total->floors.compute_ns += row->floors.compute_ns;
   total->floors.memory_ns += row->floors.memory_ns;

@@ -152,8 +152,7 @@ void kiln_profile_print(const kiln_profile *profile, FILE *stream) {
   fprintf(
       stream,
       "\nTimes are medians of %zu run%s. Gap is the time above the floor, summed layer by layer.\n"
-      "Rates and floors count the direct algorithm's operations, so a layer that does fewer, "
-      "as\nWinograd does, can be below its floor.\n",
+      "Rates count the direct algorithm's operations, and floors those of the one that ran.\n",
       profile->runs, profile->runs > 1 ? "s" : "");
 }
 
@@ -184,6 +183,7 @@ static void write_cost(const kiln_profile *profile, const kiln_profile_row *row,
   kiln_json_double(json, "time_ms", (double)layer->duration_ns / 1e6);
   kiln_json_double(json, "share", share_of(profile, layer));
   kiln_json_uint(json, "multiply_adds", layer->multiply_adds);
+  kiln_json_uint(json, "saved_multiply_adds", layer->saved_multiply_adds);
   kiln_json_uint(json, "bytes", layer->bytes);
   kiln_json_double(json, "compute_floor_ms", row->floors.compute_ns / 1e6);
   kiln_json_double(json, "memory_floor_ms", row->floors.memory_ns / 1e6);

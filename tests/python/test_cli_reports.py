@@ -101,13 +101,23 @@ def test_explain_sets_floors_by_the_peaks_that_it_reports(cli, tmp_path):
     (layer,) = report["layers"]
     speeds = {level["bytes"]: level["bytes_per_second"] for level in report["bandwidths"]}
     assert speeds.keys() == {2**14, 2**16}  # the first level, and the one below the weights' size
-    compute = 1e3 * 8 * 64 * 300 / report["peak_multiply_adds_per_second"]
+    compute = 1e3 * (8 * 64 * 300 - layer["saved_multiply_adds"]) / report["peak_multiply_adds_per_second"]
     memory = 1e3 * 4 * (8 * (64 + 300) / speeds[2**14] + 64 * 300 / speeds[2**16])
     assert layer["compute_floor_ms"] == pytest.approx(compute)
     assert layer["memory_floor_ms"] == pytest.approx(memory)
     assert layer["floor_ms"] == pytest.approx(max(compute, memory))
     assert layer["floor_ms"] == layer[f"{layer['bound']}_floor_ms"]
     assert layer["gap_ms"] == pytest.approx(max(layer["time_ms"] - layer["floor_ms"], 0))
+
+
+def test_explain_counts_the_work_that_winograd_does(cli, tmp_path):
+    nodes = [helper.make_node("Conv", ["x", "w"], ["y"], pads=[1] * 4)]
+    inputs, filters = [tensor("x", "f4", [1, 64, 48, 48])], np.ones((64, 64, 3, 3), "f4")
+    layers = explained(cli, tmp_path, nodes, inputs, w=filters)["layers"]
+    (layer,) = [layer for layer in layers if layer["kernel"].startswith("winograd")]
+    assert layer["multiply_adds"] == 48 * 48 * filters.size
+    assert layer["saved_multiply_adds"] >= layer["multiply_adds"] * 5 / 9  # as with 2x2 tiles
+    assert layer["bytes"] >= 4 * 2 * 64 * 48 * 48 + filters.nbytes * 16 / 9
 
 
 @pytest.mark.parametrize("tables", [1, 2])

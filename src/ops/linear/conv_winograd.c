@@ -225,6 +225,9 @@ kiln_status *kiln_conv_plan_winograd(const kiln_planning *planning, const kiln_c
   params->packed = packed;
   params->zeros = KILN_NEW(planning->arena, float, conv->channels);
   schedule(planning, params, step);
+  const uint64_t products = (uint64_t)best.tiles * best.points * conv->channels * conv->columns;
+  step->saved_multiply_adds = step->multiply_adds - KILN_MIN(products, step->multiply_adds);
+  step->added_weight_bytes = request.bytes - kiln_view_bytes(filters);
   step->kernel = name;
   step->params = params;
   return NULL;

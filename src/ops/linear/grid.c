@@ -24,6 +24,7 @@ static double estimate_ns(const kiln_planning *planning, const kiln_grid *grid) 
 }
 
 size_t kiln_grid_plan(const kiln_planning *planning, kiln_grid *grid, kiln_step *step) {
+  if (grid->paired) step->saved_multiply_adds = step->multiply_adds / 3;
   grid->panel_columns = grid->paired ? KILN_PAIRED_PANEL : planning->kernels->gemm->panel_columns;
   const size_t panels = kiln_div_up(grid->columns, grid->panel_columns);
   const size_t threads = (size_t)planning->threads;
