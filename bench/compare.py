@@ -1,106 +1,104 @@
-"""Times Kiln beside its peers. With no model named, rewrites the figures in docs/performance.md."""
+"""Times Kiln beside its peers on the models that have targets. Without arguments, it rewrites that
+part of docs/performance.md."""
 
 import argparse
-import contextlib
 import os
-import statistics
+import sys
+from dataclasses import dataclass
 
 import numpy as np
 
+import page
 import report
 import zoo
-from engines import ENGINES, KILN
-from worker import Worker
+from engines import KILN, OPENVINO, ORT, PYTORCH, TVM
+from turns import Case, Turns
 from zoo import recommenders
-from zoo.agreement import TOLERANCE, check_outputs, relative_error
+from zoo.agreement import TOLERANCE, relative_error
 
-# The zoo's name, and "-16" for its batch: the title, and which of its files.
+
+@dataclass(frozen=True)
+class Model:
+    title: str
+    targets: tuple[float, float]  # for one thread, and for more
+    without_add_pipes: float | None = None  # the target where paired products cannot pay
+
+
+# By the zoo's name, with "-16" for its batch.
 MODELS = {
-    "resnet50": ("ResNet-50", "torchscript"),
-    "resnet50-16": ("ResNet-50, batch 16", "torchscript"),
-    "densenet121": ("DenseNet-121", "torchscript"),
-    "densenet121-16": ("DenseNet-121, batch 16", "torchscript"),
-    "mobilenet_v2": ("MobileNetV2", "torchscript"),
-    "super_resolution": ("Super-resolution, 360x640", "torchscript"),
-    "minilm": ("MiniLM-L6, 128 tokens", "published"),
-    "bert_base": ("BERT-base, 128 tokens", "torchscript"),
-    "distilbert-16": ("DistilBERT SST-2, 16 padded sentences", "torchscript"),
-    "deepfm": ("DeepFM, batch 128, ids already hashed", "twin"),
+    "resnet50": Model("ResNet-50", (1.4, 1.4)),
+    "resnet50-16": Model("ResNet-50, batch 16", (1.4, 1.4)),
+    "densenet121": Model("DenseNet-121", (1.4, 1.4)),
+    "densenet121-16": Model("DenseNet-121, batch 16", (1.4, 1.4)),
+    "mobilenet_v2": Model("MobileNetV2", (1.15, 1.15), 1.0),
+    "super_resolution": Model("Super-resolution, 360x640", (2.2, 2.2)),
+    "minilm": Model("MiniLM-L6, 128 tokens", (1.25, 1.25), 1.05),
+    "bert_base": Model("BERT-base, 128 tokens", (1.25, 1.25), 1.05),
+    "distilbert-16": Model("DistilBERT, 16 padded sentences", (2, 2)),
+    "deepfm": Model("DeepFM, batch 128", (1.3, 1.7)),
 }
-TURN_SECONDS = 0.4
+MEAN = Model("Geometric mean", (1.5, 1.5), 1.35)
+PEERS = {"ort": ORT, "openvino": OPENVINO, "pytorch": PYTORCH, "tvm": TVM}
 
 
-def expected_outputs(reference: Worker, inputs: zoo.Arrays) -> zoo.Arrays:
-    expected = reference.turn(inputs, 0)[1]
-    mirrored = {name: np.ascontiguousarray(array[..., ::-1]) for name, array in inputs.items()}
-    for name, other in reference.turn(mirrored, 0)[1].items():
-        if relative_error(other, expected[name]) < 10 * TOLERANCE:
-            raise RuntimeError(f"output {name!r} hardly depends on the input, so it proves nothing")
-    return expected
+def target(model: Model, threads: int) -> float:
+    if model.without_add_pipes and not page.is_amd():
+        return model.without_add_pipes
+    return model.targets[threads > 1]
 
 
-def take_turns(
-    workers: dict[str, tuple[Worker, zoo.Arrays]], expected: zoo.Arrays, rounds: int
-) -> tuple[dict[str, float], dict[str, float]]:
-    """Times each worker on its inputs. Returns the median milliseconds and the worst errors."""
-    times: dict[str, list[float]] = {name: [] for name in workers}
-    errors = dict.fromkeys(workers, 0.0)
-    order = list(workers)
-    for _ in range(rounds):
-        for name in order:
-            worker, inputs = workers[name]
-            seconds, outputs = worker.turn(inputs, TURN_SECONDS)
-            try:
-                errors[name] = max(errors[name], check_outputs(outputs, expected))
-            except AssertionError as fault:
-                raise SystemExit(f"{name} is wrong: {fault}") from None
-            times[name] += seconds
-        order.append(order.pop(0))
-    return {name: 1e3 * statistics.median(seconds) for name, seconds in times.items()}, errors
-
-
-def measure(name: str, threads: int, rounds: int, engines: list[str]) -> report.Row:
-    title, origin = MODELS[name]
-    if origin == "twin":
+def case_of(key: str, engines: list[str]) -> Case:
+    name, _, batch = key.partition("-")
+    if name == "deepfm":
         path, inputs = recommenders.deepfm_as_onnx()
     else:
-        name, _, batch = name.partition("-")
-        path = zoo.model_file(name, origin)
+        path = zoo.model_file(name, "published" if name == "minilm" else "torchscript")
         inputs = zoo.batch(name) if batch else zoo.samples(name)[0]
-    with contextlib.ExitStack() as stack:
-        workers = {
-            engine: stack.enter_context(contextlib.closing(Worker(engine, path, inputs, threads)))
-            for engine in engines
-        }
-        expected = expected_outputs(workers[engines[1]], inputs)
-        turns = {engine: (worker, inputs) for engine, worker in workers.items()}
-        medians, errors = take_turns(turns, expected, rounds)
-    versions = {engine: worker.version for engine, worker in workers.items()}
-    return report.Row(title, threads, medians, errors, versions)
+    # DeepFM is not a PyTorch network, and is the only one that TVM can be tuned for in minutes.
+    peers = {each: path for each in engines if each != (PYTORCH if name == "deepfm" else TVM)}
+    if PYTORCH in peers:
+        peers[PYTORCH] = zoo.model_file("minilm_source" if name == "minilm" else name, "pt2")
+    return Case(MODELS[key].title, {"ONNX": path}, peers, inputs)
+
+
+def require_dependence(turns: Turns, case: Case, threads: int) -> None:
+    """Agreement proves nothing if the outputs hardly depend on the inputs."""
+    worker, path = turns.worker(KILN, threads), case.files["ONNX"]
+    mirrored = {name: np.ascontiguousarray(x[..., ::-1]) for name, x in case.inputs.items()}
+    worker.load(path, case.inputs)
+    usual, other = worker.turn(path, [case.inputs, mirrored], 0)[1]
+    worker.unload()
+    for name in usual:
+        if relative_error(other[name], usual[name]) < 10 * TOLERANCE:
+            raise SystemExit(f"{case.title}: output {name!r} hardly depends on the input")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(MODELS))
+    parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=6)
-    peers = {"ort": "ONNX Runtime", "openvino": "OpenVINO"}
-    parser.add_argument("--peers", nargs="+", choices=peers, default=list(peers))
+    parser.add_argument("--rounds", type=int, default=7)
     arguments = parser.parse_args()
-    engines = [KILN, *(peers[peer] for peer in arguments.peers)]
     if unknown := set(arguments.models) - MODELS.keys():
         parser.error(f"no model is named {', '.join(unknown)}; choose from {', '.join(MODELS)}")
     if max(arguments.threads) > len(os.sched_getaffinity(0)):
         parser.error(f"this process may use only {len(os.sched_getaffinity(0))} cores")
 
-    rows = []
-    print(report.table_head(engines), flush=True)
-    for name in arguments.models or MODELS:
+    table = report.Table([PEERS[peer] for peer in arguments.peers])
+    with Turns(arguments.rounds, seconds=0.25) as turns:
+        for key in arguments.models or MODELS:
+            case = case_of(key, table.peers)
+            if not case.peers:
+                parser.error(f"none of those peers runs {key}")
+            require_dependence(turns, case, max(arguments.threads))
+            for threads in arguments.threads:
+                table.add(turns.measure(case, threads), target(MODELS[key], threads))
+    if not arguments.models:
         for threads in arguments.threads:
-            rows.append(measure(name, threads, arguments.rounds, engines))
-            print(report.table_row(rows[-1]), flush=True)
-    if not arguments.models and engines == list(ENGINES):
-        report.write(rows, arguments.rounds, TURN_SECONDS)
+            table.add_mean(MEAN.title, threads, target(MEAN, threads))
+    if len(sys.argv) == 1:
+        report.write(table, turns)
 
 
 if __name__ == "__main__":

@@ -11,7 +11,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -20,9 +19,9 @@ import numpy as np
 
 import deepfm
 import page
-from compare import take_turns
 from engines import KILN
 from servers import HOST, Process, free_ports, pinned
+from turns import Turns
 from zoo import CACHE, Arrays, recommenders
 from zoo.agreement import TOLERANCE, check_outputs
 
@@ -66,7 +65,7 @@ class Served(Process):
 
     def predict(self) -> Arrays:
         """Through TensorFlow Serving's own client."""
-        import tensorflow as tf  # here, or each engine's process would import it with this file
+        import tensorflow as tf  # slow
         from tensorflow_serving.apis import predict_pb2, prediction_service_pb2_grpc
 
         request = predict_pb2.PredictRequest(model_spec={"name": "deepfm"})
@@ -113,10 +112,9 @@ def tables(bare: dict[str, float], served: list[Turn]) -> list[str]:
     return ["\n".join(first), "\n".join(second)]
 
 
-def method(versions: dict[str, str], rounds: int, error: float) -> str:
+def method(versions: str, rounds: int, error: float) -> str:
     return page.bullets(
-        f"**Machine and versions.** {page.cpu_name()}; "
-        f"{', '.join(f'{engine} {version}' for engine, version in versions.items())}.",
+        f"**Machine and versions.** {page.cpu_name()}; {versions}.",
         "**Work.** deepctr's DeepFM, with 26 hashed sparse fields and 13 dense, on the same batch "
         "of 128 finite rows everywhere. The ONNX file has the same weights and takes ids that are "
         "already hashed, so it does less than the SavedModel that Kiln serves.",
@@ -141,20 +139,19 @@ def main() -> None:
         parser.error("it needs two cores")
     sys.path.append(str(CACHE.parent / "models-wheels"))  # for tensorflow_serving
     inputs = recommenders.calls("deepfm")[0].inputs
-    bare: dict[str, list[float]] = defaultdict(list)
     turns: list[list[Turn]] = [[] for _ in LOADS]
     error = 0.0
     with contextlib.ExitStack() as stack:
-        workers = deepfm.start_workers(stack, threads=1)
-        expected = workers["TensorFlow, SavedModel"][0].turn(inputs, 0)[1]
+        engines = stack.enter_context(Turns(rounds, seconds=0.4))
+        bare = deepfm.BareCalls(engines, threads=1)
+        expected = bare.expected
         if not all(np.isfinite(array).all() for array in (*inputs.values(), *expected.values())):
             raise SystemExit("the inputs or TensorFlow's outputs are not finite")
         server = stack.enter_context(contextlib.closing(Served(cores[0], inputs)))
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         client = client_command(cores[1], inputs, folder)
         for _ in range(rounds):
-            for name, milliseconds in take_turns(workers, expected, 1)[0].items():
-                bare[name].append(milliseconds)
+            bare.take_turns()
             with server.awake():
                 for measured, (_title, protocol, in_flight) in zip(turns, LOADS, strict=True):
                     measured.append(server.turn(client, protocol, in_flight))
@@ -162,10 +159,9 @@ def main() -> None:
     served = [
         Turn(*map(statistics.median, zip(*map(astuple, each), strict=True))) for each in turns
     ]
-    figures = tables({name: statistics.median(times) for name, times in bare.items()}, served)
+    figures = tables(bare.milliseconds(), served)
     print(*figures, sep="\n\n")
-    versions = {worker.engine: worker.version for worker, _ in workers.values()}
-    page.replace_part("bench-recommender", *figures, method(versions, rounds, error))
+    page.replace_part("bench-recommender", *figures, method(engines.versions(), rounds, error))
 
 
 if __name__ == "__main__":

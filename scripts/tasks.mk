@@ -2,13 +2,12 @@
 
 VENV := $(CACHE)/venv
 SETUP := scripts/setup.sh $(VENV)
-PYTHON := PYTHONPATH=python:tests $(VENV)/bin/python
+PYTHON := PYTHONPATH=python:tests KILN_WEIGHT_CACHE=off $(VENV)/bin/python
 PYTEST := KILN_BUILD=$(BUILD) $(VENV)/bin/python -m pytest -q
 PORT := 8000
 
 .PHONY: test-models build-variants build-variant
-.PHONY: help run test test-full test-clients test-long test-variant c-tests bench bench-models bench-formats \
-  bench-server bench-recommender
+.PHONY: help run test test-full test-clients test-long test-variant c-tests bench
 
 help: ## List these targets
 	sed -n 's/^\([a-z-]*\):.*## /\1|/p' scripts/*.mk | awk -F'|' '{ printf "make %-17s %s\n", $$1, $$2 }'
@@ -51,19 +50,35 @@ test-long: ## The wide sweeps, the server's soak, and fuzzing
 	$(PYTEST) tests/python tests/models -m long
 	$(MAKE) fuzz
 
-bench: ## Kiln beside its peers, into docs/performance.md: each of the next
-	$(MAKE) bench-models
-	$(if $(MODELS),,$(MAKE) -j1 bench-formats bench-server bench-recommender)
+BENCH_PARTS := $(addprefix bench-,models startup wide formats operators server recommender)
+.PHONY: $(BENCH_PARTS) bench-setup bench-peers
 
-bench-models: ## Latency beside ONNX Runtime and OpenVINO (MODELS='a b' only prints)
+bench: ## Kiln beside its peers, into docs/performance.md: each of the next
+	$(MAKE) bench-setup
+	$(MAKE) -j1 --keep-going $(if $(MODELS),bench-models,$(BENCH_PARTS))
+
+bench-setup:
 	$(SETUP) build test models bench
 	$(MAKE) all $(EXTENSION)
+
+# These have environments of their own.
+bench-peers: bench-setup
+	for peer in zentorch zentf tvm; do scripts/setup.sh $(CACHE)/$$peer-venv $$peer || exit; done
+
+bench-models: bench-peers ## Latency of the models that have targets (MODELS='a b' only prints)
 	$(PYTHON) bench/compare.py $(MODELS)
 
-bench-formats: ## The same network in each format
-	$(SETUP) build test models bench
-	$(MAKE) all $(EXTENSION)
+bench-startup: bench-setup ## Load time and memory
+	$(PYTHON) bench/startup.py $(MODELS)
+
+bench-wide: bench-peers ## Other models, formats and shapes (CASES='lstm Speech' only prints)
+	$(PYTHON) bench/wide.py $(CASES)
+
+bench-formats: bench-setup ## The same network in each format
 	$(PYTHON) bench/formats.py
+
+bench-operators: bench-setup ## Each operator beside ONNX Runtime (OPERATORS='TopK Reduce*' only prints)
+	$(PYTHON) bench/operators.py $(OPERATORS)
 
 TRITON_BACKEND := build/triton-backends/identity/libtriton_identity.so
 
@@ -72,9 +87,7 @@ bench-server: ## The server under load, beside Triton
 	$(MAKE) all $(EXTENSION) $(TRITON_BACKEND)
 	$(PYTHON) bench/serve.py
 
-bench-recommender: ## DeepFM served over gRPC, beside its peers' bare calls
-	$(SETUP) build test models bench
-	$(MAKE) all $(EXTENSION)
+bench-recommender: bench-setup ## DeepFM served over gRPC, beside its peers' bare calls
 	$(PYTHON) bench/recommender.py
 
 $(TRITON_BACKEND): bench/triton_identity.c

@@ -128,6 +128,12 @@ SWEEP: dict[str, Exported | Published] = {
     "bert_base": pretrained(
         "google-bert/bert-base-uncased", "AutoModel", Sentences(names=BERT_INPUTS), POOLED
     ),
+    "minilm_source": pretrained(
+        "sentence-transformers/all-MiniLM-L6-v2",
+        "AutoModel",
+        Sentences(MINILM, BERT_INPUTS),
+        HIDDEN,
+    ),
     "detr": pretrained(
         "facebook/detr-resnet-50",
         "AutoModelForObjectDetection",

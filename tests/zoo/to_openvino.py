@@ -18,14 +18,18 @@ def _saved(name: str, write: Callable[[Path], None]) -> Path:
     return cached(CACHE / "openvino" / name, fill) / "model.xml"
 
 
-def _converted(name: str, source: Callable[[], Path]) -> Path:
-    import openvino
+def _converted(name: str, source: Callable[[], Path], compress: bool = True) -> Path:
+    def write(path: Path) -> None:
+        import openvino
 
-    return _saved(name, lambda path: openvino.save_model(openvino.convert_model(source()), path))
+        openvino.save_model(openvino.convert_model(source()), path, compress_to_fp16=compress)
+
+    return _saved(name if compress else f"{name}-f32", write)
 
 
-def of_onnx(name: str) -> Path:
-    return _converted(f"onnx-{name}", lambda: model_file(name))
+def of_onnx(name: str, compress: bool = True) -> Path:
+    """Unless it is compressed to float16, it has the ONNX file's weights."""
+    return _converted(f"onnx-{name}", lambda: model_file(name), compress)
 
 
 def of_tensorflow(name: str) -> Path:
