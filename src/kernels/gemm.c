@@ -6,25 +6,28 @@
 
 enum { LINE_FLOATS = KILN_CACHE_LINE / sizeof(float) };
 
-size_t kiln_gemm_block_depth(size_t depth) {
-  if (depth <= KILN_GEMM_BLOCK_DEPTH) return depth;
-  return kiln_round_up(kiln_div_up(depth, kiln_div_up(depth, KILN_GEMM_BLOCK_DEPTH)), LINE_FLOATS);
+size_t kiln_gemm_block_depth(size_t depth, bool paired) {
+  /* Each further block of the depth costs a pass over the output. */
+  const size_t most = paired ? KILN_PAIRED_DEPTH : 512;
+  if (depth <= most) return depth;
+  return kiln_round_up(kiln_div_up(depth, kiln_div_up(depth, most)), LINE_FLOATS);
 }
 
 /* Has a vector's slack for the gather, and is an odd number of lines so that rows spread over the
  * cache's sets. */
 static size_t gathered_pitch(size_t depth, bool paired) {
   if (paired) return sizeof(kiln_paired_row) / sizeof(float);
-  return ((kiln_div_up(kiln_gemm_block_depth(depth), LINE_FLOATS) + 1) | 1) * LINE_FLOATS;
+  return ((kiln_div_up(kiln_gemm_block_depth(depth, paired), LINE_FLOATS) + 1) | 1) * LINE_FLOATS;
 }
 
 size_t kiln_gemm_scratch_bytes(size_t rows, size_t depth, bool paired) {
   return rows * gathered_pitch(depth, paired) * sizeof(float);
 }
 
-size_t kiln_gemm_block_rows(size_t depth, size_t columns) {
+size_t kiln_gemm_block_rows(size_t depth, size_t columns, bool paired) {
   const kiln_cpu *cpu = kiln_cpu_info();
-  const size_t row_bytes = KILN_MAX(kiln_gemm_block_depth(depth), LINE_FLOATS) * sizeof(float);
+  const size_t row_bytes =
+      KILN_MAX(kiln_gemm_block_depth(depth, paired), LINE_FLOATS) * sizeof(float);
   /* If all of B stays in L2, short blocks keep A in L1 and write the output nearly in order. */
   const bool b_stays = depth * columns * sizeof(float) <= cpu->l2_bytes / 4;
   const size_t rows = (b_stays ? cpu->l1_bytes : cpu->l2_bytes) / 2 / row_bytes;
@@ -85,7 +88,7 @@ static void multiply_panels(const kiln_kernels *kernels, const kiln_gemm *gemm, 
 void kiln_gemm_block(const kiln_kernels *kernels, const kiln_gemm *gemm, kiln_range rows,
                      kiln_range columns, float *scratch) {
   if (rows.begin == rows.end) return;
-  const size_t step = kiln_gemm_block_depth(gemm->depth);
+  const size_t step = kiln_gemm_block_depth(gemm->depth, gemm->balance);
   for (size_t k = 0; k < gemm->depth; k += step) {
     kiln_range part = {k, KILN_MIN(k + step, gemm->depth)};
     const bool first = k == 0, last = part.end == gemm->depth;

@@ -9,10 +9,8 @@
 
 #include "kernels/output.h"
 
-enum {
-  KILN_GEMM_STRIP = 6,         /* the most rows that a microkernel holds in registers */
-  KILN_GEMM_BLOCK_DEPTH = 512, /* each further block of the depth costs a pass over the output */
-};
+/* The most rows that a microkernel holds in registers. */
+enum { KILN_GEMM_STRIP = 6 };
 
 /* A microkernel's job: strips of A, top to bottom, times one panel of B. It leaves `a`, `output`
  * and `prefetch` at the strip after its last. */
@@ -65,9 +63,9 @@ void kiln_gemm_block(const kiln_kernels *kernels, const kiln_gemm *gemm, kiln_ra
                      kiln_range columns, float *scratch);
 size_t kiln_gemm_scratch_bytes(size_t rows, size_t depth, bool paired);
 /* The depth of each block but the last. */
-size_t kiln_gemm_block_depth(size_t depth);
+size_t kiln_gemm_block_depth(size_t depth, bool paired);
 /* The most rows that a block should have, for its part of A to stay in cache. */
-size_t kiln_gemm_block_rows(size_t depth, size_t columns);
+size_t kiln_gemm_block_rows(size_t depth, size_t columns, bool paired);
 
 /* The floats in a packed matrix, or in one panel of it. */
 static inline size_t kiln_gemm_packed_count(const kiln_kernels *kernels, size_t depth,

@@ -9,12 +9,12 @@ bool kiln_paired_pays(const kiln_kernels *kernels, size_t depth, size_t columns)
 
 double kiln_paired_time(size_t depth, size_t columns) {
   /* Each element of A is scaled, each row of it has sums to reduce, and so has each result. */
-  const double block = (double)kiln_gemm_block_depth(depth);
+  const double block = (double)kiln_gemm_block_depth(depth, true);
   return 0.74 + (9 + 400 / block) / (double)columns + 4 / block;
 }
 
 size_t kiln_paired_packed_count(size_t depth, size_t columns) {
-  const size_t blocks = kiln_div_up(depth, kiln_gemm_block_depth(depth));
+  const size_t blocks = kiln_div_up(depth, kiln_gemm_block_depth(depth, true));
   const size_t heads = blocks * sizeof(kiln_paired_head) / sizeof(float);
   return kiln_div_up(columns, KILN_PAIRED_PANEL) * (heads + depth * KILN_PAIRED_PANEL);
 }
@@ -46,7 +46,7 @@ void kiln_paired_multiply(const kiln_kernels *kernels, const kiln_gemm *gemm, ki
                           size_t height, kiln_range part, kiln_range columns,
                           const kiln_output *output, kiln_paired_row *scratch) {
   const kiln_paired_kernels *micro = kernels->paired;
-  const size_t panel = KILN_PAIRED_PANEL, step = kiln_gemm_block_depth(gemm->depth);
+  const size_t panel = KILN_PAIRED_PANEL, step = kiln_gemm_block_depth(gemm->depth, true);
   const size_t blocks = kiln_div_up(gemm->depth, step), block = part.begin / step;
   const size_t panel_floats = kiln_paired_packed_count(gemm->depth, panel);
   const size_t depth = part.end - part.begin;

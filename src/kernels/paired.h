@@ -18,11 +18,12 @@
 
 #include "kernels/gemm.h"
 
-enum { KILN_PAIRED_PANEL = 32, KILN_PAIRED_STRIP = 8 }; /* columns and rows */
+/* The most columns in a panel, rows in a strip, and depth in a block. */
+enum { KILN_PAIRED_PANEL = 32, KILN_PAIRED_STRIP = 8, KILN_PAIRED_DEPTH = 768 };
 
 /* A block of one row of A, scaled. It is an odd number of lines, to spread over a cache's sets. */
 typedef struct kiln_paired_row {
-  _Alignas(KILN_CACHE_LINE) float values[KILN_GEMM_BLOCK_DEPTH];
+  _Alignas(KILN_CACHE_LINE) float values[KILN_PAIRED_DEPTH];
   float scale, correction;
   bool ordinary;
 } kiln_paired_row;

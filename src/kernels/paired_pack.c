@@ -70,13 +70,14 @@ static kiln_paired_head *heads_of(float *packed, size_t depth, size_t column) {
 }
 
 float *kiln_paired_panel(float *packed, size_t depth, size_t column) {
-  const size_t blocks = kiln_div_up(depth, kiln_gemm_block_depth(depth));
+  const size_t blocks = kiln_div_up(depth, kiln_gemm_block_depth(depth, true));
   return (float *)(heads_of(packed, depth, column) + blocks);
 }
 
 void kiln_paired_scale(const kiln_kernels *kernels, float *packed, size_t depth, size_t column,
                        size_t columns, const float *balance) {
-  const size_t step = kiln_gemm_block_depth(depth), width = kiln_round_up(columns, kernels->lanes);
+  const size_t step = kiln_gemm_block_depth(depth, true),
+               width = kiln_round_up(columns, kernels->lanes);
   kiln_paired_head *head = heads_of(packed, depth, column);
   float *b = kiln_paired_panel(packed, depth, column);
   for (size_t k = 0; k < depth; k += step, b += step * width)

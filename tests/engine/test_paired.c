@@ -6,7 +6,7 @@
 #include "kernels/paired.h"
 #include "linear_cases.h"
 
-enum { ROWS = 19, DEPTH = 601, COLUMNS = 75 };
+enum { ROWS = 19, DEPTH = 801, COLUMNS = 75 };
 
 typedef struct product {
   test_rng rng;
@@ -113,7 +113,7 @@ static void outlier_channels_that_meet_in_a_pair(void **state) {
   (void)state;
   product *p = random_product(3);
   scale_term(p, 0, 1e4f, 1);
-  scale_term(p, kiln_gemm_block_depth(DEPTH) / 3, 1e4f, 1);
+  scale_term(p, kiln_gemm_block_depth(DEPTH, true) / 3, 1e4f, 1);
   assert_true(multiply(p, ROWS));
   for (size_t m = 0; m < ROWS; m++) {
     double errors = 0, squares = 0;
@@ -196,7 +196,7 @@ static void steps_with_every_epilogue(void **state) {
   test_rng rng = {10};
   for (int i = 0; i < 12; i++) {
     const int64_t rows = test_random_int(&rng, 4, 21), columns = test_random_int(&rng, 97, 130);
-    const int64_t depth = TEST_PICK(&rng, 96, 113, 530);
+    const int64_t depth = TEST_PICK(&rng, 96, 113, 790);
     assert_true(kiln_paired_pays(pairing_set(), (size_t)depth, (size_t)columns));
     test_node *t = test_node_create(&kiln_op_matmul, 1, &rng);
     kiln_attr_set_int(t->node, "transB", i % 2);

@@ -22,6 +22,10 @@ enum {
 KILN_INLINE void kiln_prefetch(uintptr_t address) {
   __builtin_prefetch((const void *)address, 0, 2);  // NOLINT(performance-no-int-to-ptr)
 }
+/* The same for data that is needed next. */
+KILN_INLINE void kiln_prefetch_near(uintptr_t address) {
+  __builtin_prefetch((const void *)address);  // NOLINT(performance-no-int-to-ptr)
+}
 
 /* With a constant `lanes`, these cost no branch. */
 KILN_INLINE kiln_vf kiln_load_lanes(const float *p, size_t lanes) {

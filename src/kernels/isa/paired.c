@@ -164,9 +164,12 @@ KILN_INLINE void store_scaled(kiln_paired_row *rows, const kiln_vf *factors, con
                               size_t lanes) {
   const kiln_vf weight = kiln_load_lanes(balance + k, lanes);
   KILN_UNROLLED
-  for (size_t r = 0; r < height; r++)
-    kiln_vf_store(rows[r].values + k, kiln_vf_mul(kiln_load_lanes(a + r * pitch + k, lanes),
-                                                  kiln_vf_mul(weight, factors[r])));
+  for (size_t r = 0; r < height; r++) {
+    const float *from = a + r * pitch + k;
+    kiln_prefetch_near((uintptr_t)from + height * pitch * sizeof(float));
+    kiln_vf_store(rows[r].values + k,
+                  kiln_vf_mul(kiln_load_lanes(from, lanes), kiln_vf_mul(weight, factors[r])));
+  }
 }
 
 KILN_INLINE void subtract_pairs(kiln_vf *sums, const kiln_paired_row *rows, size_t height,

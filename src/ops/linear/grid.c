@@ -28,7 +28,8 @@ size_t kiln_grid_plan(const kiln_planning *planning, kiln_grid *grid, kiln_step 
   grid->panel_columns = grid->paired ? KILN_PAIRED_PANEL : planning->kernels->gemm->panel_columns;
   const size_t panels = kiln_div_up(grid->columns, grid->panel_columns);
   const size_t threads = (size_t)planning->threads;
-  const size_t fewest = kiln_div_up(grid->rows, kiln_gemm_block_rows(grid->depth, grid->columns));
+  const size_t fewest =
+      kiln_div_up(grid->rows, kiln_gemm_block_rows(grid->depth, grid->columns, grid->paired));
   grid->row_parts = fewest;
   grid->column_parts = 1;
   const double work_ns = estimate_ns(planning, grid) * (double)KILN_MIN(cell_count(grid), threads);
@@ -36,7 +37,7 @@ size_t kiln_grid_plan(const kiln_planning *planning, kiln_grid *grid, kiln_step 
 
   /* Tiles of the usual length are best, unless longer ones save enough repeated reading. */
   double best_ns = 0;
-  for (size_t doublings = 0; doublings < 4; doublings++) {
+  for (size_t doublings = 0; doublings < (grid->paired ? 5 : 4); doublings++) {
     const size_t cells = kiln_div_up(wanted, (size_t)1 << doublings);
     const double handicap = 1 + 0.015 * (double)doublings;
     kiln_grid trial = *grid;

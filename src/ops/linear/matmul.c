@@ -165,7 +165,7 @@ static kiln_status *sparse_tile(const kiln_tile *tile) {
                           .b = kiln_weights_matrix(&params->weights, tile, 0),
                           .output = kiln_epilogue_output(tile->call, params->activation)};
   const kiln_range own = kiln_tile_range(tile, params->grid.rows);
-  const size_t height = kiln_gemm_block_rows(depth, columns);
+  const size_t height = kiln_gemm_block_rows(depth, columns, false);
   for (size_t first = own.begin; first < own.end; first += height) {
     const kiln_range rows = {first, KILN_MIN(first + height, own.end)};
     if (kiln_is_mostly_zeros(gemm.a + first * a->pitch, a->pitch, rows.end - first, depth, columns))

@@ -53,6 +53,7 @@ static kiln_status *request_form(const kiln_planning *planning, const packing *j
                                  kiln_pack_request request, const float **out) {
   const kiln_weights *w = job->weights;
   request.input = 1;
+  request.cacheable = true;
   request.argument = job;
   memcpy(request.variant, (uint64_t[]){w->groups, w->depth, w->row_stride, w->column_stride},
          sizeof request.variant);
