@@ -156,6 +156,13 @@ static void depthwise(void **state) {
     c.channels = c.filters = 1;
     check(&c, random_role(&rng), false, "conv_depthwise", &rng);
   }
+  for (int64_t i = 0; i < 12; i++) {
+    const int64_t kernel = 3 + i % 3 * 2;
+    conv_case c = square(1 + i % 2, 11, 9 + i, 1, 1, kernel, test_random_int(&rng, 0, kernel));
+    c.groups = TEST_PICK(&rng, 16, 21, 70);
+    c.stride[0] = c.stride[1] = 1 + i / 6;
+    check(&c, TEST_CONSTANT, false, "conv_depthwise", &rng);
+  }
 }
 
 static void narrow_groups(void **state) {

@@ -1,20 +1,8 @@
-/* Depthwise convolution: a vector of channels by a run of pixels, in registers.
- *
- * Groups of a few channels are as many rounds of it. After each round, every sum moves down a lane
- * within its group, so that it meets each of the group's inputs in turn. */
+/* Depthwise convolution, a vector of channels at a time. Kernels go down a band of lines, so that
+ * each line finds in L1 what it shares with the one above. */
+#include <math.h>
+
 #include "kernels/isa/conv.h"
-
-enum {
-  RUN = 7, /* divides the widths of most networks' feature maps */
-  MAX_FIXED_KERNEL = 7,
-};
-
-/* Which loop serves the window's width. With a `kernel` of 0 nothing is fixed. */
-typedef struct form {
-  size_t kernel, stride;
-  bool grouped; /* there may be more than one round */
-  bool inside;  /* the whole run and its taps lie within the line */
-} form;
 
 /* The lines of the window that fall inside the input, for one line of the output. */
 typedef struct line_taps {
@@ -37,6 +25,110 @@ typedef struct band {
   kiln_output output;
 } band;
 
+/* The weights of one vector of channels: a row per round and tap, `*pitch` floats apart. */
+KILN_INLINE const float *weights_of(const band *job, size_t channel, size_t *pitch) {
+  const size_t panel = channel / KILN_PANEL_COLUMNS * KILN_PANEL_COLUMNS;
+  *pitch = kiln_round_up(KILN_MIN(job->channels - panel, KILN_PANEL_COLUMNS), KILN_LANES);
+  return job->weights + panel * job->taps * job->rounds + (channel - panel);
+}
+
+/* ---- Common windows slide along a line, with their weights in registers ---- */
+
+enum { MAX_SLIDING_KERNEL = 7 };
+
+typedef struct slider {
+  size_t kernel, stride;
+  size_t channel, lanes;
+  const kiln_vf *taps;
+} slider;
+
+/* Adds column `x` of the input to each sum whose window covers it. It is column `tap` of the window
+ * of the newest sum, which comes first. */
+KILN_INLINE void add_column(kiln_vf *sums, const band *job, slider s, line_taps window,
+                            bool all_lines, size_t x, size_t tap) {
+  const size_t top = all_lines ? 0 : window.first_tap / s.kernel;
+  KILN_UNROLLED
+  for (size_t y = 0; y < s.kernel; y++) {
+    if (!all_lines && y - top >= window.lines) continue;
+    const kiln_vf pixel = kiln_load_lanes(
+        window.source + (y - top) * job->line_stride + x * job->pitch + s.channel, s.lanes);
+    KILN_UNROLLED
+    for (size_t i = 0; i < kiln_div_up(s.kernel - tap, s.stride); i++)
+      sums[i] = kiln_vf_fma(pixel, s.taps[y * s.kernel + i * s.stride + tap], sums[i]);
+  }
+}
+
+KILN_INLINE void slide_line(const band *job, slider s, size_t line, bool all_lines) {
+  const line_taps window = job->lines[line];
+  const kiln_output out = kiln_output_at(&job->output, line * job->width.output, s.channel);
+  const bool clamps = out.activation.kind == KILN_ACTIVATION_CLAMP;
+  const kiln_vf low = kiln_vf_splat(clamps ? out.activation.alpha : -INFINITY);
+  const kiln_vf high = kiln_vf_splat(clamps ? out.activation.beta : INFINITY);
+  const kiln_vf bias = out.bias ? kiln_load_lanes(out.bias, s.lanes) : kiln_vf_zero();
+  const size_t oldest = (s.kernel - 1) / s.stride;
+  kiln_vf sums[MAX_SLIDING_KERNEL];
+  KILN_UNROLLED
+  for (size_t i = 0; i <= oldest; i++) sums[i] = bias;
+
+  /* Both places start left of their lines, and so wrap. */
+  for (size_t at = -oldest, x = -job->width.pad_begin; at != job->width.output; at++) {
+    KILN_UNROLLED
+    for (size_t tap = 0; tap < s.stride; tap++, x++)
+      if (x < job->width.input) add_column(sums, job, s, window, all_lines, x, tap);
+    if (at < job->width.output) {
+      kiln_vf sum = sums[oldest];
+      if (out.residual)
+        sum = kiln_vf_add(sum, kiln_load_lanes(out.residual + at * out.residual_pitch, s.lanes));
+      kiln_store_lanes(out.data + at * out.pitch, kiln_vf_clamp(sum, low, high), s.lanes);
+    }
+    KILN_UNROLLED
+    for (size_t i = oldest; i > 0; i--) sums[i] = sums[i - 1];
+    sums[0] = bias;
+  }
+}
+
+KILN_INLINE void slide_vector(const band *job, slider s) {
+  size_t pitch;
+  const float *weights = weights_of(job, s.channel, &pitch);
+  kiln_vf taps[MAX_SLIDING_KERNEL * MAX_SLIDING_KERNEL];
+  KILN_UNROLLED
+  for (size_t y = 0; y < s.kernel; y++) {
+    KILN_UNROLLED
+    for (size_t t = y * s.kernel; t < (y + 1) * s.kernel; t++)
+      taps[t] = y * s.kernel < job->taps ? kiln_vf_load(weights + t * pitch) : kiln_vf_zero();
+  }
+  s.taps = taps;
+  for (size_t line = 0; line < job->line_count; line++) {
+    if (job->lines[line].lines == s.kernel)
+      slide_line(job, s, line, true);
+    else
+      slide_line(job, s, line, false);
+  }
+}
+
+KILN_INLINE void slide(band job, size_t kernel, size_t stride) {
+  size_t c = 0;
+  for (; c + KILN_LANES <= job.channels; c += KILN_LANES)
+    slide_vector(&job, (slider){kernel, stride, c, KILN_LANES});
+  if (c < job.channels) slide_vector(&job, (slider){kernel, stride, c, job.channels % KILN_LANES});
+}
+
+/* ---- The others keep a run of sums in registers ----
+ *
+ * Groups of a few channels take as many rounds. After each round, every sum moves down a lane
+ * within its group, so that it meets each of the group's inputs in turn. */
+
+enum {
+  RUN = 7, /* divides the widths of most networks' feature maps */
+  GROUP_KERNEL = 3,
+};
+
+/* Which loop serves the window's width. With a `kernel` of 0 nothing is fixed. */
+typedef struct form {
+  size_t kernel, stride;
+  bool inside; /* the whole run and its taps lie within the line */
+} form;
+
 typedef struct run {
   size_t first, pixels; /* of the output line */
   size_t channel, lanes;
@@ -45,7 +137,7 @@ typedef struct run {
 /* Each pixel of the line is loaded once, for all the sums that it belongs to. */
 KILN_INLINE void add_line_fixed(kiln_vf *sums, const band *job, form f, run r, const float *source,
                                 const float *weights, size_t weight_pitch) {
-  kiln_vf taps[MAX_FIXED_KERNEL];
+  kiln_vf taps[GROUP_KERNEL];
   KILN_UNROLLED
   for (size_t t = 0; t < f.kernel; t++) taps[t] = kiln_vf_load(weights + t * weight_pitch);
   const size_t x = r.first * f.stride - job->width.pad_begin;
@@ -81,7 +173,7 @@ KILN_INLINE void convolve_line(const band *job, form f, run r, size_t line, cons
   kiln_vf sums[RUN];
   KILN_UNROLLED
   for (size_t i = 0; i < RUN; i++) sums[i] = kiln_vf_zero();
-  for (size_t round = 0; round < (f.grouped ? job->rounds : 1); round++) {
+  for (size_t round = 0; round < job->rounds; round++) {
     KILN_UNROLLED
     for (size_t i = 0; i < RUN; i++)
       if (round) sums[i] = kiln_vf_shuffle(sums[i], job->rotation);
@@ -100,17 +192,14 @@ KILN_INLINE void convolve_line(const band *job, form f, run r, size_t line, cons
                    line * job->width.output + r.first, r.channel);
 }
 
-/* Going down the band, each line finds in L1 what it shares with the one above. */
 KILN_INLINE void convolve_vector(const band *job, form f, run r) {
-  const size_t panel = r.channel / KILN_PANEL_COLUMNS * KILN_PANEL_COLUMNS;
-  const size_t weight_pitch =
-      kiln_round_up(KILN_MIN(job->channels - panel, KILN_PANEL_COLUMNS), KILN_LANES);
-  const float *weights = job->weights + panel * job->taps * job->rounds + (r.channel - panel);
+  size_t pitch;
+  const float *weights = weights_of(job, r.channel, &pitch);
   for (size_t line = 0; line < job->line_count; line++)
-    convolve_line(job, f, r, line, weights, weight_pitch);
+    convolve_line(job, f, r, line, weights, pitch);
 }
 
-KILN_INLINE void convolve(band job, size_t kernel, size_t stride, bool grouped) {
+KILN_INLINE void convolve(band job, size_t kernel, size_t stride) {
   const kiln_window_axis *width = &job.width;
   for (size_t first = 0; first < width->output; first += RUN) {
     run r = {first, KILN_MIN(width->output - first, RUN), 0, KILN_LANES};
@@ -118,36 +207,41 @@ KILN_INLINE void convolve(band job, size_t kernel, size_t stride, bool grouped) 
                         kiln_window_source(width, first, 0) < width->input &&
                         kiln_window_source(width, first + RUN - 1, kernel - 1) < width->input;
     for (; inside && r.channel + KILN_LANES <= job.channels; r.channel += KILN_LANES)
-      convolve_vector(&job, (form){kernel, stride, grouped, true}, r);
+      convolve_vector(&job, (form){kernel, stride, true}, r);
     for (; r.channel + KILN_LANES <= job.channels; r.channel += KILN_LANES)
-      convolve_vector(&job, (form){kernel, stride, grouped, false}, r);
+      convolve_vector(&job, (form){kernel, stride, false}, r);
     r.lanes = job.channels % KILN_LANES;
-    if (r.lanes) convolve_vector(&job, (form){kernel, stride, grouped, false}, r);
+    if (r.lanes) convolve_vector(&job, (form){kernel, stride, false}, r);
   }
 }
 
-/* As kernel, stride, and whether it is grouped. The last takes any window. */
-#define EACH_FORM(X) \
-  X(3, 1, 0) X(3, 2, 0) X(5, 1, 0) X(5, 2, 0) X(7, 1, 0) X(3, 1, 1) X(3, 2, 1) X(0, 0, 1)
-
-#define DEFINE(kernel, stride, grouped)                                   \
-  static void convolve_##kernel##_##stride##_##grouped(const band *job) { \
-    convolve(*job, kernel, stride, grouped);                              \
-  }
-EACH_FORM(DEFINE)
+/* ---- The choice ---- */
 
 typedef void band_kernel(const band *job);
 
+#define DEFINE(method, kernel, stride) \
+  static void method##_##kernel##_##stride(const band *job) { method(*job, kernel, stride); }
+DEFINE(slide, 3, 1)
+DEFINE(slide, 3, 2)
+DEFINE(slide, 5, 1)
+DEFINE(slide, 5, 2)
+DEFINE(slide, 7, 1)
+DEFINE(convolve, 3, 1)
+DEFINE(convolve, 3, 2)
+DEFINE(convolve, 0, 0)
+
 static band_kernel *choose_kernel(const kiln_window *window, size_t group_size) {
-  const kiln_window_axis *width = &window->width;
-  const bool is_plain = width->dilation == 1 && window->depth.kernel == 1 &&
-                        window->depth.pad_begin == 0 && window->depth.pad_end == 0;
-#define CHOOSE(kernel_width, step, grouped)                                     \
-  if (is_plain && width->kernel == (kernel_width) && width->stride == (step) && \
-      (group_size > 1) == (grouped))                                            \
-    return convolve_##kernel_width##_##step##_##grouped;
-  EACH_FORM(CHOOSE)
-  return convolve_0_0_1;
+  const size_t kernel = window->width.kernel, stride = window->width.stride;
+  const bool is_flat =
+      window->depth.kernel == 1 && window->depth.pad_begin == 0 && window->depth.pad_end == 0;
+  if (!is_flat || window->width.dilation != 1 || stride > 2) return convolve_0_0;
+  if (group_size == 1 && window->height.kernel <= kernel) {
+    if (kernel == 3) return stride == 1 ? slide_3_1 : slide_3_2;
+    if (kernel == 5) return stride == 1 ? slide_5_1 : slide_5_2;
+    if (kernel == 7 && stride == 1) return slide_7_1;
+  }
+  if (kernel == GROUP_KERNEL) return stride == 1 ? convolve_3_1 : convolve_3_2;
+  return convolve_0_0;
 }
 
 static line_taps taps_of(const kiln_patches *input, size_t line) {

@@ -61,6 +61,7 @@ static kiln_status *plan_rounds(const kiln_planning *planning, const kiln_conv *
       .parts = 1,
       .fill = pack_rounds,
       .argument = &(packing){planning->kernels, conv, planning->call.in[1].data},
+      .cacheable = true,
   };
   const void *packed;
   KILN_TRY(planning->pack(planning, &request, &packed));

@@ -204,7 +204,7 @@ kiln_status *kiln_conv_plan_winograd(const kiln_planning *planning, const kiln_c
                                    .bytes = sizeof(bool),
                                    .parts = (size_t)filters->shape[0],
                                    .fill = check_filter,
-                                   .argument = filters};
+                                   .argument = filters, .cacheable = true};
   KILN_TRY(planning->pack(planning, &check, &moderate));
   if (!*(const bool *)moderate) {
     step->reason = "Winograd needs finite weights";
@@ -218,7 +218,7 @@ kiln_status *kiln_conv_plan_winograd(const kiln_planning *planning, const kiln_c
       .bytes = floats * sizeof(float),
       .parts = kiln_div_up(conv->columns, kernels->gemm->panel_columns),
       .fill = pack_filters,
-      .argument = &(packing){filters, best.form}};
+      .argument = &(packing){filters, best.form}, .cacheable = true};
   KILN_TRY(planning->pack(planning, &request, &packed));
 
   winograd_params *params = kiln_arena_copy(planning->arena, &best, sizeof best);
