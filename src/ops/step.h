@@ -45,6 +45,12 @@ struct kiln_step {
    */
   uint64_t saved_multiply_adds, added_weight_bytes;
 
+  /* Optional, for a step of one phase on channels-last images: computes the pixels of whole lines
+   * of output 0, which lets it join a chain (runtime/chain.h). Of input 0 it reads only the lines
+   * under its window, whose `height` is NULL if each pixel reads only its own. */
+  void (*run_pixels)(const kiln_tile *tile, kiln_range pixels);
+  const struct kiln_window_axis *height;
+
   uint32_t pitched_inputs; /* those whose pitch the tiles honour */
   bool pitched_outputs;
   /* Inputs that output 0 may be written over, if they have its shape, element size and pitch and

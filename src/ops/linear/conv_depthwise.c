@@ -10,7 +10,7 @@ typedef struct depthwise_params {
   size_t lines;
 } depthwise_params;
 
-static kiln_status *depthwise_tile(const kiln_tile *tile) {
+static void depthwise_pixels(const kiln_tile *tile, kiln_range pixels) {
   const depthwise_params *params = tile->params;
   const kiln_conv *conv = &params->conv;
   const kiln_output output = kiln_epilogue_output(tile->call, conv->activation);
@@ -19,13 +19,20 @@ static kiln_status *depthwise_tile(const kiln_tile *tile) {
   input.channels *= conv->groups;
 
   const size_t width = conv->window.width.output;
-  const kiln_range lines = kiln_tile_range(tile, params->lines);
+  const kiln_range lines = {pixels.begin / width, pixels.end / width};
   for (size_t line = lines.begin; line < lines.end; line += KILN_DEPTHWISE_LINES) {
     const kiln_range band = {line, KILN_MIN(line + KILN_DEPTHWISE_LINES, lines.end)};
     const kiln_output part = kiln_output_at(&output, line * width, 0);
     tile->kernels->conv->depthwise(&input, conv->channels, band, weights, &part);
     kiln_output_activate(tile->kernels, &part, (band.end - line) * width, input.channels);
   }
+}
+
+static kiln_status *depthwise_tile(const kiln_tile *tile) {
+  const depthwise_params *params = tile->params;
+  const size_t width = params->conv.window.width.output;
+  const kiln_range lines = kiln_tile_range(tile, params->lines);
+  depthwise_pixels(tile, (kiln_range){lines.begin * width, lines.end * width});
   return NULL;
 }
 
@@ -99,5 +106,7 @@ kiln_status *kiln_conv_plan_depthwise(const kiln_planning *planning, const kiln_
   *phase = (kiln_phase){depthwise_tile, kiln_tile_count(planning, params->lines, ns)};
   step->kernel = size > 1 ? "conv_narrow_groups" : "conv_depthwise";
   step->params = params;
+  step->run_pixels = depthwise_pixels;
+  step->height = &params->conv.window.height;
   return NULL;
 }

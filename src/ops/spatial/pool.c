@@ -157,13 +157,12 @@ typedef struct pool_params {
   bool max, count_padding;
 } pool_params;
 
-static kiln_status *pool_tile(const kiln_tile *tile) {
+static void pool_pixels(const kiln_tile *tile, kiln_range range) {
   const pool_params *params = tile->params;
   const kiln_window *window = &params->window;
   const kiln_spatial_kernels *kernels = tile->kernels->spatial;
   const kiln_view *x = &tile->call->in[0], *y = &tile->call->out[0];
   const size_t inputs = kiln_window_inputs(window), outputs = kiln_window_outputs(window);
-  const kiln_range range = kiln_tile_range(tile, window->batch * outputs);
 
   for (size_t pixel = range.begin; pixel < range.end;) {
     const box b = box_at(window, pixel % outputs);
@@ -185,6 +184,10 @@ static kiln_status *pool_tile(const kiln_tile *tile) {
     (params->max ? kernels->max_pool : kernels->sum_pool)(&run);
     pixel += run.pixels;
   }
+}
+
+static kiln_status *pool_tile(const kiln_tile *tile) {
+  pool_pixels(tile, kiln_tile_range(tile, kiln_view_rows(&tile->call->out[0])));
   return NULL;
 }
 
@@ -221,6 +224,10 @@ static kiln_status *pool_plan(const kiln_planning *planning, kiln_step *step) {
   step->params = params;
   step->phases[0] = (kiln_phase){
       pool_tile, kiln_tile_count(planning, kiln_view_rows(&call->out[0]), reads * 0.06)};
+  if (window.height.stride) { /* an adaptive pool has none */
+    step->run_pixels = pool_pixels;
+    step->height = &params->window.height;
+  }
   step->pitched_inputs = KILN_INPUT(0);
   step->pitched_outputs = true;
   return NULL;
