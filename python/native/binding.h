@@ -38,6 +38,13 @@ PyObject *array_from_tensor(const kiln_tensor *tensor, PyObject *owner);
 
 /* describe.c: structs as dicts, with the fields of the classes in __init__.py. */
 
+typedef struct field {
+  const char *name;
+  PyObject *value; /* NULL after a failure */
+} field;
+
+/* Takes over the values of `fields`, which end with `{0}`. */
+PyObject *make_dict(const field *fields);
 PyObject *describe_signatures(const kiln_model *model);
 PyObject *describe_layers(const kiln_run *run);
 

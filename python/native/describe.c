@@ -1,6 +1,15 @@
 /* What a model declares and what a run did, as Python values. */
 #include "binding.h"
 
+PyObject *make_dict(const field *fields) {
+  PyObject *dict = PyDict_New();
+  for (const field *f = fields; f->name; f++) {
+    if (dict && (!f->value || PyDict_SetItemString(dict, f->name, f->value))) Py_CLEAR(dict);
+    Py_XDECREF(f->value);
+  }
+  return dict;
+}
+
 /* Takes over both. NULL if either is, or on failure. */
 static PyObject *append(PyObject *list, PyObject *item) {
   if (list && keep_alive(list, item)) return list;
@@ -24,15 +33,16 @@ static PyObject *describe_ports(const kiln_tensor_info *ports, size_t count) {
   PyObject *list = PyList_New(0);
   for (size_t i = 0; list && i < count; i++) {
     const kiln_tensor_info *port = &ports[i];
-    // clang-format off
-    list = append(list, Py_BuildValue("{sN ss sN sN sN sN}",
-        "name", decode(port->name),
-        "type", kiln_type_name(port->type),
-        "shape", describe_shape(port->rank, port->shape, port->dim_names),
-        "optional", PyBool_FromLong(port->optional),
-        "aliases", decode_all(port->aliases, port->alias_count),
-        "sequence", PyBool_FromLong(port->sequence)));
-    // clang-format on
+    const field fields[] = {
+        {"name", decode(port->name)},
+        {"type", decode(kiln_type_name(port->type))},
+        {"shape", describe_shape(port->rank, port->shape, port->dim_names)},
+        {"optional", PyBool_FromLong(port->optional)},
+        {"aliases", decode_all(port->aliases, port->alias_count)},
+        {"sequence", PyBool_FromLong(port->sequence)},
+        {0},
+    };
+    list = append(list, make_dict(fields));
   }
   return list;
 }
@@ -41,14 +51,15 @@ PyObject *describe_signatures(const kiln_model *model) {
   PyObject *list = PyList_New(0);
   const kiln_signature *signature;
   for (size_t i = 0; list && (signature = kiln_model_signature(model, i)); i++) {
-    // clang-format off
-    list = append(list, Py_BuildValue("{sN sN sN sN sN}",
-        "name", decode(signature->name),
-        "inputs", describe_ports(signature->inputs, signature->input_count),
-        "outputs", describe_ports(signature->outputs, signature->output_count),
-        "batch_dependence", decode(signature->batch_dependence),
-        "method", decode(signature->method)));
-    // clang-format on
+    const field fields[] = {
+        {"name", decode(signature->name)},
+        {"inputs", describe_ports(signature->inputs, signature->input_count)},
+        {"outputs", describe_ports(signature->outputs, signature->output_count)},
+        {"batch_dependence", decode(signature->batch_dependence)},
+        {"method", decode(signature->method)},
+        {0},
+    };
+    list = append(list, make_dict(fields));
   }
   return list;
 }
@@ -57,26 +68,27 @@ PyObject *describe_layers(const kiln_run *run) {
   PyObject *list = PyList_New(0);
   const kiln_layer *layer;
   for (size_t i = 0; list && (layer = kiln_run_layer(run, i)); i++) {
-    // clang-format off
-    list = append(list, Py_BuildValue("{sN ss ss ss ss ss sN sN sN sN sN sN sN sN sN}",
-        "name", decode(layer->name),
-        "op", layer->op,
-        "provider", layer->provider,
-        "kernel", layer->kernel,
-        "isa", layer->isa,
-        "precision", layer->precision,
-        "sources", decode_all(layer->sources, layer->source_count),
-        "reason", decode(layer->reason),
-        "shape", describe_shape(layer->rank, layer->shape, NULL),
-        "multiply_adds", PyLong_FromUnsignedLongLong(layer->multiply_adds),
-        "bytes", PyLong_FromUnsignedLongLong(layer->bytes),
-        "weight_bytes", PyLong_FromUnsignedLongLong(layer->weight_bytes),
-        "saved_multiply_adds", PyLong_FromUnsignedLongLong(layer->saved_multiply_adds),
-        "start_ns", PyLong_FromUnsignedLongLong(layer->start_ns),
-        "duration_ns", PyLong_FromUnsignedLongLong(layer->duration_ns),
-        "calls", PyLong_FromUnsignedLongLong(layer->calls),
-        "within", decode(layer->within)));
-    // clang-format on
+    const field fields[] = {
+        {"name", decode(layer->name)},
+        {"op", decode(layer->op)},
+        {"provider", decode(layer->provider)},
+        {"kernel", decode(layer->kernel)},
+        {"isa", decode(layer->isa)},
+        {"precision", decode(layer->precision)},
+        {"sources", decode_all(layer->sources, layer->source_count)},
+        {"reason", decode(layer->reason)},
+        {"shape", describe_shape(layer->rank, layer->shape, NULL)},
+        {"multiply_adds", PyLong_FromUnsignedLongLong(layer->multiply_adds)},
+        {"bytes", PyLong_FromUnsignedLongLong(layer->bytes)},
+        {"weight_bytes", PyLong_FromUnsignedLongLong(layer->weight_bytes)},
+        {"saved_multiply_adds", PyLong_FromUnsignedLongLong(layer->saved_multiply_adds)},
+        {"start_ns", PyLong_FromUnsignedLongLong(layer->start_ns)},
+        {"duration_ns", PyLong_FromUnsignedLongLong(layer->duration_ns)},
+        {"calls", PyLong_FromUnsignedLongLong(layer->calls)},
+        {"within", decode(layer->within)},
+        {0},
+    };
+    list = append(list, make_dict(fields));
   }
   return list;
 }

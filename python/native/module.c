@@ -151,14 +151,15 @@ static PyObject *model_memory(PyObject *module, PyObject *capsule) {
   if (!model) return NULL;
   kiln_memory memory = {sizeof memory};
   kiln_model_memory(model, &memory);
-  // clang-format off
-  return Py_BuildValue("{sN sN sN sN sN}",
-      "weight_bytes", PyLong_FromSize_t(memory.weight_bytes),
-      "packed_bytes", PyLong_FromSize_t(memory.packed_bytes),
-      "cached_bytes", PyLong_FromSize_t(memory.cached_bytes),
-      "plan_bytes", PyLong_FromSize_t(memory.plan_bytes),
-      "activation_bytes", PyLong_FromSize_t(memory.activation_bytes));
-  // clang-format on
+  const field fields[] = {
+      {"weight_bytes", PyLong_FromSize_t(memory.weight_bytes)},
+      {"packed_bytes", PyLong_FromSize_t(memory.packed_bytes)},
+      {"cached_bytes", PyLong_FromSize_t(memory.cached_bytes)},
+      {"plan_bytes", PyLong_FromSize_t(memory.plan_bytes)},
+      {"activation_bytes", PyLong_FromSize_t(memory.activation_bytes)},
+      {0},
+  };
+  return make_dict(fields);
 }
 
 /* ---- The module ---- */
