@@ -26,7 +26,10 @@ KILN_INLINE void accumulate(kiln_sums sums, const float *const *strip, size_t k,
 
 KILN_INLINE void multiply_strips(kiln_gemm_strips *job, size_t strips, size_t rows,
                                  size_t vectors) {
-  const size_t width = vectors * KILN_LANES, depth = job->depth, step = job->prefetch_step;
+  const size_t width = vectors * KILN_LANES, depth = job->depth;
+  /* A short strip may be alone, and must fetch every line of the next panel. */
+  const size_t share = rows < KILN_GEMM_STRIP - 1 && PREFETCHES > 1 ? 2 : 1;
+  const size_t prefetches = PREFETCHES * share, step = job->prefetch_step / share;
   kiln_output *output = &job->output;
   uintptr_t ahead = job->prefetch;
 
@@ -45,7 +48,7 @@ KILN_INLINE void multiply_strips(kiln_gemm_strips *job, size_t strips, size_t ro
 #pragma GCC unroll 4
     for (size_t k = 0; k < depth; k++, b += width) {
       KILN_UNROLLED
-      for (size_t i = 0; i < PREFETCHES; i++, ahead += step) kiln_prefetch(ahead);
+      for (size_t i = 0; i < prefetches; i++, ahead += step) kiln_prefetch(ahead);
       accumulate(sums, strip, k, b);
     }
 
