@@ -155,7 +155,7 @@ def reductions(n: int, d: int, c: int, s: int) -> Iterator[Case]:
     for op in ("Softmax", "LogSoftmax", "LpNormalization"):
         yield Case(f"{op} rows", x)
         yield Case(f"{op} channels", image, axis=1)
-    yield Case("Softmax short rows", floats(n * d // 4, 4))
+        yield Case(f"{op} short rows", floats(n * d // 4, 3))
     yield Case("LayerNormalization", x, weights(d), weights(d))
     yield Case("RMSNormalization", x, weights(d))
     yield Case("BatchNormalization", image, *[weights(c, low=1)] * 4)
@@ -225,10 +225,11 @@ def movement(n: int, d: int, c: int, s: int) -> Iterator[Case]:
 
 def spatial(n: int, _: int, c: int, s: int) -> Iterator[Case]:
     image, photo = floats(1, c, s, s), floats(1, 3, 4 * s, 4 * s)
+    grid = floats(1, s, s, 2, low=-1.05, high=1.05)
     for mode in ("nearest", "linear", "cubic"):
         yield Case(f"Resize {mode} up", floats(1, c // 4, s, s), None, [1, 1, 2.0, 2], mode=mode)
         yield Case(f"Resize {mode} down", photo, None, None, [1, 3, 3 * s, s + 1], mode=mode)
-        yield Case(f"GridSample {mode}", floats(1, c // 4, s, s), floats(1, s, s, 2), mode=mode)
+        yield Case(f"GridSample {mode}", floats(1, c // 4, s, s), grid, mode=mode)
     yield Case("Resize antialias", photo, None, None, [1, 3, s, s], mode="linear", antialias=1)
     yield Case("Resize uint8", typed("uint8", 1, 3, 4 * s, 4 * s), None, [1, 1, 2.0, 2])
     yield Case("AffineGrid", floats(1, 2, 3), [1, 3, 4 * s, 4 * s])

@@ -29,6 +29,15 @@ typedef enum kiln_unary_kind {
   KILN_UNARY_LOG1P,
   KILN_UNARY_SIN,
   KILN_UNARY_COS,
+  KILN_UNARY_TAN,
+  KILN_UNARY_ASIN,
+  KILN_UNARY_ACOS,
+  KILN_UNARY_ATAN,
+  KILN_UNARY_SINH,
+  KILN_UNARY_COSH,
+  KILN_UNARY_ASINH,
+  KILN_UNARY_ACOSH,
+  KILN_UNARY_ATANH,
   KILN_UNARY_ERF,
   KILN_UNARY_SELU, /* beta * x, or beta * alpha * (e^x - 1) below 0 */
   KILN_UNARY_CELU, /* x, or alpha * (e^(x / alpha) - 1) below 0; alpha is positive */
@@ -51,6 +60,7 @@ typedef enum kiln_binary_kind {
   KILN_BINARY_MIN, /* these two give NaN if either is NaN */
   KILN_BINARY_MAX,
   KILN_BINARY_PRELU, /* a, or a * b if a is below 0 */
+  KILN_BINARY_ATAN2,
 } kiln_binary_kind;
 
 /* One side of a binary kernel. With a pitch of 0, all rows are the same. */
@@ -65,6 +75,8 @@ typedef enum kiln_reduce_kind {
   KILN_REDUCE_SUM,
   KILN_REDUCE_SUM_ABS,
   KILN_REDUCE_SUM_SQUARES,
+  KILN_REDUCE_PRODUCT,
+  KILN_REDUCE_LOG_SUM_EXP,
   KILN_REDUCE_MIN, /* these two give NaN if any is NaN */
   KILN_REDUCE_MAX,
 } kiln_reduce_kind;
@@ -84,6 +96,8 @@ typedef enum kiln_typed_kind {
   KILN_TYPED_SUB,
   KILN_TYPED_MUL,
   KILN_TYPED_DIV,
+  KILN_TYPED_MOD,  /* with the sign of the divisor */
+  KILN_TYPED_FMOD, /* with the sign of the dividend */
   KILN_TYPED_POW,
   KILN_TYPED_NEG,
   KILN_TYPED_ABS,
@@ -98,16 +112,19 @@ typedef enum kiln_typed_kind {
   KILN_TYPED_GREATER_OR_EQUAL,
   KILN_TYPED_IS_NAN,
   KILN_TYPED_IS_INF,
-  KILN_TYPED_NOT,
+  KILN_TYPED_NOT, /* these four are bitwise on integers */
   KILN_TYPED_AND,
   KILN_TYPED_OR,
   KILN_TYPED_XOR,
+  KILN_TYPED_SHIFT_LEFT,
+  KILN_TYPED_SHIFT_RIGHT,
   KILN_TYPED_WHERE,
-  KILN_TYPED_TO_FLOAT32,
+  KILN_TYPED_TO_FLOAT32, /* the casts come last; to integers, floats saturate and integers wrap */
   KILN_TYPED_TO_FLOAT16,
   KILN_TYPED_TO_BFLOAT16,
   KILN_TYPED_TO_FLOAT64,
   KILN_TYPED_TO_UINT8,
+  KILN_TYPED_TO_UINT16,
   KILN_TYPED_TO_INT32,
   KILN_TYPED_TO_INT64,
   KILN_TYPED_TO_BOOL,
@@ -142,6 +159,16 @@ typedef float *kiln_fourier_kernel(size_t length, const float *roots, float *x, 
 /* On dense runs of `count` elements, with as many inputs as the operator has. */
 typedef void kiln_typed_loop(size_t count, const void *a, const void *b, const void *c, void *y);
 
+/* These list places in rising order, and return how many. `places` has room for `count`.
+ * The second takes each x for which sign * x is not below `bar`, and so every NaN. */
+typedef size_t kiln_list_true_kernel(size_t count, const uint8_t *x, int64_t *places);
+typedef size_t kiln_list_reaching_kernel(size_t count, const float *x, float sign, float bar,
+                                         int64_t *places);
+/* The first row, or the last, in which each column has its extreme or a NaN. `rows` is at most
+ * 2^24. */
+typedef void kiln_locate_kernel(bool last, size_t rows, size_t columns, const float *x,
+                                size_t x_pitch, const float *extremes, int64_t *places);
+
 typedef struct kiln_math_kernels {
   kiln_activate_kernel *activate;
   kiln_unary_kernel *unary;
@@ -153,6 +180,9 @@ typedef struct kiln_math_kernels {
   kiln_fourier_kernel *fourier;
   kiln_distance_kernel *distances;
   const struct kiln_attention_kernels *attention; /* kernels/attention.h */
+  kiln_list_true_kernel *list_true;
+  kiln_list_reaching_kernel *list_reaching;
+  kiln_locate_kernel *locate;
   /* The loop whose last input has this type, or NULL. */
   kiln_typed_loop *(*find_typed)(kiln_typed_kind kind, kiln_type type);
 } kiln_math_kernels;

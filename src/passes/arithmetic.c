@@ -78,6 +78,13 @@ static bool simple_power(kiln_rewriter *rw, kiln_node *node) {
   return kiln_replace(rw, y, exponent > 0 ? root : KILN_EMIT(rw, &kiln_op_reciprocal, root));
 }
 
+static bool two_at_a_time(kiln_rewriter *rw, kiln_node *node) {
+  if (node->input_count <= 2) return false;
+  kiln_value *y = node->inputs[0];
+  for (int i = 1; i < node->input_count; i++) y = KILN_EMIT(rw, node->op, y, node->inputs[i]);
+  return kiln_replace(rw, node->outputs[0], y);
+}
+
 static bool clip_in_two_steps(kiln_rewriter *rw, kiln_node *node) {
   const bool ends_high = node->op == &kiln_op_min;
   const kiln_node *first =
@@ -125,6 +132,8 @@ const kiln_rule kiln_arithmetic_rules[] = {
     {"1 / x", &kiln_op_div, divide_one},
     {"x * (1 / sqrt(y))", &kiln_op_mul, multiply_by_reciprocal},
     {"square or root", &kiln_op_pow, simple_power},
+    {"min(a, b, c)", &kiln_op_min, two_at_a_time},
+    {"max(a, b, c)", &kiln_op_max, two_at_a_time},
     {"min(max(x, a), b)", &kiln_op_min, clip_in_two_steps},
     {"max(min(x, b), a)", &kiln_op_max, clip_in_two_steps},
     {"Where by a constant", &kiln_op_where, choose_by_constant},

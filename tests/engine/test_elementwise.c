@@ -38,6 +38,60 @@ static void unary_steps_match(void **state) {
   }
 }
 
+/* Magnitudes from 2^-100 to 2^127, from around 1, and from where e^x overflows. */
+static void add_any_magnitudes(test_node *t, int64_t count) {
+  float *x = test_add_floats(t, TEST_SHAPE(count), 1, true);
+  for (int64_t i = 0; i < count; i++) {
+    if (i % 4 == 0) x[i] = ldexpf(x[i], (int)test_random_int(t->rng, -80, 127));
+    if (i % 4 == 1)
+      x[i] = copysignf(1, x[i]) +
+             ldexpf(x[i], (int)test_random_int(t->rng, -24, 3)) * (i % 8 == 1 ? 1.0f : -1.0f);
+    if (i % 16 == 2) x[i] *= 92;
+  }
+}
+
+static void angles_and_areas_are_accurate_at_any_magnitude(void **state) {
+  (void)state;
+  static const char *const names[] = {"Tan",  "Asin",  "Acos",  "Atan", "Sinh",
+                                      "Cosh", "Asinh", "Acosh", "Atanh"};
+  test_rng rng = {13};
+  for (size_t i = 0; i < KILN_COUNT(names); i++) {
+    test_node *t = test_node_create(kiln_op_find(names[i]), 1, &rng);
+    add_any_magnitudes(t, 8003);
+    test_check(t, "unary", (test_tolerance){.relative = 6e-7});
+    test_node_destroy(t);
+  }
+}
+
+/* Each of `edges` against each, then random pairs, which the loops take a chunk at a time. */
+static void check_pairs(const kiln_op *op, int fmod, double low, double span, const char *kernel,
+                        double relative) {
+  static const float edges[] = {0,    -0.0f,  1,     -1,       2,         -3,
+                                0.5f, 1e-30f, 3e38f, INFINITY, -INFINITY, NAN};
+  enum { EDGES = KILN_COUNT(edges), COUNT = 8192 };
+  test_rng rng = {14};
+  test_node *t = test_node_create(op, 1, &rng);
+  if (fmod) kiln_attr_set_int(t->node, "fmod", 1);
+  float *a = test_add_random(t, TEST_VARIABLE, KILN_FLOAT32, TEST_SHAPE(COUNT), low, 4);
+  float *b = test_add_random(t, TEST_VARIABLE, KILN_FLOAT32, TEST_SHAPE(COUNT), -span, span);
+  for (size_t i = 0; i < COUNT; i += 3) a[i] = ldexpf(a[i], (int)test_random_int(&rng, -12, 12));
+  for (size_t i = 0; i < EDGES * EDGES; i++) {
+    a[32 * i] = edges[i / EDGES];
+    b[32 * i] = edges[i % EDGES];
+  }
+  test_check(t, kernel, (test_tolerance){.absolute = relative ? 1e-37 : 0, .relative = relative});
+  test_node_destroy(t);
+}
+
+static void powers_remainders_and_angles_of_two_floats(void **state) {
+  (void)state;
+  check_pairs(&kiln_op_pow, 0, 0, 3, "typed_loop", 1.2e-7);
+  check_pairs(&kiln_op_pow, 0, 0, 50, "typed_loop", 1.2e-7);
+  check_pairs(&kiln_op_mod, 0, -4, 3, "typed_loop", 0);
+  check_pairs(&kiln_op_mod, 1, -4, 3, "typed_loop", 0);
+  check_pairs(&kiln_op_atan2, 0, -4, 3, "binary", 4e-7);
+}
+
 static void clip_takes_any_bounds(void **state) {
   (void)state;
   static const double bounds[] = {-1, 0, 2, INFINITY, NAN};
@@ -116,27 +170,42 @@ static void small_powers_are_tuned(void **state) {
 
 /* Few distinct values, so that many are equal; or else values that overflow narrower types. */
 static void add_typed(test_node *t, kiln_type type, test_shape shape, bool huge) {
-  if (type == KILN_FLOAT32) {
+  if (kiln_type_is_float(type)) {
     const size_t index = (size_t)t->node->input_count;
-    float *x = test_add_floats(t, shape, !huge ? 3 : test_random_bool(t->rng) ? 5e9 : 2e19, true);
-    for (size_t i = 0; i < kiln_view_count(&t->in[index]); i++) x[i] = rintf(2 * x[i]) / 2;
-  } else if (type == KILN_BOOL || type == KILN_UINT8) {
-    test_add_random(t, TEST_VARIABLE, type, shape, 0, type == KILN_BOOL ? 1 : 255);
+    static const double specials[] = {-0.0, INFINITY, -INFINITY, NAN};
+    const double span = !huge ? 3 : test_random_bool(t->rng) ? 5e9 : 2e19;
+    void *x = test_add_random(t, TEST_VARIABLE, type, shape, -span, span);
+    for (size_t i = 0; i < kiln_view_count(&t->in[index]); i++)
+      kiln_store_real(type, x, i,
+                      test_random_int(t->rng, 0, 60) ? rint(2 * kiln_load_real(type, x, i)) / 2
+                                                     : specials[i % KILN_COUNT(specials)]);
+  } else if (type == KILN_BOOL) {
+    test_add_random(t, TEST_VARIABLE, type, shape, 0, 1);
   } else {
-    const double span = !huge ? 2 : type == KILN_INT32 ? 2e9 : 4e18;
-    test_add_random(t, TEST_VARIABLE, type, shape, -span, span);
+    const double span = huge ? ldexp(0.9, KILN_MIN(kiln_type_bits(type), 63) - 1)
+                        : t->node->op == &kiln_op_bit_shift ? 40
+                        : t->node->input_count              ? 2
+                                                            : 9;
+    const bool is_positive =
+        !kiln_type_is_signed_integer(type) || (!huge && test_random_bool(t->rng));
+    test_add_random(t, TEST_VARIABLE, type, shape, is_positive ? 1 : -span,
+                    is_positive ? 2 * span : span);
   }
 }
 
 static void check_typed(test_rng *rng, const char *name, kiln_type type, kiln_type cast_to) {
   const kiln_op *op = kiln_op_find(name);
-  for (int round = 0; round < 6; round++) {
-    const test_shape shape = round ? test_awkward_shape(rng, 0, 3) : TEST_SHAPE(3, 601);
+  const int rounds = cast_to ? 3 : 6;
+  for (int round = 0; round < rounds; round++) {
+    const test_shape shape = round > 1 ? test_awkward_shape(rng, 0, 3) : TEST_SHAPE(3, 301);
     test_node *t = test_node_create(op, 1, rng);
     if (cast_to) kiln_attr_set_int(t->node, "to", cast_to);
+    if (op == &kiln_op_mod) kiln_attr_set_int(t->node, "fmod", test_random_bool(rng));
+    if (op == &kiln_op_bit_shift)
+      kiln_attr_set_string(t->node, "direction", round % 4 < 2 ? "LEFT" : "RIGHT");
     for (int i = 0; i < KILN_MIN(op->max_inputs, op == &kiln_op_where ? 3 : 2); i++)
       add_typed(t, op == &kiln_op_where && i == 0 ? KILN_BOOL : type,
-                op->max_inputs == 1 ? shape : broadcast_part(rng, shape), round % 2);
+                op->max_inputs == 1 || !round ? shape : broadcast_part(rng, shape), round % 2);
     test_check(t, "typed_loop", TEST_EXACT);
     test_node_destroy(t);
   }
@@ -144,29 +213,34 @@ static void check_typed(test_rng *rng, const char *name, kiln_type type, kiln_ty
 
 static void typed_loops_match(void **state) {
   (void)state;
-  static const kiln_type types[] = {KILN_INT32, KILN_INT64, KILN_FLOAT32, KILN_BOOL, KILN_UINT8};
+  static const kiln_type types[] = {KILN_INT32,   KILN_INT64, KILN_UINT8,  KILN_INT8,
+                                    KILN_UINT16,  KILN_INT16, KILN_UINT32, KILN_FLOAT64,
+                                    KILN_FLOAT32, KILN_BOOL};
+  enum { INTEGERS = 7, WITH_FLOAT64, NUMBERS, ALL };
   static const struct {
-    const char *name;
-    size_t first_type, last_type;
-  } cases[] = {
-      {"Add", 0, 1},     {"Sub", 0, 1},
-      {"Mul", 0, 1},     {"Div", 0, 1},
-      {"Neg", 0, 1},     {"Abs", 0, 1},
-      {"Min", 0, 1},     {"Max", 0, 1},
-      {"Sign", 0, 1},    {"Equal", 0, 3},
-      {"Less", 0, 2},    {"LessOrEqual", 0, 2},
-      {"Greater", 0, 2}, {"GreaterOrEqual", 0, 2},
-      {"Not", 3, 3},     {"And", 3, 3},
-      {"Or", 3, 3},      {"Xor", 3, 3},
-      {"Where", 0, 4},
+    const char *names[12];
+    size_t first_type, end_type;
+  } groups[] = {
+      {{"Mod", "Pow", "Abs", "Min", "Max", "Sign", "BitwiseNot", "BitwiseAnd", "BitwiseOr",
+        "BitwiseXor", "BitShift"},
+       0,
+       INTEGERS},
+      {{"Add", "Sub", "Mul", "Div", "Neg"}, 0, WITH_FLOAT64},
+      {{"Less", "LessOrEqual", "Greater", "GreaterOrEqual"}, 0, NUMBERS},
+      {{"Equal", "Where"}, 0, ALL},
+      {{"Not", "And", "Or", "Xor"}, NUMBERS, ALL},
   };
   test_rng rng = {6};
-  for (size_t i = 0; i < KILN_COUNT(cases); i++)
-    for (size_t type = cases[i].first_type; type <= cases[i].last_type; type++)
-      check_typed(&rng, cases[i].name, types[type], KILN_UNDEFINED);
-  for (size_t from = 0; from < 5; from++)
-    for (size_t to = 0; to < 4; to++) check_typed(&rng, "Cast", types[from], types[to]);
-  for (size_t from = 0; from < 5; from++) check_typed(&rng, "Cast", types[from], KILN_FLOAT16);
+  for (size_t i = 0; i < KILN_COUNT(groups); i++)
+    for (const char *const *name = groups[i].names; *name; name++)
+      for (size_t type = groups[i].first_type; type < groups[i].end_type; type++)
+        check_typed(&rng, *name, types[type], KILN_UNDEFINED);
+  for (size_t from = 0; from < ALL; from++) {
+    for (size_t to = 0; to < ALL; to++)
+      if (!kiln_type_is_float(types[from]) || to < 2 || to >= INTEGERS)
+        check_typed(&rng, "Cast", types[from], types[to]);
+    if (types[from] != KILN_FLOAT64) check_typed(&rng, "Cast", types[from], KILN_FLOAT16);
+  }
 }
 
 static void integers_are_clipped(void **state) {
@@ -372,6 +446,8 @@ static void activations_are_recognised_and_stored(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(unary_steps_match),
+      cmocka_unit_test(angles_and_areas_are_accurate_at_any_magnitude),
+      cmocka_unit_test(powers_remainders_and_angles_of_two_floats),
       cmocka_unit_test(clip_takes_any_bounds),
       cmocka_unit_test(integers_are_clipped),
       cmocka_unit_test(binary_steps_match_on_any_broadcast),

@@ -38,6 +38,51 @@ static void reductions_match_on_any_axes(void **state) {
   }
 }
 
+static void add_random_axes(test_node *t) {
+  int64_t axes[KILN_MAX_RANK] = {0};
+  test_random_order(t->rng, axes, (size_t)t->in[0].rank);
+  test_add_ints(t, axes, (size_t)test_random_int(t->rng, 1, t->in[0].rank));
+}
+
+static void products_and_sums_of_exponentials_match(void **state) {
+  (void)state;
+  test_rng rng = {12};
+  for (int i = 0; i < 80; i++) {
+    const test_shape shape = i < 4 ? TEST_SHAPE(70, 1100) : filled_shape(&rng, 1, 4);
+    test_node *t =
+        test_node_create(i % 2 ? &kiln_op_reduce_prod : &kiln_op_reduce_log_sum_exp, 1, &rng);
+    float *x = test_add_floats(t, shape, i % 4 ? 4 : 400, i % 3 == 2);
+    /* Products of signs and a few twos are exact in any order. */
+    for (size_t at = 0; i % 2 && at < kiln_view_count(&t->in[0]); at++)
+      if (isnormal(x[at])) x[at] = copysignf(at < 20 ? 2 : 1, x[at]);
+    add_random_axes(t);
+    test_check(t, "reduce",
+               i % 2 ? TEST_EXACT : (test_tolerance){.absolute = 6e-7, .relative = 6e-7});
+    test_node_destroy(t);
+  }
+}
+
+static void reductions_of_other_types_match(void **state) {
+  (void)state;
+  static const char *const names[] = {"ReduceMin", "ReduceMax", "ReduceSum", "ReduceProd"};
+  static const kiln_type types[] = {KILN_INT32, KILN_INT64, KILN_BOOL};
+  test_rng rng = {13};
+  for (int i = 0; i < 120; i++) {
+    const kiln_type type = types[i % 3];
+    const test_shape shape = i < 12 ? TEST_SHAPE(3, 2500) : filled_shape(&rng, 1, 4);
+    test_node *t = test_node_create(kiln_op_find(names[i % (type == KILN_BOOL ? 2 : 4)]), 1, &rng);
+    void *x = test_add_random(t, TEST_VARIABLE, type, shape, 0, type == KILN_BOOL ? 1 : 2e9);
+    /* Odd factors keep a product that wraps from 0, and few bools decide a result. */
+    for (size_t at = 0; at < kiln_view_count(&t->in[0]); at++)
+      kiln_store_integer(type, x, at,
+                         type == KILN_BOOL ? (test_random_int(&rng, 0, 99) == 0) == i % 2
+                                           : (kiln_load_integer(type, x, at) - 1000000000) | 1);
+    add_random_axes(t);
+    test_check(t, "reduce", TEST_EXACT);
+    test_node_destroy(t);
+  }
+}
+
 /* Adding 0.1 in order a million times is 1% out. */
 static void long_sums_are_accurate_and_shared(void **state) {
   (void)state;
@@ -128,11 +173,15 @@ static void axes_may_be_symbolic_late_or_wrong(void **state) {
 static void searches_match(void **state) {
   (void)state;
   test_rng rng = {5};
-  for (int i = 0; i < 80; i++) {
-    const test_shape shape = filled_shape(&rng, 1, 3);
-    test_node *t = test_node_create(i % 2 ? &kiln_op_arg_max : &kiln_op_arg_min, 1, &rng);
+  for (int i = 0; i < 160; i++) {
+    const test_shape shape =
+        i < 24 ? TEST_SHAPE(300, TEST_PICK(&rng, 2, 3, 5, 21, 300)) : filled_shape(&rng, 1, 3);
+    test_node *t = test_node_create(i % 5 == 0 ? &kiln_op_hardmax
+                                    : i % 2    ? &kiln_op_arg_max
+                                               : &kiln_op_arg_min,
+                                    1, &rng);
     set_random_axis(t, shape);
-    kiln_attr_set_int(t->node, "select_last_index", test_random_bool(&rng));
+    if (i % 5) kiln_attr_set_int(t->node, "select_last_index", test_random_bool(&rng));
     float *x = test_add_floats(t, shape, 6, i % 3 == 0);
     for (size_t at = 0; at < kiln_view_count(&t->in[0]); at++) x[at] = rintf(x[at]);
     test_check(t, "find_extreme", TEST_EXACT);
@@ -179,7 +228,7 @@ static void running_sums_and_integer_searches_match(void **state) {
   for (int i = 0; i < 120; i++) {
     const test_shape shape = filled_shape(&rng, 1, 3);
     const bool sums = i % 2;
-    test_node *t = test_node_create(sums    ? &kiln_op_cum_sum
+    test_node *t = test_node_create(sums    ? (i % 8 == 1 ? &kiln_op_cum_prod : &kiln_op_cum_sum)
                                     : i % 4 ? &kiln_op_arg_max
                                             : &kiln_op_arg_min,
                                     1, &rng);
@@ -251,6 +300,8 @@ static void lp_norms_match(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(reductions_match_on_any_axes),
+      cmocka_unit_test(products_and_sums_of_exponentials_match),
+      cmocka_unit_test(reductions_of_other_types_match),
       cmocka_unit_test(long_sums_are_accurate_and_shared),
       cmocka_unit_test(empty_and_extreme_reductions),
       cmocka_unit_test(axes_may_be_symbolic_late_or_wrong),

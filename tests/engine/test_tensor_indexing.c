@@ -149,9 +149,70 @@ static test_node *random_one_hot(test_rng *rng) {
 
 static void selections(void **state) {
   (void)state;
-  sweep(random_top_k, "top_k_heap");
+  sweep(random_top_k, "top_k");
   sweep(random_trilu, "triangle");
   sweep(random_one_hot, "one_hot");
+}
+
+/* With few distinct values, or rising ones, the candidates outgrow their room. */
+static void top_k_of_long_lines(void **state) {
+  (void)state;
+  static const kiln_type types[] = {KILN_FLOAT32, KILN_INT64, KILN_UINT64};
+  test_rng rng = {12};
+  for (int i = 0; i < 36; i++) {
+    const kiln_type type = types[i % 3];
+    const int64_t length = test_random_int(&rng, 3000, 5000), k = TEST_PICK(&rng, 1, 20, 300, 3000);
+    test_node *t = test_node_create(&kiln_op_top_k, 2, &rng);
+    kiln_attr_set_int(t->node, "largest", test_random_bool(&rng));
+    void *x = test_add_random(t, TEST_VARIABLE, type, TEST_SHAPE(length), 0, 1e9);
+    /* These integers all round to the same float. */
+    for (int64_t at = 0; i % 4 < 2 && at < length; at++)
+      kiln_store_integer(type, x, (size_t)at,
+                         (type == KILN_FLOAT32 ? 0 : INT64_C(1) << 50) + (i % 4 ? at : at % 3));
+    for (size_t at = 0; i % 12 == 6 && at < 3000; at += 7) kiln_store_real(type, x, at, NAN);
+    test_add_ints(t, &k, 1);
+    finish(t, "top_k");
+  }
+}
+
+static void add_mask(test_node *t, kiln_type type, test_shape shape) {
+  void *x = test_add_random(t, TEST_FIXED, type, shape, 0, 1);
+  const int64_t rarity = TEST_PICK(t->rng, 0, 1, 200);
+  for (size_t at = 0; at < kiln_view_count(&t->in[t->node->input_count - 1]); at++)
+    kiln_store_integer(type, x, at,
+                       test_random_int(t->rng, 0, rarity) ? 0
+                       : type == KILN_UINT8               ? 128
+                                                          : 256);
+}
+
+static void true_elements_are_listed(void **state) {
+  (void)state;
+  static const kiln_type types[] = {KILN_BOOL, KILN_UINT8, KILN_INT32, KILN_INT64, KILN_FLOAT32};
+  test_rng rng = {13};
+  for (size_t i = 0; i < 40; i++) {
+    const test_shape shape = i < 10 ? TEST_SHAPE(2, 1, 1300) : filled_shape(&rng, 1, 4);
+    test_node *t = test_node_create(&kiln_op_non_zero, 1, &rng);
+    add_mask(t, types[i % KILN_COUNT(types)], shape);
+    finish(t, "list_true");
+
+    t = test_node_create(&kiln_op_compress, 1, &rng);
+    const int axis = test_random_axis(&rng, shape.rank);
+    if (i % 4) kiln_attr_set_int(t->node, "axis", axis);
+    test_add_data(t, test_random_type(&rng), shape);
+    add_mask(t, KILN_BOOL, TEST_SHAPE(shape.dims[axis] - (int64_t)(i % 2)));
+    finish(t, "list_true");
+  }
+}
+
+static void random_numbers_match(void **state) {
+  (void)state;
+  for (int normal = 0; normal < 2; normal++) {
+    test_node *t = test_node_create(&kiln_op_random, 1, &(test_rng){1});
+    kiln_attr_set_int(t->node, "normal", normal);
+    test_add_ints(t, TEST_INTS(3, 4001));
+    test_check(t, "random", normal ? (test_tolerance){.absolute = 2e-6} : TEST_EXACT);
+    test_node_destroy(t);
+  }
 }
 
 static void top_k_puts_nan_first_and_keeps_ties_in_order(void **state) {
@@ -160,7 +221,7 @@ static void top_k_puts_nan_first_and_keeps_ties_in_order(void **state) {
   test_add_values(t, TEST_VARIABLE, KILN_FLOAT32, TEST_SHAPE(7),
                   TEST_REALS(-0.0, 5, -1, NAN, 0.0, 5, INFINITY));
   test_add_ints(t, TEST_INTS(6));
-  test_check(t, "top_k_heap", TEST_EXACT);
+  test_check(t, "top_k", TEST_EXACT);
   test_expect_output(t, 0, TEST_SHAPE(6), TEST_EXACT, TEST_REALS(NAN, INFINITY, 5, 5, 0, 0));
   test_expect_output(t, 1, TEST_SHAPE(6), TEST_EXACT, TEST_REALS(3, 6, 1, 5, 0, 4));
   test_node_destroy(t);
@@ -209,6 +270,9 @@ int main(void) {
       cmocka_unit_test(gathers),
       cmocka_unit_test(scatters),
       cmocka_unit_test(selections),
+      cmocka_unit_test(top_k_of_long_lines),
+      cmocka_unit_test(true_elements_are_listed),
+      cmocka_unit_test(random_numbers_match),
       cmocka_unit_test(top_k_puts_nan_first_and_keeps_ties_in_order),
       cmocka_unit_test(scatter_means_count_the_data_and_round_down),
       cmocka_unit_test(indices_out_of_range_are_named),

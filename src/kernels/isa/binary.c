@@ -1,5 +1,6 @@
 /* Functions of two floats, over rows that may be broadcast. */
 #include "kernels/isa/math.h"
+#include "kernels/simd/angles.h"
 
 typedef struct job {
   size_t rows, columns;
@@ -22,6 +23,8 @@ KILN_INLINE kiln_vf apply(kiln_binary_kind kind, kiln_vf a, kiln_vf b) {
       return kiln_vf_minimum(a, b);
     case KILN_BINARY_MAX:
       return kiln_vf_maximum(a, b);
+    case KILN_BINARY_ATAN2:
+      return kiln_vf_atan2(a, b);
     default:
       return kiln_vf_select(kiln_vf_lt(a, kiln_vf_zero()), kiln_vf_mul(a, b), a);
   }
@@ -64,6 +67,7 @@ static void combine(kiln_binary_kind kind, const job *j) {
   if (kind == KILN_BINARY_MIN) combine_as(KILN_BINARY_MIN, j);
   if (kind == KILN_BINARY_MAX) combine_as(KILN_BINARY_MAX, j);
   if (kind == KILN_BINARY_PRELU) combine_as(KILN_BINARY_PRELU, j);
+  if (kind == KILN_BINARY_ATAN2) combine_as(KILN_BINARY_ATAN2, j);
 }
 
 /* Short dense rows against one shared row, such as an image's three channels and their means:

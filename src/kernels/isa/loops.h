@@ -2,6 +2,8 @@
 #ifndef KILN_KERNELS_ISA_LOOPS_H
 #define KILN_KERNELS_ISA_LOOPS_H
 
+#include <string.h>
+
 #include "base/common.h"
 
 /* The output may be an input, but only element for element. */
@@ -41,5 +43,45 @@
   }
 #define LOOP(name, first_type, type, result_type, expression) \
   MIXED_LOOP(name, first_type, type, type, result_type, expression)
+
+/* A loop in A and B whose `general` expression does not vectorise. Chunks in which every element is
+ * `usual` take the `quick` one. */
+#define GUARDED_LOOP(name, type, result_type, usual, quick, general)                               \
+  static void name(size_t count, const void *first, const void *second, const void *third,         \
+                   void *out) {                                                                    \
+    const type *as = first, *bs = second;                                                          \
+    result_type *ys = out;                                                                         \
+    (void)bs, (void)third;                                                                         \
+    for (size_t at = 0; at < count; at += 32) {                                                    \
+      unsigned unusual = count - at < 32;                                                          \
+      if (!unusual)                                                                                \
+        for (size_t i = 0; i < 32; i++) unusual |= !(usual);                                       \
+      if (unusual) {                                                                               \
+        for (size_t i = 0; i < KILN_MIN(count - at, 32); i++) ys[at + i] = (result_type)(general); \
+        continue;                                                                                  \
+      }                                                                                            \
+      INDEPENDENT                                                                                  \
+      for (size_t i = 0; i < 32; i++) ys[at + i] = (result_type)(quick);                           \
+    }                                                                                              \
+  }
+
+KILN_INLINE bool fits_int32(int64_t x) { return x == (int32_t)x; }
+
+KILN_INLINE uint32_t bits_of(float x) {
+  uint32_t bits;
+  memcpy(&bits, &x, sizeof bits);
+  return bits;
+}
+
+KILN_INLINE float float_of(uint32_t bits) {
+  float x;
+  memcpy(&x, &bits, sizeof x);
+  return x;
+}
+
+/* By masks: compilers turn `?:` around float arithmetic into a branch, which does not vectorise. */
+KILN_INLINE uint32_t blend(bool condition, uint32_t yes, uint32_t no) {
+  return no ^ ((yes ^ no) & -(uint32_t)condition);
+}
 
 #endif

@@ -13,5 +13,8 @@ const kiln_math_kernels KILN_ISA(kiln_math_kernels) = {
     .distances = KILN_ISA(kiln_math_distances),
     .fourier = KILN_ISA(kiln_math_fourier),
     .attention = &KILN_ISA(kiln_attention_kernels),
+    .list_true = KILN_ISA(kiln_math_list_true),
+    .list_reaching = KILN_ISA(kiln_math_list_reaching),
+    .locate = KILN_ISA(kiln_math_locate),
     .find_typed = KILN_ISA(kiln_math_find_typed),
 };

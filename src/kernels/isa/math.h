@@ -13,7 +13,11 @@ kiln_softmax_kernel KILN_ISA(kiln_math_softmax);
 kiln_normalize_kernel KILN_ISA(kiln_math_normalize);
 kiln_distance_kernel KILN_ISA(kiln_math_distances);
 kiln_fourier_kernel KILN_ISA(kiln_math_fourier);
+kiln_list_true_kernel KILN_ISA(kiln_math_list_true);
+kiln_list_reaching_kernel KILN_ISA(kiln_math_list_reaching);
+kiln_locate_kernel KILN_ISA(kiln_math_locate);
 kiln_typed_loop *KILN_ISA(kiln_math_find_typed)(kiln_typed_kind kind, kiln_type type);
+kiln_typed_loop *KILN_ISA(kiln_math_find_cast)(kiln_typed_kind kind, kiln_type type);
 
 enum {
   /* Loops keep this many vectors in flight, to hide the latency of each. */

@@ -1,6 +1,5 @@
-/* Plain loops for masks, positions and casts, which the compiler vectorises. */
+/* Plain loops for masks, positions and powers, which the compiler vectorises. */
 #include <math.h>
-#include <string.h>
 
 #include "kernels/isa/loops.h"
 #include "kernels/isa/math.h"
@@ -15,72 +14,109 @@ KILN_INLINE uint8_t choose8(uint8_t condition, uint8_t yes, uint8_t no) {
   return condition ? yes : no;
 }
 
-/* As kiln_store_real: truncated and saturated, with NaN as 0. */
-KILN_INLINE int64_t saturate(float x, float limit, int64_t largest) {
-  return x >= limit ? largest : x >= -limit ? (int64_t)x : x < 0 ? -largest - 1 : 0;
+/* ---- Quotients, by way of float64, which holds them exactly and has a vector division ---- */
+
+KILN_INLINE bool divides_plainly(int64_t a, int64_t b) {
+  return fits_int32(a) & fits_int32(b) & (b > 0);
+}
+KILN_INLINE int32_t quotient(int64_t a, int64_t b) {
+  return (int32_t)((double)(int32_t)a / (double)(int32_t)b);
+}
+KILN_INLINE int32_t rest_of(int64_t a, int64_t b) {
+  return (int32_t)a - quotient(a, b) * (int32_t)b;
+}
+KILN_INLINE int32_t raised(int32_t rest, int64_t b) { return rest + (rest < 0 ? (int32_t)b : 0); }
+
+/* Any operands. Nothing traps: division by zero gives 0. */
+KILN_INLINE uint64_t any_quotient(int64_t a, int64_t b) {
+  return b == 0 ? 0 : b == -1 ? -(uint64_t)a : (uint64_t)(a / b);
+}
+KILN_INLINE int64_t any_rest(int64_t a, int64_t b, bool floored) {
+  const int64_t rest = b == 0 || b == -1 ? 0 : a % b;
+  return floored && rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
-KILN_INLINE uint32_t bits_of(float x) {
-  uint32_t bits;
-  memcpy(&bits, &x, sizeof bits);
-  return bits;
+/* A quotient below 2^24 is truncated rightly, and its product with a float is exact. */
+KILN_INLINE bool has_short_quotient(float a, float b) {
+  return (fabsf(a) < 0x1p24f * fabsf(b)) & (fabsf(b) < INFINITY);
+}
+KILN_INLINE float real_rest(float a, float b) {
+  return copysignf((float)(a - (int32_t)((double)a / b) * (double)b), a);
+}
+KILN_INLINE float floored_real(float rest, float b) {
+  const bool opposed = (rest != 0) & ((rest < 0) != (b < 0));
+  return copysignf(float_of(blend(opposed, bits_of(rest + b), bits_of(rest))), b);
 }
 
-KILN_INLINE float float_of(uint32_t bits) {
-  float x;
-  memcpy(&x, &bits, sizeof x);
-  return x;
+/* ---- Powers ---- */
+
+static uint64_t integer_power(int64_t base, int64_t exponent) {
+  uint64_t result = exponent >= 0 || base == 1 || base == -1, factor = (uint64_t)base;
+  for (uint64_t bits = (uint64_t)exponent; bits; bits >>= 1, factor *= factor)
+    if (bits & 1) result *= factor;
+  return result;
 }
 
-/* By masks: compilers turn `?:` around float arithmetic into a branch, which does not vectorise. */
-KILN_INLINE uint32_t blend(bool condition, uint32_t yes, uint32_t no) {
-  return no ^ ((yes ^ no) & -(uint32_t)condition);
+/* The n that puts x / 2^n between the square roots of 1/2 and 2. */
+KILN_INLINE int32_t nearest_exponent(float x) { return (int32_t)(bits_of(x) - 0x3f3504f3) >> 23; }
+
+/* A positive normal number or +0, whose power is within the range of float64. */
+KILN_INLINE bool has_plain_power(float x, float y) {
+  return ((bits_of(x) - 0x800000 < 0x7f000000) | ((bits_of(x) == 0) & (y > 0))) &
+         (fabsf(y) * (fabsf((float)nearest_exponent(x)) + 1) < 1000);
 }
 
-KILN_INLINE int32_t saturate_to_byte(float x) {
-  return (int32_t)float_of(blend(x > 255, bits_of(255), blend(x > 0, bits_of(x), 0)));
+/* 2^(y log2 x) by Taylor series in float64, so that only the last rounding counts. */
+KILN_INLINE float real_power(float x, float y) {
+  const int32_t n = nearest_exponent(x);
+  const double m = float_of(bits_of(x) - ((uint32_t)n << 23)), s = (m - 1) / (m + 1), z = s * s;
+  const double series =
+      1 + z * (1 / 3.0 + z * (1 / 5.0 + z * (1 / 7.0 + z * (1 / 9.0 + z * (1 / 11.0)))));
+  const double t = y * (n + 2 * M_LOG2E * s * series);
+
+  /* Adding 1.5 * 2^52 rounds to an integer and leaves it in the low bits. */
+  const double offset = 0x1.8p52 + 1023;
+  union {
+    double number;
+    uint64_t bits;
+  } scale = {t + offset};
+  const double r = (t - (scale.number - offset)) * M_LN2, square = r * r;
+  scale.bits <<= 52;
+  const double even =
+      1 + square * (1 / 2.0 + square * (1 / 24.0 + square * (1 / 720.0 + square * (1 / 40320.0))));
+  const double odd = 1 + square * (1 / 6.0 + square * (1 / 120.0 + square * (1 / 5040.0)));
+  return float_of(blend(bits_of(x) == 0, 0, bits_of((float)((even + r * odd) * scale.number))));
 }
 
-enum { HALF_INFINITY = 0x1f << 10, HALF_REBIAS = (127 - 15) << 23 };
+/* ---- The loops. Integer arithmetic is unsigned, so that it wraps. ---- */
 
-KILN_INLINE float widen_half(uint32_t half) {
-  const int32_t magnitude = (int32_t)(half & 0x7fff);
-  const uint32_t normal =
-      ((uint32_t)magnitude << 13) + blend(magnitude >= HALF_INFINITY, 2 * HALF_REBIAS, HALF_REBIAS);
-  return float_of(blend(magnitude < 1 << 10, bits_of((float)magnitude * 0x1p-24f), normal) |
-                  (half & 0x8000) << 16);
-}
+#define ARITHMETIC(suffix, type)              \
+  LOOP(add_##suffix, type, type, type, A + B) \
+  LOOP(sub_##suffix, type, type, type, A - B) \
+  LOOP(mul_##suffix, type, type, type, A *B)  \
+  LOOP(neg_##suffix, type, type, type, -A)
 
-/* To the nearest, with halves to even. */
-KILN_INLINE uint32_t drop_bits(uint32_t bits, int count) {
-  return (bits + (1u << (count - 1)) - 1 + (bits >> count & 1)) >> count;
-}
-
-KILN_INLINE uint32_t narrow_to_half(float x) {
-  const float magnitude = fabsf(x);
-  const uint32_t normal = drop_bits(bits_of(magnitude) - HALF_REBIAS, 13);
-  /* Floats from 0.5 up are as far apart as subnormal halves are. */
-  const uint32_t subnormal = bits_of(magnitude + 0.5f) - bits_of(0.5f);
-  const uint32_t number = blend(magnitude < 0x1p-14f, subnormal, KILN_MIN(normal, HALF_INFINITY));
-  return blend(isnan(x), HALF_INFINITY | 1 << 9, number) | (bits_of(x) >> 16 & 0x8000);
-}
-
-KILN_INLINE uint32_t narrow_to_bfloat(float x) {
-  return blend(isnan(x), bits_of(x) >> 16 | 1 << 6, drop_bits(bits_of(x), 16));
-}
-
-/* Arithmetic is unsigned, so that it wraps. Division by zero gives 0. */
-#define INTEGER_LOOPS(suffix, type, bits)                                               \
-  LOOP(add_##suffix, bits, bits, bits, A + B)                                           \
-  LOOP(sub_##suffix, bits, bits, bits, A - B)                                           \
-  LOOP(mul_##suffix, bits, bits, bits, A *B)                                            \
-  LOOP(div_##suffix, type, type, bits, B == 0 ? 0 : B == -1 ? -(bits)A : (bits)(A / B)) \
-  LOOP(neg_##suffix, bits, bits, bits, -A)                                              \
-  LOOP(abs_##suffix, type, type, bits, A < 0 ? -(bits)A : (bits)A)                      \
-  LOOP(sign_##suffix, type, type, type, (type)(A > 0) - (type)(A < 0))                  \
-  LOOP(clip_##suffix, type, type, type, KILN_MIN(KILN_MAX(A, B), C))                    \
-  LOOP(min_##suffix, type, type, type, KILN_MIN(A, B))                                  \
-  LOOP(max_##suffix, type, type, type, KILN_MAX(A, B))
+#define INTEGER_LOOPS(suffix, type, bits)                                                 \
+  ARITHMETIC(suffix, bits)                                                                \
+  GUARDED_LOOP(div_##suffix, type, type, divides_plainly(A, B), quotient(A, B),           \
+               any_quotient(A, B))                                                        \
+  GUARDED_LOOP(mod_##suffix, type, type, divides_plainly(A, B), raised(rest_of(A, B), B), \
+               any_rest(A, B, true))                                                      \
+  GUARDED_LOOP(fmod_##suffix, type, type, divides_plainly(A, B), rest_of(A, B),           \
+               any_rest(A, B, false))                                                     \
+  GUARDED_LOOP(pow_##suffix, type, bits, B == 2, (bits)A * (bits)A, integer_power(A, B))  \
+  LOOP(abs_##suffix, type, type, bits, A < 0 ? -(bits)A : (bits)A)                        \
+  LOOP(sign_##suffix, type, type, type, (type)(A > 0) - (type)(A < 0))                    \
+  LOOP(clip_##suffix, type, type, type, KILN_MIN(KILN_MAX(A, B), C))                      \
+  LOOP(min_##suffix, type, type, type, KILN_MIN(A, B))                                    \
+  LOOP(max_##suffix, type, type, type, KILN_MAX(A, B))                                    \
+  LOOP(not_##suffix, bits, bits, bits, ~A)                                                \
+  LOOP(and_##suffix, bits, bits, bits, A &B)                                              \
+  LOOP(or_##suffix, bits, bits, bits, A | B)                                              \
+  LOOP(xor_##suffix, bits, bits, bits, A ^ B)                                             \
+  LOOP(shift_left_##suffix, bits, bits, bits,                                             \
+       A << (B % (8 * sizeof(bits))) & -(bits)(B < 8 * sizeof(bits)))                     \
+  LOOP(shift_right_##suffix, type, bits, type, A >> KILN_MIN(B, (bits)(8 * sizeof(bits) - 1)))
 
 #define COMPARISONS(suffix, type)                           \
   LOOP(equal_##suffix, type, type, uint8_t, A == B)         \
@@ -89,32 +125,20 @@ KILN_INLINE uint32_t narrow_to_bfloat(float x) {
   LOOP(greater_##suffix, type, type, uint8_t, A > B)        \
   LOOP(greater_or_equal_##suffix, type, type, uint8_t, A >= B)
 
-#define CASTS(suffix, type, as_int32, as_int64)                             \
-  LOOP(to_float32_##suffix, type, type, float, A)                           \
-  LOOP(to_float16_##suffix, type, type, uint16_t, narrow_to_half((float)A)) \
-  LOOP(to_int32_##suffix, type, type, int32_t, as_int32)                    \
-  LOOP(to_int64_##suffix, type, type, int64_t, as_int64)                    \
-  LOOP(to_bool_##suffix, type, type, uint8_t, A != 0)
-
 INTEGER_LOOPS(int32, int32_t, uint32_t)
 INTEGER_LOOPS(int64, int64_t, uint64_t)
 COMPARISONS(int32, int32_t)
 COMPARISONS(int64, int64_t)
 COMPARISONS(float32, float)
-CASTS(uint8, uint8_t, A, A)
-CASTS(int32, int32_t, A, A)
-CASTS(int64, int64_t, A, A)
-CASTS(float32, float, saturate(A, 0x1p31f, INT32_MAX), saturate(A, 0x1p63f, INT64_MAX))
+COMPARISONS(float64, double)
+COMPARISONS(uint8, uint8_t)
+ARITHMETIC(float64, double)
 
-LOOP(to_float32_int8, int8_t, int8_t, float, A)
-LOOP(to_float32_float16, uint16_t, uint16_t, float, widen_half(A))
-LOOP(to_float32_bfloat16, uint16_t, uint16_t, float, float_of((uint32_t)A << 16))
-LOOP(to_float32_float64, double, double, float, A)
-LOOP(to_bfloat16_float32, float, float, uint16_t, narrow_to_bfloat(A))
-LOOP(to_float64_float32, float, float, double, A)
-LOOP(to_uint8_float32, float, float, uint8_t, saturate_to_byte(A))
-
-LOOP(pow_float32, float, float, float, powf(A, B))
+LOOP(div_float64, double, double, double, A / B)
+GUARDED_LOOP(fmod_float32, float, float, has_short_quotient(A, B), real_rest(A, B), fmodf(A, B))
+GUARDED_LOOP(mod_float32, float, float, has_short_quotient(A, B), floored_real(real_rest(A, B), B),
+             floored_real(fmodf(A, B), B))
+GUARDED_LOOP(pow_float32, float, float, has_plain_power(A, B), real_power(A, B), powf(A, B))
 LOOP(is_inf_float32, float, float, uint8_t, fabsf(A) == INFINITY)
 LOOP(is_nan_float32, float, float, uint8_t, isnan(A) != 0)
 LOOP(not_bool, uint8_t, uint8_t, uint8_t, A == 0)
@@ -127,48 +151,46 @@ LOOP(where_32, uint8_t, uint32_t, uint32_t, choose32(A, B, C))
 LOOP(where_64, uint8_t, uint64_t, uint64_t, choose64(A, B, C))
 
 #define INTEGERS(name) [KILN_INT32] = name##_int32, [KILN_INT64] = name##_int64
-#define NUMBERS(name) INTEGERS(name), [KILN_FLOAT32] = name##_float32
-#define SOURCES(name) NUMBERS(name), [KILN_UINT8] = name##_uint8, [KILN_BOOL] = name##_uint8
+#define WIDE(name) INTEGERS(name), [KILN_FLOAT64] = name##_float64
+#define NUMBERS(name) WIDE(name), [KILN_FLOAT32] = name##_float32, [KILN_UINT8] = name##_uint8
+#define BITS(name) INTEGERS(name), [KILN_BOOL] = name##_bool
 
 kiln_typed_loop *KILN_ISA(kiln_math_find_typed)(kiln_typed_kind kind, kiln_type type) {
   static kiln_typed_loop *const loops[][KILN_BFLOAT16 + 1] = {
-      [KILN_TYPED_ADD] = {INTEGERS(add)},
-      [KILN_TYPED_SUB] = {INTEGERS(sub)},
-      [KILN_TYPED_MUL] = {INTEGERS(mul)},
-      [KILN_TYPED_DIV] = {INTEGERS(div)},
-      [KILN_TYPED_POW] = {[KILN_FLOAT32] = pow_float32},
-      [KILN_TYPED_NEG] = {INTEGERS(neg)},
+      [KILN_TYPED_ADD] = {WIDE(add)},
+      [KILN_TYPED_SUB] = {WIDE(sub)},
+      [KILN_TYPED_MUL] = {WIDE(mul)},
+      [KILN_TYPED_DIV] = {WIDE(div)},
+      [KILN_TYPED_NEG] = {WIDE(neg)},
+      [KILN_TYPED_MOD] = {INTEGERS(mod), [KILN_FLOAT32] = mod_float32},
+      [KILN_TYPED_FMOD] = {INTEGERS(fmod), [KILN_FLOAT32] = fmod_float32},
+      [KILN_TYPED_POW] = {INTEGERS(pow), [KILN_FLOAT32] = pow_float32},
       [KILN_TYPED_ABS] = {INTEGERS(abs)},
       [KILN_TYPED_SIGN] = {INTEGERS(sign)},
       [KILN_TYPED_CLIP] = {INTEGERS(clip)},
       [KILN_TYPED_MIN] = {INTEGERS(min)},
       [KILN_TYPED_MAX] = {INTEGERS(max)},
+      [KILN_TYPED_SHIFT_LEFT] = {INTEGERS(shift_left)},
+      [KILN_TYPED_SHIFT_RIGHT] = {INTEGERS(shift_right)},
       [KILN_TYPED_EQUAL] = {NUMBERS(equal), [KILN_BOOL] = equal_bool},
       [KILN_TYPED_LESS] = {NUMBERS(less)},
       [KILN_TYPED_LESS_OR_EQUAL] = {NUMBERS(less_or_equal)},
       [KILN_TYPED_GREATER] = {NUMBERS(greater)},
       [KILN_TYPED_GREATER_OR_EQUAL] = {NUMBERS(greater_or_equal)},
+      [KILN_TYPED_NOT] = {BITS(not )},
+      [KILN_TYPED_AND] = {BITS(and)},
+      [KILN_TYPED_OR] = {BITS(or)},
+      [KILN_TYPED_XOR] = {BITS(xor)},
       [KILN_TYPED_IS_NAN] = {[KILN_FLOAT32] = is_nan_float32},
       [KILN_TYPED_IS_INF] = {[KILN_FLOAT32] = is_inf_float32},
-      [KILN_TYPED_NOT] = {[KILN_BOOL] = not_bool},
-      [KILN_TYPED_AND] = {[KILN_BOOL] = and_bool},
-      [KILN_TYPED_OR] = {[KILN_BOOL] = or_bool},
-      [KILN_TYPED_XOR] = {[KILN_BOOL] = xor_bool},
       [KILN_TYPED_WHERE] = {[KILN_BOOL] = where_8,
                             [KILN_UINT8] = where_8,
                             [KILN_FLOAT32] = where_32,
                             [KILN_INT32] = where_32,
+                            [KILN_FLOAT64] = where_64,
                             [KILN_INT64] = where_64},
-      [KILN_TYPED_TO_FLOAT32] =
-          {SOURCES(to_float32), [KILN_INT8] = to_float32_int8, [KILN_FLOAT16] = to_float32_float16,
-           [KILN_BFLOAT16] = to_float32_bfloat16, [KILN_FLOAT64] = to_float32_float64},
-      [KILN_TYPED_TO_FLOAT16] = {SOURCES(to_float16)},
-      [KILN_TYPED_TO_BFLOAT16] = {[KILN_FLOAT32] = to_bfloat16_float32},
-      [KILN_TYPED_TO_FLOAT64] = {[KILN_FLOAT32] = to_float64_float32},
-      [KILN_TYPED_TO_UINT8] = {[KILN_FLOAT32] = to_uint8_float32},
-      [KILN_TYPED_TO_INT32] = {SOURCES(to_int32)},
-      [KILN_TYPED_TO_INT64] = {SOURCES(to_int64)},
-      [KILN_TYPED_TO_BOOL] = {SOURCES(to_bool)},
   };
-  return type <= KILN_BFLOAT16 ? loops[kind][type] : NULL;
+  if (type > KILN_BFLOAT16) return NULL;
+  return kind < KILN_TYPED_TO_FLOAT32 ? loops[kind][type]
+                                      : KILN_ISA(kiln_math_find_cast)(kind, type);
 }

@@ -1,6 +1,6 @@
 /* Functions of one float, over rows. */
 #include "kernels/isa/math.h"
-#include "kernels/simd/functions.h"
+#include "kernels/simd/angles.h"
 
 typedef struct job {
   size_t rows, columns;
@@ -50,6 +50,20 @@ KILN_INLINE void map(function *f, job j) {
   }                                                                       \
   static void name(const job *j) { map(name##_of, *j); }
 
+/* The same for a long expression, which has enough of its own to overlap. */
+#define LONG_MAP(name, expression)                           \
+  static kiln_vf name##_of(kiln_vf x) { return expression; } \
+  static void name(const job *j) { map_singly(name##_of, j); }
+
+static void map_singly(kiln_vf (*f)(kiln_vf), const job *j) {
+  for (size_t row = 0; row < j->rows; row++)
+    for (size_t at = 0; at < j->columns; at += KILN_LANES) {
+      const size_t n = KILN_MIN(j->columns - at, KILN_LANES);
+      kiln_vf_store_n(j->y + row * j->y_pitch + at,
+                      f(kiln_vf_load_n(j->x + row * j->x_pitch + at, n)), n);
+    }
+}
+
 #define ZERO kiln_vf_zero()
 #define ONE kiln_vf_splat(1)
 
@@ -84,6 +98,47 @@ KILN_INLINE kiln_vf log_of_one_more(kiln_vf x) {
   const kiln_vf near = kiln_vf_log_ratio(kiln_vf_div(x, kiln_vf_add(x, kiln_vf_splat(2))));
   return kiln_vf_select(kiln_vf_lt(kiln_vf_abs(x), kiln_vf_splat(0.29f)), near,
                         kiln_vf_log(kiln_vf_add(x, ONE)));
+}
+
+/* (e^|x| + sign e^-|x|) / 2, which is finite a little beyond where e^x is. */
+KILN_INLINE kiln_vf hyperbolic(kiln_vf x, float sign) {
+  const kiln_vf a = kiln_vf_abs(x), shift = kiln_vf_splat(64);
+  const kiln_vmask large = kiln_vf_gt(a, shift);
+  const kiln_vf half =
+      kiln_vf_mul(kiln_vf_exp(kiln_vf_select(large, kiln_vf_sub(a, shift), a)),
+                  kiln_vf_select(large, kiln_vf_splat(6.23514908e27f / 2), kiln_vf_splat(0.5f)));
+  return kiln_vf_add(half, kiln_vf_div(kiln_vf_splat(sign / 4), half));
+}
+
+/* Near 0 the two exponentials would cancel. */
+KILN_INLINE kiln_vf hyperbolic_sine(kiln_vf x) {
+  static const float odd[] = {1 / 362880.0f, 1 / 5040.0f, 1 / 120.0f, 1 / 6.0f, 1};
+  return kiln_vf_select(kiln_vf_lt(kiln_vf_abs(x), ONE),
+                        kiln_vf_mul(x, KILN_VF_POLYNOMIAL(kiln_vf_mul(x, x), odd)),
+                        kiln_vf_copysign(hyperbolic(x, -1), x));
+}
+
+/* ln(1 + excess), where 1 + excess is a + sqrt(a^2 + 1) or a + sqrt(a^2 - 1). It is taken as 2a
+ * long before the square overflows. */
+KILN_INLINE kiln_vf area(kiln_vf a, kiln_vf excess) {
+  const kiln_vmask large = kiln_vf_gt(a, kiln_vf_splat(0x1p25f));
+  return kiln_vf_add(log_of_one_more(kiln_vf_select(large, a, excess)),
+                     kiln_vf_select(large, kiln_vf_splat((float)M_LN2), ZERO));
+}
+
+KILN_INLINE kiln_vf area_sine(kiln_vf a) {
+  const kiln_vf square = kiln_vf_mul(a, a), root = kiln_vf_sqrt(kiln_vf_add(square, ONE));
+  return area(a, kiln_vf_add(a, kiln_vf_div(square, kiln_vf_add(root, ONE))));
+}
+
+KILN_INLINE kiln_vf area_cosine(kiln_vf x) {
+  const kiln_vf t = kiln_vf_sub(x, ONE);
+  return area(x, kiln_vf_add(t, kiln_vf_sqrt(kiln_vf_mul(t, kiln_vf_add(kiln_vf_abs(x), ONE)))));
+}
+
+KILN_INLINE kiln_vf area_tangent(kiln_vf a) {
+  return kiln_vf_mul(kiln_vf_splat(0.5f),
+                     log_of_one_more(kiln_vf_div(kiln_vf_add(a, a), kiln_vf_sub(ONE, a))));
 }
 
 MAP(map_copy, x)
@@ -125,6 +180,16 @@ MAP(map_celu, if_negative(x, kiln_vf_mul(alpha, kiln_vf_expm1_negative(kiln_vf_d
 MAP(map_softplus, kiln_vf_softplus(x))
 MAP(map_softsign, kiln_vf_div(x, kiln_vf_add(kiln_vf_abs(x), ONE)))
 MAP(map_mish, kiln_vf_mul(x, mish_gate(x)))
+
+LONG_MAP(map_tan, kiln_vf_div(kiln_vf_sin(x), kiln_vf_cos(x)))
+LONG_MAP(map_asin, kiln_vf_asin(x))
+LONG_MAP(map_acos, kiln_vf_acos(x))
+LONG_MAP(map_atan, kiln_vf_atan2(x, ONE))
+LONG_MAP(map_sinh, hyperbolic_sine(x))
+LONG_MAP(map_cosh, hyperbolic(x, 1))
+LONG_MAP(map_asinh, kiln_vf_copysign(area_sine(kiln_vf_abs(x)), x))
+LONG_MAP(map_acosh, area_cosine(x))
+LONG_MAP(map_atanh, kiln_vf_copysign(area_tangent(kiln_vf_abs(x)), x))
 
 static void run(void (*loop)(const job *), job j) {
   if (j.x_pitch == j.columns && j.y_pitch == j.columns) {
@@ -178,6 +243,15 @@ void KILN_ISA(kiln_math_unary)(const kiln_unary *unary, size_t rows, size_t colu
       [KILN_UNARY_LOG1P] = map_log1p,
       [KILN_UNARY_SIN] = map_sin,
       [KILN_UNARY_COS] = map_cos,
+      [KILN_UNARY_TAN] = map_tan,
+      [KILN_UNARY_ASIN] = map_asin,
+      [KILN_UNARY_ACOS] = map_acos,
+      [KILN_UNARY_ATAN] = map_atan,
+      [KILN_UNARY_SINH] = map_sinh,
+      [KILN_UNARY_COSH] = map_cosh,
+      [KILN_UNARY_ASINH] = map_asinh,
+      [KILN_UNARY_ACOSH] = map_acosh,
+      [KILN_UNARY_ATANH] = map_atanh,
       [KILN_UNARY_ERF] = map_erf,
       [KILN_UNARY_SELU] = map_selu,
       [KILN_UNARY_CELU] = map_celu,

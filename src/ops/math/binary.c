@@ -113,22 +113,30 @@ static void plan_power(const kiln_planning *planning, kiln_step *step) {
       if (powers[i].exponent == exponent)
         kiln_plan_unary(planning, (kiln_unary){powers[i].kernel}, step);
   }
-  if (step->kernel) return;
-  kiln_plan_typed(planning, KILN_TYPED_POW, step);
 }
 
 static kiln_status *binary_plan(const kiln_planning *planning, kiln_step *step) {
   const kiln_node *node = planning->call.node;
+  const kiln_view *in = planning->call.in;
   const binary *b = node->op->variant;
-  const bool float32 = planning->call.in[0].type == KILN_FLOAT32;
+  const kiln_operation operation = operation_of(node);
   if (node->input_count != 2) {
     step->reason = "the tuned kernels take two inputs";
-  } else if (float32 && b->kernel) {
-    kiln_plan_binary(planning, b->kernel, step);
-  } else if (float32 && b->operation == KILN_POW) {
-    plan_power(planning, step);
+    return NULL;
+  }
+  if (in[0].type == KILN_FLOAT32 && b->kernel) kiln_plan_binary(planning, b->kernel, step);
+  if (in[0].type == KILN_FLOAT32 && operation == KILN_POW) plan_power(planning, step);
+  if (step->kernel) return NULL;
+  if (in[0].type != in[1].type) {
+    step->reason = "the base and the exponent differ in type";
+  } else if (kiln_fused_activation(node).kind != KILN_ACTIVATION_NONE) {
+    step->reason = KILN_ONLY_FLOAT32;
   } else {
-    kiln_plan_typed(planning, b->loop, step);
+    kiln_plan_typed(planning,
+                    operation == KILN_FMOD          ? KILN_TYPED_FMOD
+                    : operation == KILN_SHIFT_RIGHT ? KILN_TYPED_SHIFT_RIGHT
+                                                    : b->loop,
+                    step);
   }
   return NULL;
 }
@@ -191,10 +199,10 @@ const kiln_op kiln_op_mul =
 const kiln_op kiln_op_div =
     BINARY("Div", fusing, KILN_DIV, KILN_NUMBERS, KILN_TYPED_DIV, KILN_BINARY_DIV);
 const kiln_op kiln_op_mod =
-    BINARY("Mod", KILN_ATTRS({"fmod", KILN_ATTR_INT}), KILN_MOD, KILN_NUMBERS);
-const kiln_op kiln_op_pow = BINARY("Pow", NULL, KILN_POW, KILN_NUMBERS);
-const kiln_op kiln_op_atan2 =
-    COMBINING("Atan2", 2, 2, KILN_OP_INTERNAL, NULL, KILN_ATAN2, KILN_FLOATS);
+    BINARY("Mod", KILN_ATTRS({"fmod", KILN_ATTR_INT}), KILN_MOD, KILN_NUMBERS, KILN_TYPED_MOD);
+const kiln_op kiln_op_pow = BINARY("Pow", NULL, KILN_POW, KILN_NUMBERS, KILN_TYPED_POW);
+const kiln_op kiln_op_atan2 = COMBINING("Atan2", 2, 2, KILN_OP_INTERNAL, NULL, KILN_ATAN2,
+                                        KILN_FLOATS, .kernel = KILN_BINARY_ATAN2);
 const kiln_op kiln_op_prelu =
     BINARY("PRelu", NULL, KILN_PRELU, KILN_NUMBERS, .kernel = KILN_BINARY_PRELU);
 const kiln_op kiln_op_min =
@@ -214,8 +222,10 @@ const kiln_op kiln_op_greater_or_equal = BINARY("GreaterOrEqual", NULL, KILN_GRE
 const kiln_op kiln_op_and = BINARY("And", NULL, KILN_AND, KILN_BOOLS, KILN_TYPED_AND);
 const kiln_op kiln_op_or = BINARY("Or", NULL, KILN_OR, KILN_BOOLS, KILN_TYPED_OR);
 const kiln_op kiln_op_xor = BINARY("Xor", NULL, KILN_XOR, KILN_BOOLS, KILN_TYPED_XOR);
-const kiln_op kiln_op_bitwise_and = BINARY("BitwiseAnd", NULL, KILN_AND, KILN_INTEGERS);
-const kiln_op kiln_op_bitwise_or = BINARY("BitwiseOr", NULL, KILN_OR, KILN_INTEGERS);
-const kiln_op kiln_op_bitwise_xor = BINARY("BitwiseXor", NULL, KILN_XOR, KILN_INTEGERS);
-const kiln_op kiln_op_bit_shift =
-    BINARY("BitShift", KILN_ATTRS({"direction", KILN_ATTR_STRING}), KILN_SHIFT_LEFT, KILN_INTEGERS);
+const kiln_op kiln_op_bitwise_and =
+    BINARY("BitwiseAnd", NULL, KILN_AND, KILN_INTEGERS, KILN_TYPED_AND);
+const kiln_op kiln_op_bitwise_or = BINARY("BitwiseOr", NULL, KILN_OR, KILN_INTEGERS, KILN_TYPED_OR);
+const kiln_op kiln_op_bitwise_xor =
+    BINARY("BitwiseXor", NULL, KILN_XOR, KILN_INTEGERS, KILN_TYPED_XOR);
+const kiln_op kiln_op_bit_shift = BINARY("BitShift", KILN_ATTRS({"direction", KILN_ATTR_STRING}),
+                                         KILN_SHIFT_LEFT, KILN_INTEGERS, KILN_TYPED_SHIFT_LEFT);

@@ -89,11 +89,14 @@ static kiln_status *cast_plan(const kiln_planning *planning, kiln_step *step) {
       [KILN_INT64] = KILN_TYPED_TO_INT64,       [KILN_BOOL] = KILN_TYPED_TO_BOOL,
   };
   const kiln_call *call = &planning->call;
+  const kiln_type to = call->out->type;
+  const bool wraps =
+      !kiln_type_is_float(call->in->type) && kiln_type_is_integer(to) && kiln_type_bits(to) >= 8;
   if (kiln_casts_strings(call))
     kiln_plan_items(planning, step, "cast_strings", kiln_cast_strings, NULL,
                     kiln_view_count(call->out), 100);
   else
-    kiln_plan_typed(planning, loops[call->out->type], step);
+    kiln_plan_typed(planning, wraps ? kiln_wrapping_cast(to) : loops[to], step);
   return NULL;
 }
 

@@ -1,8 +1,8 @@
 #include "ops/math/elementwise.h"
 
 #include <math.h>
-#include <string.h>
 
+#include "kernels/move.h"
 #include "ops/activation.h"
 #include "ops/math/walk.h"
 
@@ -14,12 +14,15 @@ typedef struct params {
   kiln_unary unary;
   kiln_binary_kind binary;
   kiln_typed_loop *loop;
+  /* If the loop is for a wider type: to that, per input, and back. */
+  kiln_typed_loop *widen[KILN_WALK_INPUTS], *narrow;
+  size_t wide_size;
 } params;
 
 /* Rough nanoseconds per element. */
 #define MOVE_NS 0.1
 #define FUNCTION_NS 0.35
-#define SCALAR_NS 4.0
+#define QUOTIENT_NS 1.0
 
 static kiln_status *run(const kiln_tile *tile) {
   const params *p = tile->params;
@@ -107,81 +110,97 @@ void kiln_plan_binary(const kiln_planning *planning, kiln_binary_kind kind, kiln
 enum { SPAN = 256 };
 
 typedef union span {
-  uint8_t bytes[SPAN];
+  _Alignas(KILN_CACHE_LINE) uint8_t bytes[SPAN];
   uint16_t halves[SPAN];
   uint32_t words[SPAN];
   uint64_t longs[SPAN];
 } span;
 
-static void fill(span *copies, const void *element, size_t size, size_t count) {
-  uint32_t word;
-  uint64_t wide;
-  if (size == 1) {
-    memset(copies->bytes, *(const uint8_t *)element, count);
-  } else if (size == sizeof(uint16_t)) {
-    for (size_t i = 0; i < count; i++) copies->halves[i] = *(const uint16_t *)element;
-  } else if (size == sizeof word) {
-    memcpy(&word, element, sizeof word);
-    for (size_t i = 0; i < count; i++) copies->words[i] = word;
-  } else {
-    memcpy(&wide, element, sizeof wide);
-    for (size_t i = 0; i < count; i++) copies->longs[i] = wide;
-  }
+/* Puts `count` elements of an input, from `x` on, as the loop takes them. */
+static void prepare(const kiln_tile *tile, int input, bool repeats, const void *x, size_t count,
+                    span *out) {
+  const params *p = tile->params;
+  kiln_typed_loop *widen = p->widen[input];
+  if (widen) widen(repeats ? 1 : count, x, NULL, NULL, out);
+  if (!repeats) return;
+  const size_t size = widen ? p->wide_size : kiln_type_size(tile->call->in[input].type);
+  const uint64_t wide = widen ? out->longs[0] : 0;
+  tile->kernels->move->copy_blocks(out, (ptrdiff_t)size, widen ? &wide : x, 0, count, size);
 }
 
 static void visit_typed(const kiln_tile *tile, const kiln_block *block) {
   const params *p = tile->params;
   const size_t out_size = kiln_type_size(tile->call->out[0].type);
-  size_t sizes[KILN_WALK_INPUTS] = {0}, most = block->columns;
+  size_t sizes[KILN_WALK_INPUTS] = {0};
+  unsigned prepared = 0;
   for (int i = 0; i < p->inputs; i++) {
     sizes[i] = kiln_type_size(tile->call->in[i].type);
-    if (block->in[i].repeats) most = SPAN;
+    if (block->in[i].repeats || p->widen[i]) prepared |= 1u << i;
   }
 
-  span copies[KILN_WALK_INPUTS];
-  for (size_t at = 0; at < block->columns; at += most) {
-    const size_t count = KILN_MIN(block->columns - at, most);
-    const char *in[KILN_WALK_INPUTS] = {0};
-    size_t steps[KILN_WALK_INPUTS] = {0};
-    unsigned refilled = 0;
-    for (int i = 0; i < p->inputs; i++) {
-      const kiln_block_part *x = &block->in[i];
-      in[i] = x->repeats ? (const char *)&copies[i] : (const char *)x->data + at * sizes[i];
-      steps[i] = x->repeats ? 0 : x->pitch * sizes[i];
-      if (x->repeats && x->pitch && block->rows > 1)
-        refilled |= 1u << i;
-      else if (x->repeats && at == 0)
-        fill(&copies[i], x->data, sizes[i], count);
+  span copies[KILN_WALK_INPUTS], results;
+  const size_t most = prepared ? SPAN : block->columns;
+  for (size_t row = 0; row < block->rows; row++)
+    for (size_t at = 0; at < block->columns; at += most) {
+      const size_t count = KILN_MIN(block->columns - at, most);
+      const void *in[KILN_WALK_INPUTS] = {0};
+      for (int i = 0; i < p->inputs; i++) {
+        const kiln_block_part *x = &block->in[i];
+        in[i] = (const char *)x->data + (row * x->pitch + (x->repeats ? 0 : at)) * sizes[i];
+        if (!(prepared >> i & 1)) continue;
+        if (!x->repeats || (at == 0 && (row == 0 || x->pitch)))
+          prepare(tile, i, x->repeats, in[i], count, &copies[i]);
+        in[i] = &copies[i];
+      }
+      void *y = (char *)block->out.data + (row * block->out.pitch + at) * out_size;
+      p->loop(count, in[0], in[1], in[2], p->narrow ? &results : y);
+      if (p->narrow) p->narrow(count, &results, NULL, NULL, y);
     }
-    for (size_t row = 0; row < block->rows; row++) {
-      for (int i = 0; refilled >> i; i++)
-        if (refilled >> i & 1)
-          fill(&copies[i], (const char *)block->in[i].data + row * block->in[i].pitch * sizes[i],
-               sizes[i], count);
-      p->loop(count, in[0], in[1], in[2],
-              (char *)block->out.data + (row * block->out.pitch + at) * out_size);
-      for (int i = 0; i < KILN_WALK_INPUTS; i++)
-        if (steps[i]) in[i] += steps[i];
-    }
-  }
 }
 
-static void plan_loop(const kiln_planning *planning, const char *kernel, kiln_typed_loop *loop,
+static void plan_loop(const kiln_planning *planning, const char *kernel, params p,
                       double element_ns, kiln_step *step) {
-  const int inputs = planning->call.node->input_count;
-  if (loop)
-    plan(planning, kernel, (params){visit_typed, inputs, .loop = loop}, element_ns, step);
+  p.visit = visit_typed;
+  p.inputs = planning->call.node->input_count;
+  if (p.loop)
+    plan(planning, kernel, p, element_ns, step);
   else
     step->reason = "no tuned kernel has this operator for this type";
 }
 
 void kiln_plan_loop(const kiln_planning *planning, const char *kernel, kiln_typed_loop *loop,
                     kiln_step *step) {
-  plan_loop(planning, kernel, loop, FUNCTION_NS, step);
+  plan_loop(planning, kernel, (params){.loop = loop}, FUNCTION_NS, step);
+}
+
+kiln_typed_kind kiln_wrapping_cast(kiln_type to) {
+  static const kiln_typed_kind by_size[] = {[1] = KILN_TYPED_TO_UINT8,
+                                            [2] = KILN_TYPED_TO_UINT16,
+                                            [4] = KILN_TYPED_TO_INT32,
+                                            [8] = KILN_TYPED_TO_INT64};
+  return by_size[kiln_type_size(to)];
+}
+
+/* Integers wrap, so a wider type gives the same low bits. */
+static params widened(const kiln_planning *planning, kiln_typed_kind kind, kiln_type type) {
+  const kiln_call *call = &planning->call;
+  const kiln_math_kernels *math = planning->kernels->math;
+  const kiln_type wide = type == KILN_UINT32 ? KILN_INT64 : KILN_INT32;
+  kiln_typed_loop *widen = math->find_typed(kiln_wrapping_cast(wide), type);
+  if (!widen) return (params){0};
+  params p = {.loop = math->find_typed(kind, wide), .wide_size = kiln_type_size(wide)};
+  for (int i = 0; i < call->node->input_count; i++)
+    if (call->in[i].type == type) p.widen[i] = widen;
+  if (kind < KILN_TYPED_TO_FLOAT32 && call->out[0].type == type)
+    p.narrow = math->find_typed(kiln_wrapping_cast(type), wide);
+  return p;
 }
 
 void kiln_plan_typed(const kiln_planning *planning, kiln_typed_kind kind, kiln_step *step) {
   const kiln_type type = planning->call.in[planning->call.node->input_count - 1].type;
-  plan_loop(planning, "typed_loop", planning->kernels->math->find_typed(kind, type),
-            kind == KILN_TYPED_DIV || kind == KILN_TYPED_POW ? SCALAR_NS : 2 * MOVE_NS, step);
+  params p = {.loop = planning->kernels->math->find_typed(kind, type)};
+  if (!p.loop && kiln_type_is_integer(type) && kiln_type_bits(type) <= 32)
+    p = widened(planning, kind, type);
+  const bool divides = kind >= KILN_TYPED_DIV && kind <= KILN_TYPED_POW;
+  plan_loop(planning, "typed_loop", p, divides ? QUOTIENT_NS : 2 * MOVE_NS, step);
 }

@@ -15,10 +15,14 @@ void kiln_plan_clip(const kiln_planning *planning, kiln_step *step);
 /* Of the float32 inputs 0 and 1, followed by the node's fused activation. */
 void kiln_plan_binary(const kiln_planning *planning, kiln_binary_kind kind, kiln_step *step);
 
-/* Of all the inputs, by the loop for the type of the last. Gives a reason if there is none. */
+/* Of all the inputs, by the loop for the type of the last. Narrow integers may borrow a wider
+ * type's. Gives a reason if there is none. */
 void kiln_plan_typed(const kiln_planning *planning, kiln_typed_kind kind, kiln_step *step);
 /* The same by `loop`, which may be NULL. */
 void kiln_plan_loop(const kiln_planning *planning, const char *kernel, kiln_typed_loop *loop,
                     kiln_step *step);
+
+/* From any integers to those of the size of `to`. */
+kiln_typed_kind kiln_wrapping_cast(kiln_type to);
 
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "kernels/math.h"
+#include "kernels/move.h"
 #include "ops/batch.h"
 #include "ops/math/lines.h"
 #include "ops/math/types.h"
@@ -64,103 +65,131 @@ static kiln_status *arg_reference(const kiln_call *call) {
   return NULL;
 }
 
-/* `extreme` is one of the line's elements. */
-static int64_t locate(const search *s, const float *line, float extreme) {
-  const ptrdiff_t direction = s->last ? -1 : 1, stride = (ptrdiff_t)s->lines.inner;
-  ptrdiff_t i = s->last ? (ptrdiff_t)s->lines.length - 1 : 0;
-  if (isnan(extreme)) {
-    while (!isnan(line[i * stride])) i += direction;
-  } else {
-    while (line[i * stride] != extreme) i += direction;
-  }
-  return i;
+/* ---- The step finds each line's extreme and then its place, so that few branches depend on the
+ * order of the elements ---- */
+
+enum { SHORT_LINE = 48, PIECE = 256 };
+
+static kiln_reduce_kind kind_of(const search *s) {
+  return s->smallest ? KILN_REDUCE_MIN : KILN_REDUCE_MAX;
 }
 
-static kiln_status *arg_run(const kiln_tile *tile) {
+static void search_columns(const kiln_tile *tile, const float *x, size_t pitch, size_t count,
+                           int64_t *places) {
   const search *s = tile->params;
-  const kiln_math_kernels *math = tile->kernels->math;
-  const kiln_reduce_kind kind = s->smallest ? KILN_REDUCE_MIN : KILN_REDUCE_MAX;
-  const kiln_range share = kiln_tile_range(tile, kiln_strip_count(s->lines));
-  for (size_t i = share.begin; i < share.end; i++) {
-    const kiln_strip strip = kiln_strip_at(s->lines, i);
-    const float *x = (const float *)tile->call->in[0].data + strip.first_element;
-    int64_t *y = (int64_t *)tile->call->out[0].data + strip.first_line;
-    float extremes[KILN_STRIP_LINES];
-    if (s->lines.inner == 1) {
-      math->reduce_rows(kind, 1, s->lines.length, x, s->lines.length, extremes);
-    } else {
-      math->reduce_columns(kind, s->lines.length, strip.width, x, s->lines.inner, extremes);
-    }
-    for (size_t line = 0; line < strip.width; line++) y[line] = locate(s, x + line, extremes[line]);
-  }
-  return NULL;
+  float extremes[KILN_STRIP_LINES];
+  tile->kernels->math->reduce_columns(kind_of(s), s->lines.length, count, x, pitch, extremes);
+  tile->kernels->math->locate(s->last, s->lines.length, count, x, pitch, extremes, places);
 }
 
-/* Rows of a few classes, where a search for the place would mostly be mispredicted. */
-static kiln_status *arg_run_short(const kiln_tile *tile) {
-  const search s = *(const search *)tile->params;
-  const float sign = s.smallest ? -1 : 1;
-  const size_t length = s.lines.length;
-  const kiln_range share = kiln_tile_range(tile, kiln_lines_count(s.lines));
-  for (size_t line = share.begin; line < share.end; line++) {
-    const float *x = (const float *)tile->call->in[0].data + line * length;
-    float best = sign * x[0];
-    size_t place = 0, nans = isnan(best) != 0;
-    for (size_t i = 1; i < length; i++) {
-      const float value = sign * x[i];
-      place ^= (place ^ i) & -(size_t)(value > best);
-      best = KILN_MAX(value, best);
-      nans |= isnan(value) != 0;
+/* A NaN reaches every bar, and no number reaches that of a NaN, unless it is infinite. */
+static int64_t place_in_row(const kiln_tile *tile, const float *x, float extreme) {
+  const search *s = tile->params;
+  const float sign = s->smallest ? -1 : 1, bar = isnan(extreme) ? INFINITY : sign * extreme;
+  const size_t pieces = kiln_div_up(s->lines.length, PIECE);
+  for (size_t i = 0; i < pieces; i++) {
+    const size_t first = (s->last ? pieces - 1 - i : i) * PIECE;
+    int64_t found[PIECE];
+    const size_t count = tile->kernels->math->list_reaching(
+        KILN_MIN(s->lines.length - first, PIECE), x + first, sign, bar, found);
+    for (size_t k = 0; k < count; k++) {
+      const int64_t place = (int64_t)first + found[s->last ? count - 1 - k : k];
+      if (!isnan(extreme) || isnan(x[place])) return place;
     }
-    ((int64_t *)tile->call->out[0].data)[line] = nans ? locate(&s, x, NAN) : (int64_t)place;
   }
-  return NULL;
+  return 0;
+}
+
+/* Short rows are turned into columns. */
+static void search_rows(const kiln_tile *tile, const float *x, size_t count, int64_t *places) {
+  const search *s = tile->params;
+  const size_t length = s->lines.length;
+  if (length <= SHORT_LINE &&
+      tile->kernels->move->transpose(tile->scratch, (ptrdiff_t)(count * sizeof *x), x,
+                                     (ptrdiff_t)(length * sizeof *x), count, length, sizeof *x)) {
+    search_columns(tile, tile->scratch, count, count, places);
+    return;
+  }
+  float extremes[KILN_STRIP_LINES];
+  tile->kernels->math->reduce_rows(kind_of(s), count, length, x, length, extremes);
+  for (size_t i = 0; i < count; i++) places[i] = place_in_row(tile, x + i * length, extremes[i]);
 }
 
 KILN_INLINE int64_t integer_at(bool wide, const void *x, size_t at) {
   return wide ? ((const int64_t *)x)[at] : ((const int32_t *)x)[at];
 }
 
-/* The value first and then its place, so that no branch depends on the order of the elements. */
-KILN_INLINE int64_t find_integer(const search *s, bool wide, const void *x, size_t first) {
+KILN_INLINE int64_t search_integers(const search *s, bool wide, const void *x, size_t first) {
   const int64_t flip = s->smallest ? -1 : 0; /* inverting the bits reverses the order */
   const size_t length = s->lines.length, stride = s->lines.inner;
   int64_t best = INT64_MIN;
+  size_t place = 0;
 #pragma GCC unroll 4
-  for (size_t i = 0; i < length; i++)
-    best = KILN_MAX(best, integer_at(wide, x, first + i * stride) ^ flip);
-  int64_t i = s->last ? (int64_t)length - 1 : 0;
-  while (integer_at(wide, x, first + (size_t)i * stride) != (best ^ flip)) i += s->last ? -1 : 1;
-  return i;
+  for (size_t i = 0; i < length; i++) {
+    const int64_t value =
+        integer_at(wide, x, first + (s->last ? length - 1 - i : i) * stride) ^ flip;
+    if (__builtin_expect(value > best, 0)) best = value, place = i;
+  }
+  return (int64_t)(s->last ? length - 1 - place : place);
 }
 
-static kiln_status *arg_run_integers(const kiln_tile *tile) {
-  const search s = *(const search *)tile->params;
-  const kiln_view *x = &tile->call->in[0];
-  int64_t *y = tile->call->out[0].data;
-  const kiln_range share = kiln_tile_range(tile, kiln_lines_count(s.lines));
-  for (size_t line = share.begin; line < share.end; line++) {
-    const size_t first = kiln_line_element(s.lines, line, 0);
-    y[line] = x->type == KILN_INT64 ? find_integer(&s, true, x->data, first)
-                                    : find_integer(&s, false, x->data, first);
+/* Of the lines of a strip or, if `inner` is 1, of as many consecutive rows. */
+static void search_strip(const kiln_tile *tile, kiln_strip strip, int64_t *places) {
+  const search *s = tile->params;
+  const kiln_view *in = &tile->call->in[0];
+  const size_t step = s->lines.inner == 1 ? s->lines.length : 1;
+  if (in->type != KILN_FLOAT32)
+    for (size_t i = 0, first = strip.first_element; i < strip.width; i++, first += step)
+      places[i] = in->type == KILN_INT64 ? search_integers(s, true, in->data, first)
+                                         : search_integers(s, false, in->data, first);
+  else if (s->lines.inner == 1)
+    search_rows(tile, (const float *)in->data + strip.first_element, strip.width, places);
+  else
+    search_columns(tile, (const float *)in->data + strip.first_element, s->lines.inner, strip.width,
+                   places);
+}
+
+static void mark_places(const kiln_lines *lines, kiln_strip strip, const int64_t *places,
+                        float *y) {
+  const size_t step = lines->inner == 1 ? lines->length : 1;
+  if (lines->inner == 1)
+    memset(y, 0, strip.width * lines->length * sizeof *y);
+  else
+    for (size_t i = 0; i < lines->length; i++)
+      memset(y + i * lines->inner, 0, strip.width * sizeof *y);
+  for (size_t i = 0; i < strip.width; i++) y[i * step + (size_t)places[i] * lines->inner] = 1;
+}
+
+static kiln_status *search_tile(const kiln_tile *tile) {
+  const search *s = tile->params;
+  void *y = tile->call->out[0].data;
+  for (kiln_range share = kiln_tile_range(tile, kiln_strip_count(s->lines));
+       share.begin < share.end;) {
+    const kiln_strip strip = kiln_take_strip(s->lines, &share);
+    if (tile->call->node->op == &kiln_op_hardmax) {
+      int64_t places[KILN_STRIP_LINES];
+      search_strip(tile, strip, places);
+      mark_places(&s->lines, strip, places, (float *)y + strip.first_element);
+    } else {
+      search_strip(tile, strip, (int64_t *)y + strip.first_line);
+    }
   }
   return NULL;
 }
 
-static kiln_status *arg_plan(const kiln_planning *planning, kiln_step *step) {
+static kiln_status *search_plan(const kiln_planning *planning, kiln_step *step) {
   const kiln_type type = planning->call.in[0].type;
-  if (type != KILN_FLOAT32 && type != KILN_INT32 && type != KILN_INT64) {
-    step->reason = "only float32, int32 and int64 are tuned";
-    return NULL;
-  }
   const search s = search_of(&planning->call);
+  if (type != KILN_FLOAT32 && type != KILN_INT32 && type != KILN_INT64)
+    step->reason = "only float32, int32 and int64 are tuned";
+  if (s.lines.inner > 1 && s.lines.length > 1 << 24) step->reason = "the axis is too long";
+  if (step->reason) return NULL;
   step->kernel = "find_extreme";
   step->params = kiln_arena_copy(planning->arena, &s, sizeof s);
-  const bool is_short = s.lines.inner == 1 && s.lines.length <= 16 && !s.last;
-  step->phases[0] = kiln_lines_phase(planning, s.lines, is_short ? 1 : 0.4,
-                                     type != KILN_FLOAT32 ? arg_run_integers
-                                     : is_short           ? arg_run_short
-                                                          : arg_run);
+  step->phases[0] =
+      kiln_lines_phase(planning, s.lines, type == KILN_FLOAT32 ? 0.2 : 0.4, search_tile);
+  if (s.lines.length <= SHORT_LINE)
+    step->scratch_bytes = s.lines.length * KILN_STRIP_LINES * sizeof(float);
   return NULL;
 }
 
@@ -186,12 +215,12 @@ static bool arg_batch(const kiln_batching *b) {
   return kiln_batch_kept(b);
 }
 
-#define ARG(onnx_name)                                                                   \
-  {                                                                                      \
-    .name = (onnx_name), .min_inputs = 1, .max_inputs = 1,                               \
-    .attrs = KILN_ATTRS({"axis", KILN_ATTR_INT}, {"keepdims", KILN_ATTR_INT},            \
-                        {"select_last_index", KILN_ATTR_INT}),                           \
-    .infer = arg_infer, .reference = arg_reference, .plan = arg_plan, .batch = arg_batch \
+#define ARG(onnx_name)                                                                      \
+  {                                                                                         \
+    .name = (onnx_name), .min_inputs = 1, .max_inputs = 1,                                  \
+    .attrs = KILN_ATTRS({"axis", KILN_ATTR_INT}, {"keepdims", KILN_ATTR_INT},               \
+                        {"select_last_index", KILN_ATTR_INT}),                              \
+    .infer = arg_infer, .reference = arg_reference, .plan = search_plan, .batch = arg_batch \
   }
 
 const kiln_op kiln_op_arg_max = ARG("ArgMax");
@@ -204,5 +233,6 @@ const kiln_op kiln_op_hardmax = {
     .attrs = KILN_ATTRS({"axis", KILN_ATTR_INT}),
     .infer = hardmax_infer,
     .reference = hardmax_reference,
+    .plan = search_plan,
     .batch = kiln_batch_lines,
 };

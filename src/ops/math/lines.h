@@ -42,6 +42,18 @@ static inline kiln_strip kiln_strip_at(kiln_lines lines, size_t index) {
                       KILN_MIN(lines.inner - column, KILN_STRIP_LINES)};
 }
 
+/* The next strip of a tile's `share`, which it shortens. If `inner` is 1 that is a run of rows,
+ * few enough to stay in the cache. */
+static inline kiln_strip kiln_take_strip(kiln_lines lines, kiln_range *share) {
+  kiln_strip strip = kiln_strip_at(lines, share->begin);
+  if (lines.inner == 1) {
+    const size_t most = KILN_MIN(kiln_div_up(8192, KILN_MAX(lines.length, 1)), KILN_STRIP_LINES);
+    strip.width = KILN_MIN(share->end - share->begin, most);
+  }
+  share->begin += lines.inner == 1 ? strip.width : 1;
+  return strip;
+}
+
 /* A phase whose tiles share out the lines if `inner` is 1, and otherwise the strips. */
 static inline kiln_phase kiln_lines_phase(const kiln_planning *planning, kiln_lines lines,
                                           double element_ns,

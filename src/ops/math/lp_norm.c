@@ -54,18 +54,18 @@ static kiln_status *lp_run(const kiln_tile *tile) {
   const kiln_math_kernels *math = tile->kernels->math;
   const kiln_reduce_kind kind = p->euclidean ? KILN_REDUCE_SUM_SQUARES : KILN_REDUCE_SUM_ABS;
   const bool on_rows = p->lines.inner == 1;
-  const kiln_range share = kiln_tile_range(tile, kiln_strip_count(p->lines));
-  for (size_t i = share.begin; i < share.end; i++) {
-    const kiln_strip strip = kiln_strip_at(p->lines, i);
-    const size_t rows = on_rows ? 1 : p->lines.length,
+  for (kiln_range share = kiln_tile_range(tile, kiln_strip_count(p->lines));
+       share.begin < share.end;) {
+    const kiln_strip strip = kiln_take_strip(p->lines, &share);
+    const size_t rows = on_rows ? strip.width : p->lines.length,
                  columns = on_rows ? p->lines.length : strip.width;
     const kiln_operand x = {(const float *)tile->call->in[0].data + strip.first_element,
-                            p->lines.inner};
+                            on_rows ? columns : p->lines.inner};
     float norms[KILN_STRIP_LINES];
     (on_rows ? math->reduce_rows : math->reduce_columns)(kind, rows, columns, x.data, x.pitch,
                                                          norms);
     for (size_t line = 0; line < strip.width; line++) norms[line] = (float)divisor(p, norms[line]);
-    math->binary(KILN_BINARY_DIV, rows, columns, &x, &(kiln_operand){norms, 0, on_rows},
+    math->binary(KILN_BINARY_DIV, rows, columns, &x, &(kiln_operand){norms, on_rows, on_rows},
                  (float *)tile->call->out[0].data + strip.first_element, x.pitch);
   }
   return NULL;

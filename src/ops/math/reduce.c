@@ -181,21 +181,35 @@ static kiln_status *reduce_reference(const kiln_call *call) {
   return NULL;
 }
 
+/* NULL unless the elements are simply combined. */
+static kiln_typed_loop *find_loop(const kiln_planning *planning, const reduction *r) {
+  const kiln_type type = planning->call.in[0].type;
+  const kiln_typed_kind kinds[] = {
+      [KILN_ADD] = KILN_TYPED_ADD,
+      [KILN_MUL] = KILN_TYPED_MUL,
+      [KILN_MINIMUM] = type == KILN_BOOL ? KILN_TYPED_AND : KILN_TYPED_MIN,
+      [KILN_MAXIMUM] = type == KILN_BOOL ? KILN_TYPED_OR : KILN_TYPED_MAX,
+  };
+  if (r->term != ITSELF || r->finish != KILN_FINISH_NONE) return NULL;
+  return planning->kernels->math->find_typed(kinds[r->operation], type);
+}
+
 static kiln_status *reduce_plan(const kiln_planning *planning, kiln_step *step) {
   const reduction *r = planning->call.node->op->variant;
   bool known;
   unsigned axes;
   KILN_TRY(call_axes(&planning->call, &known, &axes));
-  if (!r->kernel) {
-    step->reason = "this operator has no tuned kernel";
-  } else if (planning->call.in[0].type != KILN_FLOAT32) {
-    step->reason = KILN_ONLY_FLOAT32;
+  const bool float32 = planning->call.in[0].type == KILN_FLOAT32;
+  const kiln_reducer reducer = {r->kernel, r->term == EXPONENTIAL ? KILN_FINISH_NONE : r->finish,
+                                float32 ? NULL : find_loop(planning, r)};
+  if (!float32 && !reducer.loop) {
+    step->reason = "no tuned kernel has this operator for this type";
   } else if (!known) {
     step->reason = "the axes may change from run to run";
   } else if (!kiln_view_count(&planning->call.in[0])) {
     step->reason = "the input is empty";
   } else {
-    kiln_plan_reduce(planning, axes, r->kernel, r->finish, step);
+    kiln_plan_reduce(planning, axes, reducer, step);
   }
   return NULL;
 }
@@ -211,7 +225,7 @@ static const kiln_attr_spec attrs[] = {
   }
 
 const kiln_op kiln_op_reduce_sum = REDUCE("ReduceSum", KILN_ADD, .kernel = KILN_REDUCE_SUM);
-const kiln_op kiln_op_reduce_prod = REDUCE("ReduceProd", KILN_MUL);
+const kiln_op kiln_op_reduce_prod = REDUCE("ReduceProd", KILN_MUL, .kernel = KILN_REDUCE_PRODUCT);
 const kiln_op kiln_op_reduce_min = REDUCE("ReduceMin", KILN_MINIMUM, .kernel = KILN_REDUCE_MIN);
 const kiln_op kiln_op_reduce_max = REDUCE("ReduceMax", KILN_MAXIMUM, .kernel = KILN_REDUCE_MAX);
 const kiln_op kiln_op_reduce_mean =
@@ -225,4 +239,4 @@ const kiln_op kiln_op_reduce_sum_square =
 const kiln_op kiln_op_reduce_log_sum =
     REDUCE("ReduceLogSum", KILN_ADD, ITSELF, KILN_FINISH_LOG, KILN_REDUCE_SUM);
 const kiln_op kiln_op_reduce_log_sum_exp =
-    REDUCE("ReduceLogSumExp", KILN_ADD, EXPONENTIAL, KILN_FINISH_LOG);
+    REDUCE("ReduceLogSumExp", KILN_ADD, EXPONENTIAL, KILN_FINISH_LOG, KILN_REDUCE_LOG_SUM_EXP);

@@ -13,8 +13,16 @@ typedef enum kiln_finish {
   KILN_FINISH_LOG
 } kiln_finish;
 
-/* Plans the reduction of the float32 input 0 over the axes whose bits are set in `axes`. */
-void kiln_plan_reduce(const kiln_planning *planning, unsigned axes, kiln_reduce_kind kind,
-                      kiln_finish finish, kiln_step *step);
+/* How elements become a total: by a kernel for float32, and by the loop of a binary operator for
+ * other types. */
+typedef struct kiln_reducer {
+  kiln_reduce_kind kind;
+  kiln_finish finish;
+  kiln_typed_loop *loop;
+} kiln_reducer;
+
+/* Plans the reduction of input 0 over the axes whose bits are set in `axes`. */
+void kiln_plan_reduce(const kiln_planning *planning, unsigned axes, kiln_reducer reducer,
+                      kiln_step *step);
 
 #endif

@@ -1,4 +1,6 @@
 /* The tuned reduction: one phase for each run of neighbouring reduced axes, innermost first. */
+#include <string.h>
+
 #include "ops/math/lines.h"
 #include "ops/math/reduce.h"
 
@@ -12,6 +14,7 @@ typedef struct params {
   stage stages[KILN_MAX_PHASES];
   size_t count;
   kiln_finish finish;
+  kiln_typed_loop *loop;
   float length; /* of all the reduced axes */
 } params;
 
@@ -27,28 +30,55 @@ static void finish_totals(const kiln_tile *tile, float *y, size_t count) {
   }
 }
 
+/* Of `count` adjacent elements of `size` bytes. */
+static void fold_line(kiln_typed_loop *loop, size_t size, const void *x, size_t count,
+                      void *total) {
+  _Alignas(KILN_CACHE_LINE) char part[1024];
+  size_t width = KILN_MIN(count, sizeof part / size);
+  memcpy(part, x, width * size);
+  for (size_t at = width; at < count; at += width)
+    loop(KILN_MIN(width, count - at), part, (const char *)x + at * size, NULL, part);
+  for (; width > 1; width -= width / 2)
+    loop(width / 2, part, part + (width - width / 2) * size, NULL, part);
+  memcpy(total, part, size);
+}
+
+/* Gives `count` results: of consecutive lines if `inner` is 1, and otherwise of a strip. */
+static void reduce_lines(const kiln_tile *tile, const stage *s, const void *x, size_t count,
+                         void *y) {
+  const params *p = tile->params;
+  const size_t length = s->lines.length, inner = s->lines.inner;
+  const size_t size = kiln_type_size(tile->call->in[0].type);
+  if (!p->loop) {
+    if (inner == 1)
+      tile->kernels->math->reduce_rows(s->kind, count, length, x, length, y);
+    else
+      tile->kernels->math->reduce_columns(s->kind, length, count, x, inner, y);
+    if (s == &p->stages[p->count - 1]) finish_totals(tile, y, count);
+  } else if (inner == 1) {
+    for (size_t i = 0; i < count; i++)
+      fold_line(p->loop, size, (const char *)x + i * length * size, length, (char *)y + i * size);
+  } else {
+    memcpy(y, x, count * size);
+    for (size_t i = 1; i < length; i++)
+      p->loop(count, y, (const char *)x + i * inner * size, NULL, y);
+  }
+}
+
 static kiln_status *run_stage(const kiln_tile *tile, size_t index) {
   const params *p = tile->params;
   const stage *s = &p->stages[index];
-  const kiln_lines lines = s->lines;
-  const bool last = index + 1 == p->count;
-  float *workspace = tile->workspace;
-  const float *x = index ? workspace + p->stages[index - 1].results : tile->call->in[0].data;
-  float *y = last ? tile->call->out[0].data : workspace + s->results;
+  const size_t size = kiln_type_size(tile->call->in[0].type);
+  char *workspace = tile->workspace;
+  const char *x = index ? workspace + p->stages[index - 1].results : tile->call->in[0].data;
+  char *y = index + 1 == p->count ? tile->call->out[0].data : workspace + s->results;
 
-  const kiln_range share = kiln_tile_range(tile, kiln_strip_count(lines));
-  if (lines.inner == 1) {
-    const size_t rows = share.end - share.begin;
-    tile->kernels->math->reduce_rows(s->kind, rows, lines.length, x + share.begin * lines.length,
-                                     lines.length, y + share.begin);
-    if (last) finish_totals(tile, y + share.begin, rows);
-    return NULL;
-  }
-  for (size_t i = share.begin; i < share.end; i++) {
-    const kiln_strip strip = kiln_strip_at(lines, i);
-    tile->kernels->math->reduce_columns(s->kind, lines.length, strip.width, x + strip.first_element,
-                                        lines.inner, y + strip.first_line);
-    if (last) finish_totals(tile, y + strip.first_line, strip.width);
+  const kiln_range share = kiln_tile_range(tile, kiln_strip_count(s->lines));
+  for (size_t i = share.begin; i < share.end;) {
+    const kiln_strip strip = kiln_strip_at(s->lines, i);
+    const size_t count = s->lines.inner == 1 ? share.end - i : strip.width;
+    reduce_lines(tile, s, x + strip.first_element * size, count, y + strip.first_line * size);
+    i += s->lines.inner == 1 ? count : 1;
   }
   return NULL;
 }
@@ -90,8 +120,8 @@ static size_t cut_first_run(kiln_lines *runs, size_t count) {
   return count + 1;
 }
 
-void kiln_plan_reduce(const kiln_planning *planning, unsigned axes, kiln_reduce_kind kind,
-                      kiln_finish finish, kiln_step *step) {
+void kiln_plan_reduce(const kiln_planning *planning, unsigned axes, kiln_reducer reducer,
+                      kiln_step *step) {
   static kiln_status *(*const phases[KILN_MAX_PHASES])(const kiln_tile *) = {run_first, run_second,
                                                                              run_third};
   const kiln_view *x = &planning->call.in[0];
@@ -104,15 +134,16 @@ void kiln_plan_reduce(const kiln_planning *planning, unsigned axes, kiln_reduce_
 
   params *p = KILN_NEW(planning->arena, params, 1);
   const size_t length = kiln_view_count(x) / kiln_view_count(&planning->call.out[0]);
-  *p = (params){.count = count, .finish = finish, .length = (float)length};
-  size_t floats = 0;
+  *p = (params){
+      .count = count, .finish = reducer.finish, .loop = reducer.loop, .length = (float)length};
+  kiln_reduce_kind kind = reducer.kind;
   for (size_t i = 0; i < count; i++) {
-    p->stages[i] = (stage){runs[i], kind, floats};
-    step->phases[i] = kiln_lines_phase(planning, runs[i], 0.08, phases[i]);
-    if (i + 1 < count) floats += kiln_lines_count(runs[i]);
-    if (kind != KILN_REDUCE_MIN && kind != KILN_REDUCE_MAX) kind = KILN_REDUCE_SUM;
+    p->stages[i] = (stage){runs[i], kind, step->workspace_bytes};
+    step->phases[i] = kiln_lines_phase(
+        planning, runs[i], kind == KILN_REDUCE_LOG_SUM_EXP || p->loop ? 0.3 : 0.08, phases[i]);
+    if (i + 1 < count) step->workspace_bytes += kiln_lines_count(runs[i]) * kiln_type_size(x->type);
+    if (kind == KILN_REDUCE_SUM_ABS || kind == KILN_REDUCE_SUM_SQUARES) kind = KILN_REDUCE_SUM;
   }
   step->kernel = "reduce";
   step->params = p;
-  step->workspace_bytes = floats * sizeof(float);
 }

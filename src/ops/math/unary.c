@@ -165,19 +165,19 @@ const kiln_op kiln_op_erfc = UNARY("Erfc", NULL, KILN_FLOATS, erfc);
 
 const kiln_op kiln_op_sin = UNARY("Sin", NULL, KILN_FLOATS, sin, .kernel = KILN_UNARY_SIN);
 const kiln_op kiln_op_cos = UNARY("Cos", NULL, KILN_FLOATS, cos, .kernel = KILN_UNARY_COS);
-const kiln_op kiln_op_tan = UNARY("Tan", NULL, KILN_FLOATS, tan);
-const kiln_op kiln_op_asin = UNARY("Asin", NULL, KILN_FLOATS, asin);
-const kiln_op kiln_op_acos = UNARY("Acos", NULL, KILN_FLOATS, acos);
-const kiln_op kiln_op_atan = UNARY("Atan", NULL, KILN_FLOATS, atan);
-const kiln_op kiln_op_sinh = UNARY("Sinh", NULL, KILN_FLOATS, sinh);
-const kiln_op kiln_op_cosh = UNARY("Cosh", NULL, KILN_FLOATS, cosh);
-const kiln_op kiln_op_asinh = UNARY("Asinh", NULL, KILN_FLOATS, asinh);
-const kiln_op kiln_op_acosh = UNARY("Acosh", NULL, KILN_FLOATS, acosh);
-const kiln_op kiln_op_atanh = UNARY("Atanh", NULL, KILN_FLOATS, atanh);
+const kiln_op kiln_op_tan = UNARY("Tan", NULL, KILN_FLOATS, tan, .kernel = KILN_UNARY_TAN);
+const kiln_op kiln_op_asin = UNARY("Asin", NULL, KILN_FLOATS, asin, .kernel = KILN_UNARY_ASIN);
+const kiln_op kiln_op_acos = UNARY("Acos", NULL, KILN_FLOATS, acos, .kernel = KILN_UNARY_ACOS);
+const kiln_op kiln_op_atan = UNARY("Atan", NULL, KILN_FLOATS, atan, .kernel = KILN_UNARY_ATAN);
+const kiln_op kiln_op_sinh = UNARY("Sinh", NULL, KILN_FLOATS, sinh, .kernel = KILN_UNARY_SINH);
+const kiln_op kiln_op_cosh = UNARY("Cosh", NULL, KILN_FLOATS, cosh, .kernel = KILN_UNARY_COSH);
+const kiln_op kiln_op_asinh = UNARY("Asinh", NULL, KILN_FLOATS, asinh, .kernel = KILN_UNARY_ASINH);
+const kiln_op kiln_op_acosh = UNARY("Acosh", NULL, KILN_FLOATS, acosh, .kernel = KILN_UNARY_ACOSH);
+const kiln_op kiln_op_atanh = UNARY("Atanh", NULL, KILN_FLOATS, atanh, .kernel = KILN_UNARY_ATANH);
 
 const kiln_op kiln_op_not = UNARY("Not", NULL, KILN_BOOLS, is_zero, .loop = KILN_TYPED_NOT);
 const kiln_op kiln_op_bitwise_not =
-    UNARY("BitwiseNot", NULL, KILN_INTEGERS, .integer = invert_bits);
+    UNARY("BitwiseNot", NULL, KILN_INTEGERS, .integer = invert_bits, .loop = KILN_TYPED_NOT);
 const kiln_op kiln_op_is_nan =
     UNARY("IsNaN", NULL, KILN_FLOATS, is_nan, .gives_bool = true, .loop = KILN_TYPED_IS_NAN);
 const kiln_op kiln_op_is_inf =

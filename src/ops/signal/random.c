@@ -4,7 +4,9 @@
 
 #include "base/clock.h"
 #include "base/map.h"
+#include "kernels/math.h"
 #include "ops/registry.h"
+#include "ops/step.h"
 #include "ops/tensor/rule.h"
 
 static kiln_status *random_infer(const kiln_infer *infer) {
@@ -25,20 +27,66 @@ static uint64_t bits_at(uint64_t key, uint64_t position) {
   return z ^ z >> 31;
 }
 
-static kiln_status *random_reference(const kiln_call *call) {
+static uint64_t key_of(const kiln_call *call) {
   uint64_t key = bits_at((uint64_t)kiln_attr_int(call->node, "seed", 0), 0);
   for (int i = 1; i < call->node->input_count; i++)
     if (call->in[i].type != KILN_STRING)
       key = kiln_hash(call->in[i].data, kiln_view_bytes(&call->in[i]), key);
+  return key;
+}
+
+/* Two uniform numbers from the same bits: in [0, 1), and in (0, 1]. As Box and Muller do, a normal
+ * one takes its angle from the first and its radius from the second. */
+static float first_of(uint64_t bits) { return (float)(int64_t)(bits >> 40) * 0x1p-24f; }
+static float second_of(uint64_t bits) { return ((float)(uint32_t)bits + 0.5f) * 0x1p-32f; }
+
+#define TURN 6.2831853f
+
+static kiln_status *random_reference(const kiln_call *call) {
+  const uint64_t key = key_of(call);
   const bool normal = kiln_attr_int(call->node, "normal", 0);
   float *y = call->out[0].data;
   for (size_t i = 0, count = kiln_view_count(call->out); i < count; i++) {
     const uint64_t bits = bits_at(key, i);
-    y[i] = (float)(bits >> 40) * 0x1p-24f;
-    if (!normal) continue;
-    const float radius = sqrtf(-2 * logf(((float)(uint32_t)bits + 0.5f) * 0x1p-32f));
-    y[i] = radius * cosf(6.2831853f * y[i]); /* as Box and Muller do */
+    y[i] =
+        normal ? sqrtf(-2 * logf(second_of(bits))) * cosf(TURN * first_of(bits)) : first_of(bits);
   }
+  return NULL;
+}
+
+static kiln_status *random_tile(const kiln_tile *tile) {
+  enum { PIECE = 512 };
+  const kiln_math_kernels *math = tile->kernels->math;
+  const uint64_t key = key_of(tile->call);
+  const bool normal = kiln_attr_int(tile->call->node, "normal", 0);
+  const kiln_range share = kiln_tile_range(tile, kiln_view_count(tile->call->out));
+  for (size_t first = share.begin; first < share.end; first += PIECE) {
+    const size_t n = KILN_MIN(share.end - first, PIECE);
+    float *y = (float *)tile->call->out[0].data + first, radii[PIECE];
+    for (size_t i = 0; i < n; i++) {
+      const uint64_t bits = bits_at(key, first + i);
+      y[i] = (normal ? TURN : 1) * first_of(bits);
+      radii[i] = second_of(bits);
+    }
+    if (!normal) continue;
+    math->unary(&(kiln_unary){KILN_UNARY_COS}, 1, n, y, n, y, n);
+    math->unary(&(kiln_unary){KILN_UNARY_LOG}, 1, n, radii, n, radii, n);
+    math->binary(KILN_BINARY_MUL, 1, n, &(kiln_operand){radii},
+                 &(kiln_operand){&(float){-2}, 0, true}, radii, n);
+    math->unary(&(kiln_unary){KILN_UNARY_SQRT}, 1, n, radii, n, radii, n);
+    math->binary(KILN_BINARY_MUL, 1, n, &(kiln_operand){radii}, &(kiln_operand){y}, y, n);
+  }
+  return NULL;
+}
+
+/* Each tile hashes the inputs, so large ones get a single tile. */
+static kiln_status *random_plan(const kiln_planning *planning, kiln_step *step) {
+  const kiln_call *call = &planning->call;
+  size_t count = kiln_view_count(call->out);
+  for (int i = 1; i < call->node->input_count; i++)
+    if (kiln_view_bytes(&call->in[i]) > 4096) count = 1;
+  step->kernel = "random";
+  step->phases[0] = (kiln_phase){random_tile, kiln_tile_count(planning, count, 2 * (double)count)};
   return NULL;
 }
 
@@ -50,6 +98,7 @@ const kiln_op kiln_op_random = {
     .attrs = KILN_ATTRS({"seed", KILN_ATTR_INT}, {"normal", KILN_ATTR_INT}),
     .infer = random_infer,
     .reference = random_reference,
+    .plan = random_plan,
 };
 
 static kiln_status *nonce_infer(const kiln_infer *infer) {

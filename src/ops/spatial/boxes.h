@@ -10,7 +10,7 @@ typedef struct kiln_box {
 } kiln_box;
 
 static inline bool kiln_box_beats(const kiln_box *a, const kiln_box *b) {
-  return a->score != b->score ? a->score > b->score : a->index < b->index;
+  return (a->score > b->score) | ((a->score == b->score) & (a->index < b->index));
 }
 
 typedef struct kiln_box_choice {

@@ -7,13 +7,14 @@
 #include "ops/tensor/rule.h"
 
 enum { BOXES, SCORES, LIMIT, IOU_THRESHOLD, SCORE_THRESHOLD, INPUTS };
+enum { CHUNK = 32 };
 
 static kiln_box box_of(const float *numbers, bool centred, float score, size_t index) {
   kiln_box b = {.score = score, .index = index};
   for (int axis = 0; axis < 2; axis++) {
     const float first = numbers[axis], second = numbers[2 + axis];
-    b.low[axis] = centred ? first - second / 2 : fminf(first, second);
-    b.high[axis] = centred ? first + second / 2 : fmaxf(first, second);
+    b.low[axis] = centred ? first - second / 2 : KILN_MIN(first, second);
+    b.high[axis] = centred ? first + second / 2 : KILN_MAX(first, second);
   }
   return b;
 }
@@ -23,6 +24,20 @@ static double setting(const kiln_call *call, int input, double fallback) {
   return view ? kiln_load_real(view->type, view->data, 0) : fallback;
 }
 
+/* Most chunks have no such score, which the compiler tests as vectors. */
+static size_t list_above(const float *scores, size_t first, size_t count, float lowest,
+                         size_t *places) {
+  int any = count < CHUNK;
+  if (!any)
+    for (size_t i = 0; i < CHUNK; i++) any |= !(scores[first + i] <= lowest);
+  size_t listed = 0;
+  for (size_t i = first; any && i < first + count; i++) {
+    places[listed] = i;
+    listed += !(scores[i] <= lowest) & !isnan(scores[i]);
+  }
+  return listed;
+}
+
 /* Counts the selected boxes, and lists them in `out` unless it is NULL. */
 static kiln_status *select_boxes(const kiln_call *call, int64_t *out, size_t *total) {
   const kiln_view *scores = &call->in[SCORES];
@@ -30,7 +45,7 @@ static kiln_status *select_boxes(const kiln_call *call, int64_t *out, size_t *to
   if (kiln_view_count(scores) == 0) return NULL;
   const size_t classes = (size_t)scores->shape[1], count = kiln_view_columns(scores);
   const bool centred = kiln_attr_int(call->node, "center_point_box", 0) != 0;
-  const double lowest = setting(call, SCORE_THRESHOLD, NAN); /* no score is at or below NaN */
+  const float lowest = (float)setting(call, SCORE_THRESHOLD, NAN); /* no score is at or below NaN */
   const kiln_box_choice choice = {count,
                                   (size_t)fmin(fmax(setting(call, LIMIT, 0), 0), (double)count),
                                   (float)setting(call, IOU_THRESHOLD, 0)};
@@ -39,11 +54,14 @@ static kiln_status *select_boxes(const kiln_call *call, int64_t *out, size_t *to
 
   for (size_t row = 0; row < kiln_view_rows(scores); row++) {
     const float *numbers = (const float *)call->in[BOXES].data + row / classes * count * 4;
+    const float *row_scores = (const float *)scores->data + row * count;
     size_t found = 0;
-    for (size_t i = 0; i < count; i++) {
-      const float score = ((const float *)scores->data)[row * count + i];
-      if (isnan(score) || score <= lowest) continue;
-      boxes[found++] = box_of(numbers + 4 * i, centred, score, i);
+    for (size_t first = 0; first < count; first += CHUNK) {
+      size_t places[CHUNK];
+      const size_t listed =
+          list_above(row_scores, first, KILN_MIN(count - first, CHUNK), lowest, places);
+      for (size_t i = 0; i < listed; i++)
+        boxes[found++] = box_of(numbers + 4 * places[i], centred, row_scores[places[i]], places[i]);
     }
     const size_t kept = kiln_keep_best_boxes(boxes, found, choice);
     for (size_t i = 0; out && i < kept; i++) {

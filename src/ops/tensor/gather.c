@@ -36,6 +36,7 @@ typedef struct gather_params {
   size_t picks, block_size;
   bool blocks_are_rows; /* and so follow the pitches */
   bool shares_blocks;   /* there are too few, so each tile copies a part of every one */
+  bool is_strided;      /* a Gather of one index, whose picks are evenly spaced */
 } gather_params;
 
 static kiln_status *gather_tile(const kiln_tile *tile) {
@@ -48,6 +49,17 @@ static kiln_status *gather_tile(const kiln_tile *tile) {
   kiln_range *shared = params->shares_blocks ? &part : &picks;
   *shared = kiln_tile_range(tile, shared->end);
 
+  if (params->is_strided) {
+    int64_t block;
+    KILN_TRY(locate(tile->call, (kiln_range){0, 1}, &block));
+    const size_t step = kiln_view_count(in) / params->block_size / params->picks * from_stride;
+    tile->kernels->move->copy_blocks(
+        (char *)out->data + picks.begin * to_stride + part.begin * size, (ptrdiff_t)to_stride,
+        (const char *)in->data + picks.begin * step + (size_t)block * from_stride +
+            part.begin * size,
+        (ptrdiff_t)step, picks.end - picks.begin, (part.end - part.begin) * size);
+    return NULL;
+  }
   for (size_t first = picks.begin; first < picks.end; first += KILN_PICK_BATCH) {
     const kiln_range batch = {first, KILN_MIN(first + KILN_PICK_BATCH, picks.end)};
     int64_t blocks[KILN_PICK_BATCH];
@@ -66,6 +78,7 @@ static kiln_status *plan(const kiln_planning *planning, kiln_step *step) {
   params->block_size = kiln_pick_block_size(call);
   params->picks = kiln_view_count(&call->out[0]) / params->block_size;
   params->blocks_are_rows = kiln_picker_of(call->node)->block_axis(call) == call->in[0].rank - 1;
+  params->is_strided = call->node->op == &kiln_op_gather && kiln_view_count(&call->in[1]) == 1;
 
   const double nanoseconds =
       1.5 * (double)params->picks + 0.08 * (double)kiln_view_bytes(&call->out[0]);

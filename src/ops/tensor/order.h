@@ -10,12 +10,17 @@
 /* Maps values to unsigned integers in the same order. Every NaN is the largest. */
 KILN_INLINE uint64_t kiln_order_of(kiln_type type, const void *data, size_t index) {
   const uint64_t sign = UINT64_C(1) << 63;
-  if (type != KILN_FLOAT32 && !kiln_type_is_float(type))
+  if (type == KILN_FLOAT32) {
+    const float value = 0.0f + ((const float *)data)[index]; /* makes the two zeros one */
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return isnan(value) ? UINT32_MAX : bits ^ (-(bits >> 31) | UINT32_C(1) << 31);
+  }
+  if (type == KILN_INT64) return ((const uint64_t *)data)[index] ^ sign;
+  if (!kiln_type_is_float(type))
     return (uint64_t)kiln_load_integer(type, data, index) ^ (type == KILN_UINT64 ? 0 : sign);
 
-  /* Adding 0 makes the two zeros one. */
-  const double value = 0.0 + (type == KILN_FLOAT32 ? ((const float *)data)[index]
-                                                   : kiln_load_real(type, data, index));
+  const double value = 0.0 + kiln_load_real(type, data, index);
   uint64_t bits;
   memcpy(&bits, &value, sizeof bits);
   return isnan(value) ? UINT64_MAX : bits ^ (-(bits >> 63) | sign);

@@ -58,12 +58,13 @@ KILN_INLINE kiln_status *locate_run_in(index_list list, int axis, int64_t size, 
   return NULL;
 }
 
-/* Gives each type of index a loop of its own. */
+/* Gives each type of index a loop of its own, and a shorter one to the last axis. */
 KILN_INLINE kiln_status *locate_run(index_list list, int axis, int64_t size, index_run run,
                                     int64_t *blocks) {
-  return list.wide
-             ? locate_run_in((index_list){list.data, true, list.wraps}, axis, size, run, blocks)
-             : locate_run_in((index_list){list.data, false, list.wraps}, axis, size, run, blocks);
+  const index_list wide = {list.data, true, list.wraps}, narrow = {list.data, false, list.wraps};
+  if (!list.wide) return locate_run_in(narrow, axis, size, run, blocks);
+  if (run.step != 0 || run.stride != 1) return locate_run_in(wide, axis, size, run, blocks);
+  return locate_run_in(wide, axis, size, (index_run){run.first, run.count, run.base, 0, 1}, blocks);
 }
 
 static void append_dims(kiln_shape *to, const kiln_shape *from, int begin, int end) {

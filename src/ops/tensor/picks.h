@@ -9,7 +9,7 @@
 #include "ops/op.h"
 
 /* How many picks callers locate at a time. */
-enum { KILN_PICK_BATCH = 256 };
+enum { KILN_PICK_BATCH = 1024 };
 
 /* The `variant` of a gather or a scatter. */
 typedef struct kiln_picker {

@@ -64,12 +64,16 @@ static kiln_status *range_reference(const kiln_call *call) {
   if (kiln_type_is_float(type)) {
     const double start = kiln_load_real(type, call->in[START].data, 0);
     const double delta = kiln_load_real(type, call->in[DELTA].data, 0);
-    for (size_t i = 0; i < count; i++)
+    float *floats = call->out[0].data;
+    for (int64_t i = 0; type == KILN_FLOAT32 && i < (int64_t)count; i++)
+      floats[i] = (float)(start + (double)i * delta);
+    for (size_t i = 0; type != KILN_FLOAT32 && i < count; i++)
       kiln_store_real(type, call->out[0].data, i, start + (double)i * delta);
   } else {
     const int64_t start = kiln_load_integer(type, call->in[START].data, 0);
     const int64_t delta = kiln_load_integer(type, call->in[DELTA].data, 0);
     int64_t *wide = call->out[0].data; /* positions, which models count on every run */
+#pragma GCC unroll 4
     for (size_t i = 0; type == KILN_INT64 && i < count; i++) wide[i] = start + (int64_t)i * delta;
     for (size_t i = 0; type != KILN_INT64 && i < count; i++)
       kiln_store_integer(type, call->out[0].data, i, start + (int64_t)i * delta);

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "kernels/math.h"
 #include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/step.h"
@@ -73,10 +74,7 @@ static int64_t reduce_integers(int reduction, wide_integer a, wide_integer b) {
 static void reduce(int reduction, const kiln_view *out, size_t to, const kiln_view *updates,
                    size_t from) {
   const kiln_type type = out->type;
-  if (type == KILN_FLOAT32) {
-    float *target = (float *)out->data + to;
-    *target = (float)reduce_reals(reduction, *target, ((const float *)updates->data)[from]);
-  } else if (kiln_type_is_float(type)) {
+  if (kiln_type_is_float(type)) {
     kiln_store_real(type, out->data, to,
                     reduce_reals(reduction, kiln_load_real(type, out->data, to),
                                  kiln_load_real(type, updates->data, from)));
@@ -126,9 +124,7 @@ static kiln_status *apply_updates(const kiln_call *call, tally *tallies) {
     KILN_TRY(kiln_picker_of(call->node)->locate(call, batch, blocks));
     for (size_t pick = first; pick < batch.end; pick++) {
       const size_t block = (size_t)blocks[pick - first];
-      if (reduction == REPLACE && bytes == sizeof(float)) {
-        memcpy((float *)out->data + block, (float *)updates->data + pick, sizeof(float));
-      } else if (reduction == REPLACE) {
+      if (reduction == REPLACE) {
         memcpy((char *)out->data + block * bytes, (char *)updates->data + pick * bytes, bytes);
       } else if (tallies) {
         for (size_t i = 0; i < size; i++)
@@ -167,15 +163,91 @@ static kiln_status *copy_tile(const kiln_tile *tile) {
   return NULL;
 }
 
-static kiln_status *update_tile(const kiln_tile *tile) { return apply_updates(tile->call, NULL); }
+typedef struct params {
+  int reduction;
+  size_t picks, block_size;
+  kiln_typed_loop *loop; /* of the reduction, if the type is not float32 */
+} params;
+
+KILN_INLINE void replace_blocks(char *y, const int64_t *blocks, const char *updates, size_t count,
+                                size_t bytes) {
+#pragma GCC unroll 4
+  for (size_t i = 0; i < count; i++)
+    memcpy(y + (size_t)blocks[i] * bytes, updates + i * bytes, bytes);
+}
+
+static void reduce_floats(int reduction, float *y, const int64_t *blocks, const float *updates,
+                          size_t count) {
+  if (reduction == ADD)
+    for (size_t i = 0; i < count; i++) y[blocks[i]] += updates[i];
+  else
+    for (size_t i = 0; i < count; i++)
+      y[blocks[i]] = (float)reduce_reals(reduction, y[blocks[i]], updates[i]);
+}
+
+static void update_blocks(const kiln_tile *tile, const int64_t *blocks, const void *updates,
+                          size_t count) {
+  static const kiln_binary_kind kinds[] = {[ADD] = KILN_BINARY_ADD,
+                                           [MULTIPLY] = KILN_BINARY_MUL,
+                                           [MAXIMUM] = KILN_BINARY_MAX,
+                                           [MINIMUM] = KILN_BINARY_MIN};
+  const params *p = tile->params;
+  void *y = tile->call->out[0].data;
+  const size_t size = p->block_size, bytes = size * kiln_type_size(tile->call->out[0].type);
+  if (p->reduction == REPLACE) {
+    // clang-format off
+    if (bytes == 4) replace_blocks(y, blocks, updates, count, 4);
+    else if (bytes == 8) replace_blocks(y, blocks, updates, count, 8);
+    else replace_blocks(y, blocks, updates, count, bytes);
+    // clang-format on
+  } else if (!p->loop && size == 1) {
+    reduce_floats(p->reduction, y, blocks, updates, count);
+  } else {
+    for (size_t i = 0; i < count; i++) {
+      void *to = (char *)y + (size_t)blocks[i] * bytes;
+      const void *from = (const char *)updates + i * bytes;
+      if (p->loop)
+        p->loop(size, to, from, NULL, to);
+      else
+        tile->kernels->math->binary(kinds[p->reduction], 1, size, &(kiln_operand){to},
+                                    &(kiln_operand){from}, to, size);
+    }
+  }
+}
+
+static kiln_status *update_tile(const kiln_tile *tile) {
+  const params *p = tile->params;
+  const kiln_call *call = tile->call;
+  if (p->reduction != REPLACE && call->out[0].type != KILN_FLOAT32 && !p->loop)
+    return apply_updates(call, NULL);
+  const size_t bytes = p->block_size * kiln_type_size(call->out[0].type);
+  for (size_t first = 0; first < p->picks; first += KILN_PICK_BATCH) {
+    const kiln_range batch = {first, KILN_MIN(first + KILN_PICK_BATCH, p->picks)};
+    int64_t blocks[KILN_PICK_BATCH];
+    KILN_TRY(kiln_picker_of(call->node)->locate(call, batch, blocks));
+    update_blocks(tile, blocks, (const char *)call->in[UPDATES].data + first * bytes,
+                  batch.end - first);
+  }
+  return NULL;
+}
 
 /* In place, which is how caches and masks are filled, only the updates cost anything. */
 static kiln_status *plan(const kiln_planning *planning, kiln_step *step) {
-  if (reduction_of(planning->call.node) == MEAN) {
+  static const kiln_typed_kind kinds[] = {[ADD] = KILN_TYPED_ADD,
+                                          [MULTIPLY] = KILN_TYPED_MUL,
+                                          [MAXIMUM] = KILN_TYPED_MAX,
+                                          [MINIMUM] = KILN_TYPED_MIN};
+  const kiln_call *call = &planning->call;
+  const int reduction = reduction_of(call->node);
+  if (reduction == MEAN) {
     step->reason = "the reduction 'mean' has no tuned kernel";
     return NULL;
   }
+  const size_t block_size = kiln_pick_block_size(call);
+  const params p = {reduction, kiln_view_count(&call->in[UPDATES]) / block_size, block_size,
+                    planning->kernels->math->find_typed(kinds[reduction], call->out[0].type)};
   step->kernel = "scatter";
+  step->params = kiln_arena_copy(planning->arena, &p, sizeof p);
   step->phases[0] = (kiln_phase){copy_tile, kiln_copy_tile_count(planning)};
   step->phases[1] = (kiln_phase){update_tile, 1};
   step->in_place_inputs = KILN_INPUT(DATA);

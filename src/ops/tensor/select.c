@@ -1,17 +1,33 @@
 /* Operators whose output sizes depend on how many elements are true. */
 #include <string.h>
 
+#include "kernels/math.h"
+#include "kernels/move.h"
 #include "ops/registry.h"
+#include "ops/step.h"
 #include "ops/tensor/rule.h"
 
+enum { PIECE = 1024 };
+
 static bool is_true(const kiln_view *view, size_t index) {
-  if (view->type == KILN_BOOL) return ((const uint8_t *)view->data)[index];
   return kiln_load_real(view->type, view->data, index) != 0;
 }
 
-static int64_t count_true(const kiln_view *view, size_t begin) {
+/* The shape rule counts on every run, so common types go in chunks that the compiler vectorises. */
+static int64_t count_true(const kiln_view *view, size_t at) {
+  const size_t end = kiln_view_count(view);
   int64_t count = 0;
-  for (size_t i = begin, end = kiln_view_count(view); i < end; i++) count += is_true(view, i);
+#define COUNT_CHUNKS(constant, element)                                                   \
+  for (; view->type == (constant) && at + 128 <= end; at += 128) {                        \
+    uint8_t found = 0;                                                                    \
+    for (size_t i = 0; i < 128; i++) found += ((const element *)view->data)[at + i] != 0; \
+    count += found;                                                                       \
+  }
+  COUNT_CHUNKS(KILN_BOOL, uint8_t)
+  COUNT_CHUNKS(KILN_FLOAT32, float)
+  COUNT_CHUNKS(KILN_INT32, int32_t)
+  COUNT_CHUNKS(KILN_INT64, int64_t)
+  for (; at < end; at++) count += is_true(view, at);
   return count;
 }
 
@@ -36,12 +52,66 @@ static kiln_status *non_zero_reference(const kiln_call *call) {
   const size_t total = kiln_view_columns(&call->out[0]), count = kiln_view_count(in);
   int64_t *out = call->out[0].data, position[KILN_MAX_RANK] = {0};
   for (size_t i = 0, found = 0; i < count && found < total; i++) {
-    /* The place is written either way, so that no branch depends on the data. */
     for (int axis = 0; axis < in->rank; axis++) out[(size_t)axis * total + found] = position[axis];
     found += is_true(in, i);
     for (int axis = in->rank - 1; axis >= 0 && ++position[axis] == in->shape[axis]; axis--)
       position[axis] = 0;
   }
+  return NULL;
+}
+
+/* The row that holds the latest true element. */
+typedef struct cursor {
+  int64_t row_start, position[KILN_MAX_RANK];
+} cursor;
+
+/* Of the elements at `first` plus each of the rising `places`. */
+static void write_coordinates(const kiln_view *in, cursor *c, int64_t first, const int64_t *places,
+                              size_t count, int64_t *out, size_t pitch) {
+  const int last = in->rank - 1;
+  const int64_t columns = in->shape[last];
+  for (size_t i = 0; i < count;) {
+    for (; first + places[i] >= c->row_start + columns; c->row_start += columns)
+      for (int axis = last - 1; axis >= 0 && ++c->position[axis] == in->shape[axis]; axis--)
+        c->position[axis] = 0;
+    const size_t begin = i;
+    const int64_t start = c->row_start - first;
+    for (; i < count && places[i] - start < columns; i++)
+      out[(size_t)last * pitch + i] = places[i] - start;
+    for (int axis = 0; axis < last; axis++) {
+      const int64_t coordinate = c->position[axis];
+      for (size_t at = begin; at < i; at++) out[(size_t)axis * pitch + at] = coordinate;
+    }
+  }
+}
+
+static kiln_status *non_zero_tile(const kiln_tile *tile) {
+  const kiln_view *in = &tile->call->in[0], *out = &tile->call->out[0];
+  const kiln_math_kernels *math = tile->kernels->math;
+  const size_t total = kiln_view_columns(out), count = kiln_view_count(in);
+  cursor c = {0};
+  for (size_t first = 0, found = 0; first < count && found < total; first += PIECE) {
+    const size_t size = KILN_MIN(count - first, PIECE);
+    const uint8_t *x = (const uint8_t *)in->data + first * kiln_type_size(in->type);
+    uint8_t marks[PIECE];
+    int64_t places[PIECE];
+    if (in->type != KILN_BOOL)
+      math->find_typed(KILN_TYPED_TO_BOOL, in->type)(size, x, NULL, NULL, marks);
+    size_t listed = math->list_true(size, in->type == KILN_BOOL ? x : marks, places);
+    listed = KILN_MIN(listed, total - found); /* shared memory can change after the rule */
+    write_coordinates(in, &c, (int64_t)first, places, listed, (int64_t *)out->data + found, total);
+    found += listed;
+  }
+  return NULL;
+}
+
+static kiln_status *non_zero_plan(const kiln_planning *planning, kiln_step *step) {
+  if (!planning->kernels->math->find_typed(KILN_TYPED_TO_BOOL, planning->call.in[0].type)) {
+    step->reason = "no tuned kernel has this operator for this type";
+    return NULL;
+  }
+  step->kernel = "list_true";
+  step->phases[0] = (kiln_phase){non_zero_tile, 1};
   return NULL;
 }
 
@@ -51,6 +121,7 @@ const kiln_op kiln_op_non_zero = {
     .max_inputs = 1,
     .infer = infer_non_zero,
     .reference = non_zero_reference,
+    .plan = non_zero_plan,
 };
 
 /* ---- Compress ---- */
@@ -78,21 +149,56 @@ static kiln_status *infer_compress(const kiln_infer *infer) {
   return NULL;
 }
 
-static kiln_status *compress_reference(const kiln_call *call) {
-  const kiln_view *in = &call->in[0], *condition = &call->in[1], *out = &call->out[0];
+/* Input and output are `groups` runs of slices, of which the first `tested` have a condition. */
+typedef struct slices {
+  size_t groups, bytes, given, tested, kept;
+} slices;
+
+static slices slices_of(const kiln_call *call) {
+  const kiln_view *out = &call->out[0];
   const int axis = kiln_accepted_axis(call->node, 0, out->rank);
-  const size_t outer = kiln_view_span(out, 0, axis);
-  const size_t bytes = kiln_view_span(out, axis + 1, out->rank) * kiln_type_size(out->type);
-  const size_t slices = kiln_view_bytes(in) / bytes / outer;
-  const size_t tested = KILN_MIN(slices, kiln_view_count(condition));
-  char *to = out->data;
-  for (size_t group = 0; group < outer; group++) {
-    for (size_t i = 0; i < tested; i++) {
-      if (!is_true(condition, i)) continue;
-      memcpy(to, (const char *)in->data + (group * slices + i) * bytes, bytes);
-      to += bytes;
-    }
+  slices s = {kiln_view_span(out, 0, axis),
+              kiln_view_span(out, axis + 1, out->rank) * kiln_type_size(out->type),
+              .kept = (size_t)out->shape[axis]};
+  s.given = kiln_view_bytes(&call->in[0]) / s.bytes / s.groups;
+  s.tested = KILN_MIN(s.given, kiln_view_count(&call->in[1]));
+  return s;
+}
+
+static kiln_status *compress_reference(const kiln_call *call) {
+  const slices s = slices_of(call);
+  for (size_t group = 0; group < s.groups; group++)
+    for (size_t i = 0, found = 0; i < s.tested && found < s.kept; i++)
+      if (is_true(&call->in[1], i))
+        memcpy((char *)call->out[0].data + (group * s.kept + found++) * s.bytes,
+               (const char *)call->in[0].data + (group * s.given + i) * s.bytes, s.bytes);
+  return NULL;
+}
+
+static kiln_status *compress_tile(const kiln_tile *tile) {
+  const kiln_call *call = tile->call;
+  const slices s = slices_of(call);
+  const kiln_range groups = kiln_tile_range(tile, s.groups);
+  for (size_t first = 0, found = 0; first < s.tested; first += PIECE) {
+    int64_t places[PIECE];
+    size_t listed = tile->kernels->math->list_true(
+        KILN_MIN(s.tested - first, PIECE), (const uint8_t *)call->in[1].data + first, places);
+    listed = KILN_MIN(listed, s.kept - found);
+    for (size_t group = groups.begin; group < groups.end; group++)
+      tile->kernels->move->gather_blocks(
+          (char *)call->out[0].data + (group * s.kept + found) * s.bytes, (ptrdiff_t)s.bytes,
+          (const char *)call->in[0].data + (group * s.given + first) * s.bytes, (ptrdiff_t)s.bytes,
+          places, listed, s.bytes);
+    found += listed;
   }
+  return NULL;
+}
+
+static kiln_status *compress_plan(const kiln_planning *planning, kiln_step *step) {
+  const double nanoseconds = 0.1 * (double)kiln_view_bytes(&planning->call.out[0]);
+  step->kernel = "list_true";
+  step->phases[0] = (kiln_phase){
+      compress_tile, kiln_tile_count(planning, slices_of(&planning->call).groups, nanoseconds)};
   return NULL;
 }
 
@@ -103,4 +209,5 @@ const kiln_op kiln_op_compress = {
     .attrs = KILN_ATTRS({"axis", KILN_ATTR_INT}),
     .infer = infer_compress,
     .reference = compress_reference,
+    .plan = compress_plan,
 };

@@ -2,6 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernels/math.h"
+#include "kernels/move.h"
+#include "kernels/sort.h"
 #include "ops/batch.h"
 #include "ops/registry.h"
 #include "ops/step.h"
@@ -35,10 +38,7 @@ typedef struct layout {
 } layout;
 
 /* Better candidates have lower keys, or else lower indices. */
-typedef struct candidate {
-  uint64_t key;
-  size_t index;
-} candidate;
+typedef kiln_keyed candidate;
 
 static layout layout_of(const kiln_call *call) {
   const kiln_view *in = &call->in[0];
@@ -53,16 +53,16 @@ static size_t line_start(const layout *all, size_t line, size_t length) {
   return line / all->stride * length * all->stride + line % all->stride;
 }
 
-static bool is_better(candidate a, candidate b) {
-  return (a.key < b.key) | ((a.key == b.key) & (a.index < b.index));
-}
-
 static void write_line(const kiln_call *call, const layout *all, size_t line,
                        const candidate *best) {
   const size_t size = kiln_type_size(call->in[0].type);
   const char *from = (const char *)call->in[0].data + line_start(all, line, all->length) * size;
   for (size_t i = 0, to = line_start(all, line, all->k); i < all->k; i++, to += all->stride) {
-    memcpy((char *)call->out[0].data + to * size, from + best[i].index * all->stride * size, size);
+    const char *value = from + best[i].index * all->stride * size;
+    if (size == sizeof(float))
+      memcpy((float *)call->out[0].data + to, value, sizeof(float));
+    else
+      memcpy((char *)call->out[0].data + to * size, value, size);
     if (call->node->output_count > 1) ((int64_t *)call->out[1].data)[to] = (int64_t)best[i].index;
   }
 }
@@ -71,7 +71,8 @@ static void write_line(const kiln_call *call, const layout *all, size_t line,
 
 static int compare_candidates(const void *a, const void *b) {
   const candidate *first = a, *second = b;
-  return is_better(*second, *first) - is_better(*first, *second);
+  if (first->key != second->key) return first->key < second->key ? -1 : 1;
+  return (first->index > second->index) - (first->index < second->index);
 }
 
 static kiln_status *top_k_reference(const kiln_call *call) {
@@ -92,64 +93,119 @@ static kiln_status *top_k_reference(const kiln_call *call) {
   return NULL;
 }
 
-/* ---- The step keeps the best so far in a heap, whose root is the worst of them ---- */
+/* ---- The step finds a bar that little more than k elements reach, and sorts only those ---- */
 
-static void sift_down(candidate *heap, size_t count, size_t at, candidate item) {
-  for (size_t child; (child = 2 * at + 1) < count; at = child) {
-    child += child + 1 < count && is_better(heap[child], heap[child + 1]);
-    if (!is_better(item, heap[child])) break;
-    heap[at] = heap[child];
-  }
-  heap[at] = item;
+enum { PIECE = 1024, GROUP_MULTIPLE = 16 };
+
+typedef struct params {
+  layout all;
+  size_t groups;              /* whose best elements set the bar; 0 to take every element */
+  size_t room;                /* for candidates: a piece of the line, and more than k */
+  kiln_typed_loop *to_floats; /* rounding keeps the order, so floats can sift any type */
+} params;
+
+typedef struct scratch {
+  candidate *found, *spare;
+  char *dense; /* the line, if its elements lie apart */
+  float *extremes;
+  float *floats; /* the line, if it is of another type */
+} scratch;
+
+static size_t dense_bytes(const layout *all, kiln_type type) {
+  return all->stride > 1 ? kiln_round_up(all->length * kiln_type_size(type), sizeof(float)) : 0;
 }
 
-/* The first index from `i` on whose value may beat the one at index `worst`. Most never do. */
-static size_t skip_worse(const float *line, const layout *all, size_t i, size_t worst) {
-  const float sign = all->flip ? 1.0f : -1.0f, bar = sign * line[worst * all->stride];
-  while (i < all->length && sign * line[i * all->stride] <= bar) i++;
-  return i;
+static scratch scratch_of(const kiln_tile *tile) {
+  const params *p = tile->params;
+  scratch s = {tile->scratch};
+  s.spare = s.found + p->room;
+  s.dense = (char *)(s.spare + p->room);
+  s.extremes = (float *)(s.dense + dense_bytes(&p->all, tile->call->in[0].type));
+  s.floats = s.extremes + p->groups;
+  return s;
 }
 
-static void select_best(const kiln_view *in, const layout *all, size_t start, candidate *heap) {
-  const size_t k = all->k;
-  for (size_t i = k; i-- > 0;)
-    sift_down(
-        heap, k, i,
-        (candidate){kiln_order_of(in->type, in->data, start + i * all->stride) ^ all->flip, i});
+/* The k-th best of the groups' best elements, times `sign`: at least k elements reach it. */
+static float find_bar(const kiln_tile *tile, const scratch *s, const float *x, float sign) {
+  const params *p = tile->params;
+  tile->kernels->math->reduce_columns(sign > 0 ? KILN_REDUCE_MAX : KILN_REDUCE_MIN,
+                                      p->all.length / p->groups, p->groups, x, p->groups,
+                                      s->extremes);
+  for (size_t i = 0; i < p->groups; i++)
+    s->found[i] = (candidate){kiln_order_of(KILN_FLOAT32, s->extremes, i) ^ p->all.flip, i};
+  kiln_sort(s->found, s->spare, p->groups);
+  const float bar = s->extremes[s->found[p->all.k - 1].index];
+  return sign * (isnan(bar) ? INFINITY : bar);
+}
 
-  for (size_t i = k; i < all->length; i++) {
-    if (in->type == KILN_FLOAT32) {
-      i = skip_worse((const float *)in->data + start, all, i, heap[0].index);
-      if (i == all->length) break;
+/* Leaves the best of a dense line in `found`. Whenever that fills up, all but the best k go. */
+static void select_best(const kiln_tile *tile, const scratch *s, const void *line) {
+  const params *p = tile->params;
+  const layout all = p->all;
+  const kiln_type type = tile->call->in[0].type;
+  const float sign = all.flip ? 1 : -1, *floats = type == KILN_FLOAT32 ? line : s->floats;
+  if (p->groups && type != KILN_FLOAT32) p->to_floats(all.length, line, NULL, NULL, s->floats);
+  const float bar = p->groups ? find_bar(tile, s, floats, sign) : 0;
+
+  size_t count = 0;
+  uint64_t worst = UINT64_MAX;
+  for (size_t first = 0; first < all.length; first += PIECE) {
+    int64_t places[PIECE];
+    size_t taken = KILN_MIN(all.length - first, PIECE);
+    if (p->groups)
+      taken = tile->kernels->math->list_reaching(taken, floats + first, sign, bar, places);
+    if (count + taken > p->room) {
+      kiln_sort(s->found, s->spare, count);
+      count = all.k;
+      worst = s->found[count - 1].key;
+      worst -= worst > 0; /* a tie goes to the earlier element */
     }
-    const uint64_t key = kiln_order_of(in->type, in->data, start + i * all->stride) ^ all->flip;
-    if (key < heap[0].key) sift_down(heap, k, 0, (candidate){key, i});
+    for (size_t i = 0; i < taken; i++) {
+      const size_t index = first + (p->groups ? (size_t)places[i] : i);
+      const uint64_t key = kiln_order_of(type, line, index) ^ all.flip;
+      s->found[count] = (candidate){key, index};
+      count += key <= worst;
+    }
   }
-
-  for (size_t count = k - 1; count > 0; count--) {
-    const candidate worst = heap[0];
-    sift_down(heap, count, 0, heap[count]);
-    heap[count] = worst;
-  }
+  /* Shared memory can change between the two readings. */
+  for (; count < all.k; count++) s->found[count] = (candidate){UINT64_MAX, 0};
+  kiln_sort(s->found, s->spare, count);
 }
 
 static kiln_status *top_k_tile(const kiln_tile *tile) {
-  const layout *all = tile->params;
+  const layout *all = &((const params *)tile->params)->all;
+  const kiln_view *in = &tile->call->in[0];
+  const size_t size = kiln_type_size(in->type);
+  const scratch s = scratch_of(tile);
   const kiln_range lines = kiln_tile_range(tile, all->lines);
   for (size_t line = lines.begin; line < lines.end; line++) {
-    select_best(&tile->call->in[0], all, line_start(all, line, all->length), tile->scratch);
-    write_line(tile->call, all, line, tile->scratch);
+    const char *x = (const char *)in->data + line_start(all, line, all->length) * size;
+    if (all->stride > 1)
+      tile->kernels->move->copy_blocks(s.dense, (ptrdiff_t)size, x, (ptrdiff_t)(all->stride * size),
+                                       all->length, size);
+    select_best(tile, &s, all->stride > 1 ? s.dense : x);
+    write_line(tile->call, all, line, s.found);
   }
   return NULL;
 }
 
 static kiln_status *plan(const kiln_planning *planning, kiln_step *step) {
   const layout all = layout_of(&planning->call);
-  const double nanoseconds = (double)all.lines * ((double)all.length + 100 * (double)all.k);
-  if (!kiln_size_mul(all.k, sizeof(candidate), &step->scratch_bytes)) return kiln_out_of_memory();
-  step->kernel = "top_k_heap";
-  step->params = kiln_arena_copy(planning->arena, &all, sizeof all);
-  step->phases[0] = (kiln_phase){top_k_tile, kiln_tile_count(planning, all.lines, nanoseconds)};
+  const kiln_type type = planning->call.in[0].type;
+  if (all.length > SIZE_MAX / 64) return kiln_out_of_memory();
+  params p = {all, kiln_round_up(2 * all.k, GROUP_MULTIPLE),
+              KILN_MIN(4 * all.k + PIECE, all.length),
+              planning->kernels->math->find_typed(KILN_TYPED_TO_FLOAT32, type)};
+  if (!p.to_floats || 2 * p.groups > all.length) p.groups = 0;
+  const size_t floats = p.groups + (p.groups && type != KILN_FLOAT32 ? all.length : 0);
+  const double line_ns =
+      0.3 * (double)all.length + 8 * (double)(p.groups ? 2 * p.groups : all.length);
+  step->kernel = "top_k";
+  step->params = kiln_arena_copy(planning->arena, &p, sizeof p);
+  step->phases[0] =
+      (kiln_phase){top_k_tile, kiln_tile_count(planning, all.lines, (double)all.lines * line_ns)};
+  step->scratch_bytes =
+      2 * p.room * sizeof(candidate) + dense_bytes(&all, type) + floats * sizeof(float);
   return NULL;
 }
 

@@ -21,9 +21,11 @@ struct kiln_key_index {
   slot slots[];
 };
 
+/* A sparser table has fewer collisions to mispredict, which pays while it fits the cache. */
 static size_t slot_count(const kiln_view *keys) {
+  const size_t count = kiln_view_count(keys);
   size_t slots = 2;
-  while (slots < kiln_view_count(keys) * 3 / 2 + 1) slots *= 2;
+  while (slots < KILN_MAX(count * 3 / 2 + 1, KILN_MIN(8 * count, 2048))) slots *= 2;
   return slots;
 }
 
