@@ -198,7 +198,8 @@ typedef struct kiln_tensor_info {
 
 typedef struct kiln_model_options {
   size_t struct_size;
-  const char *engine;    /* "kiln" */
+  /* "kiln", or the name of a plugin. NULL: Kiln's own, or else a plugin that can run the model. */
+  const char *engine;
   const char *precision; /* "f32", or "auto", which today also means float32 */
   const char *device;    /* "cpu" */
   size_t max_run_bytes;  /* a run that needs more memory is refused; 0: the machine's memory */

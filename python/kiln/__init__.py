@@ -118,7 +118,7 @@ class Model:
         source: str | os.PathLike[str] | bytes,
         context: Context | None = None,
         *,
-        engine: str = "kiln",
+        engine: str = "",
         precision: str = "f32",
         device: str = "cpu",
         max_run_bytes: int = 0,

@@ -16,7 +16,7 @@ typedef struct kiln_board {
   struct kiln_board *next, *previous;
   int64_t priority;
   uint64_t deadline_ns;
-  size_t width, share;
+  size_t width, share, guests;
   size_t holders;  /* threads that have a lane, and the job until its status is taken */
   bool *occupied;  /* per lane */
   bool has_caller; /* a blocking caller, for whom lane 0 is kept */

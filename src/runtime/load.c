@@ -2,9 +2,8 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "base/float_mode.h"
 #include "runtime/cache.h"
-#include "runtime/model.h"
+#include "runtime/engines.h"
 #include "runtime/unread.h"
 
 /* Values that calls, loops and sequences may expand to, beyond one for each byte of the file. */
@@ -74,7 +73,7 @@ static kiln_status *import_graphs(kiln_import *import) {
   return NULL;
 }
 
-static kiln_status *name_source(kiln_status *status, const char *path) {
+kiln_status *kiln_blame_source(kiln_status *status, const char *path) {
   if (!status) return NULL;
   return path ? kiln_status_wrap(status, "cannot load '%s'", path)
               : kiln_status_wrap(status, "cannot load the model");
@@ -87,47 +86,36 @@ static kiln_status *find_graphs(kiln_cache_entry *entry, kiln_import *import, co
   kiln_status *status = import_graphs(import);
   kiln_buffer_release(import->buffer);
   if (!status) kiln_cache_store(entry, import);
-  return name_source(status, path);
+  return kiln_blame_source(status, path);
 }
 
-static kiln_status *make_model(kiln_context *context, kiln_import *import, kiln_model **out) {
-  const char *path = import->path;
-  if (path) KILN_TRY(name_source(kiln_arena_guard(import->scratch, find_file, import), path));
+static kiln_status *make_model(kiln_context *context, kiln_import *import, const char *path,
+                               kiln_model **out) {
   kiln_cache_entry *entry = kiln_cache_open(context, import);
   kiln_status *status = find_graphs(entry, import, path);
   if (status)
     kiln_graph_destroy(import->graphs);
   else
-    status = name_source(kiln_model_from_graph(context, import->graphs, import->format,
-                                               KILN_FINISH_PASSES, import->options, out),
-                         path);
+    status = kiln_blame_source(kiln_model_from_graph(context, import->graphs, import->format,
+                                                     KILN_FINISH_PASSES, import->options, out),
+                               path);
   kiln_cache_close(entry, *out);
   return status;
 }
 
-static kiln_status *load(kiln_context *context, kiln_import import, kiln_model **out) {
-  kiln_model_options checked;
-  KILN_TRY(kiln_model_options_read(context, import.options, &checked));
-  import.options = &checked;
-  import.log = &context->log;
+kiln_status *kiln_load_own(kiln_context *context, kiln_plugin_source *source,
+                           const kiln_plugin *operators, kiln_arena *arena, kiln_model **out) {
+  *out = NULL;
+  if (operators) return kiln_unsupported("the engine '%s' runs no whole models", operators->name);
+  kiln_import import = {source->path,         source->data,
+                        source->bytes,        .options = source->options,
+                        .log = &context->log, .scratch = arena};
+  const char *path = source->path;
+  if (path) KILN_TRY(kiln_blame_source(kiln_arena_guard(arena, find_file, &import), path));
   KILN_TRY(kiln_arena_create(&context->allocator, &import.scratch));
-  const kiln_float_mode host_mode = kiln_float_mode_swap(KILN_FLOAT_IEEE);
-  kiln_status *status = make_model(context, &import, out);
-  kiln_float_mode_swap(host_mode);
+  kiln_status *status = make_model(context, &import, path, out);
   kiln_arena_destroy(import.scratch);
+  source->path = import.path;
+  source->format = import.format;
   return status;
-}
-
-kiln_status *kiln_model_load(kiln_context *context, const char *path,
-                             const kiln_model_options *options, kiln_model **out) {
-  *out = NULL;
-  if (!path) return kiln_invalid("the model's path is NULL");
-  return load(context, (kiln_import){.path = path, .options = options}, out);
-}
-
-kiln_status *kiln_model_load_memory(kiln_context *context, const void *data, size_t bytes,
-                                    const kiln_model_options *options, kiln_model **out) {
-  *out = NULL;
-  return load(context, (kiln_import){.data = data, .bytes = data ? bytes : 0, .options = options},
-              out);
 }

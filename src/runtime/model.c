@@ -31,8 +31,6 @@ static kiln_status *check_hints(const kiln_model_options *options) {
 kiln_status *kiln_model_options_read(const kiln_context *context, const kiln_model_options *given,
                                      kiln_model_options *out) {
   KILN_TRY(KILN_READ_SIZED(kiln_model_options, given, out));
-  if (!is_default_or(out->engine, "kiln"))
-    return kiln_unsupported("there is no engine '%s': expected 'kiln'", out->engine);
   if (!is_default_or(out->precision, "f32") && !is_default_or(out->precision, "auto"))
     return kiln_unsupported("there is no precision '%s': expected 'f32' or 'auto'", out->precision);
   if (!is_default_or(out->device, "cpu"))

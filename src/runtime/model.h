@@ -15,6 +15,7 @@ struct kiln_model {
   kiln_context *context;
   kiln_graph *graph; /* whose arena holds the model too */
   const char *format;
+  const struct kiln_foreign *foreign; /* if a plugin runs it whole */
   kiln_label cache_outcome;
   kiln_signature *signatures; /* they differ only in name */
   size_t signature_count;

@@ -26,6 +26,7 @@ struct kiln_pool {
   kiln_board *spare_boards;
   size_t *free_seats;
   size_t free_seat_count;
+  size_t guests;        /* for whom so many of those seats are kept */
   kiln_buffer *scratch; /* a stride per seat; jobs keep the one that they were prepared with */
   size_t scratch_stride;
   size_t looking; /* workers that will look for a vacancy before they sleep */
@@ -57,8 +58,10 @@ static void dequeue(kiln_pool *pool, kiln_board *board) {
 /* Shares `*seats` among the jobs that have the priority of `head`. Returns the job after them. */
 static kiln_board *share_seats(kiln_board *head, size_t *seats) {
   kiln_board *end = head;
-  for (; end && *seats && end->priority == head->priority; end = end->next, --*seats)
+  for (; end && *seats > end->guests && end->priority == head->priority; end = end->next) {
     end->share = 1;
+    *seats -= 1 + end->guests;
+  }
   for (size_t before = 0; *seats && *seats != before;) {
     before = *seats;
     for (kiln_board *board = head; board != end && *seats; board = board->next) {
@@ -82,14 +85,18 @@ static bool is_for_caller(const kiln_board *board, size_t lane) {
   return lane == 0 && board->has_caller;
 }
 
+static bool has_seats_for(const kiln_pool *pool, const kiln_board *board) {
+  return pool->free_seat_count - pool->guests > board->guests;
+}
+
 /* Wakes a thread for each empty lane that there is a seat for. */
 static void offer_vacancies(kiln_pool *pool) {
-  size_t seats = pool->free_seat_count, for_workers = 0;
+  size_t seats = pool->free_seat_count - pool->guests, for_workers = 0;
   for (size_t i = 0; i < pool->running_count; i++) {
     kiln_board *board = pool->running[i];
-    for (size_t lane = 0; lane < board->share && seats; lane++) {
+    for (size_t lane = 0; lane < board->share && seats > board->guests; lane++) {
       if (board->occupied[lane]) continue;
-      seats--;
+      seats -= 1 + board->guests;
       if (is_for_caller(board, lane))
         kiln_condition_broadcast(&board->changed);
       else
@@ -103,7 +110,7 @@ static void offer_vacancies(kiln_pool *pool) {
 static void schedule(kiln_pool *pool) {
   for (size_t i = 0; i < pool->running_count; i++) pool->running[i]->share = 0;
   kiln_board *end = pool->first;
-  for (size_t seats = pool->threads; end && seats;) end = share_seats(end, &seats);
+  for (size_t seats = pool->threads; end && seats > end->guests;) end = share_seats(end, &seats);
   for (size_t i = 0; i < pool->running_count; i++) apply_share(pool->running[i]);
   pool->running_count = 0;
   for (kiln_board *board = pool->first; board != end; board = board->next) {
@@ -135,6 +142,7 @@ static kiln_board *enqueue(kiln_pool *pool, kiln_job *job, bool has_caller) {
   board->priority = job->priority;
   board->deadline_ns = job->deadline_ns;
   board->width = job->width;
+  board->guests = job->guests;
   board->has_caller = has_caller;
   board->holders = 1;
 
@@ -152,6 +160,7 @@ static void stop(kiln_pool *pool, kiln_board *board, kiln_status *reason) {
   board->priority = stopping_priority;
   board->deadline_ns = KILN_NO_DEADLINE;
   board->width = 1;
+  board->guests = 0;
   dequeue(pool, board);
   insert_after(pool, board, NULL);
 }
@@ -194,7 +203,8 @@ static size_t take_seat(kiln_pool *pool) {
 /* Takes a seat and works in `lane`, without the lock meanwhile. Returns true if this thread ended
  * the job. The caller must hold the board, and schedule afterwards. */
 static bool work(kiln_pool *pool, kiln_board *board, size_t lane) {
-  const size_t seat = take_seat(pool);
+  const size_t seat = take_seat(pool), guests = board->guests;
+  pool->guests += guests;
   board->occupied[lane] = true;
   kiln_mutex_unlock(&pool->lock);
 
@@ -208,6 +218,7 @@ static bool work(kiln_pool *pool, kiln_board *board, size_t lane) {
 
   kiln_mutex_lock(&pool->lock);
   pool->free_seats[pool->free_seat_count++] = seat;
+  pool->guests -= guests;
   board->occupied[lane] = false;
   if (turn == KILN_TURN_ENDED) {
     dequeue(pool, board);
@@ -227,8 +238,9 @@ static kiln_status *take_status(kiln_pool *pool, kiln_board *board) {
 }
 
 static kiln_board *find_vacancy(const kiln_pool *pool, size_t *lane) {
-  for (size_t i = 0; i < pool->running_count && pool->free_seat_count; i++) {
+  for (size_t i = 0; i < pool->running_count; i++) {
     kiln_board *board = pool->running[i];
+    if (!has_seats_for(pool, board)) continue;
     for (*lane = 0; *lane < board->share; ++*lane)
       if (!board->occupied[*lane] && !is_for_caller(board, *lane)) return board;
   }
@@ -285,7 +297,7 @@ kiln_status *kiln_pool_run(kiln_pool *pool, kiln_job *job) {
   kiln_mutex_lock(&pool->lock);
   kiln_board *board = enqueue(pool, job, true);
   while (board && !board->ended) {
-    if (board->share && pool->free_seat_count) {
+    if (board->share && has_seats_for(pool, board)) {
       work(pool, board, 0);
       schedule(pool);
     } else {

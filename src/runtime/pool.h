@@ -27,6 +27,9 @@ struct kiln_job {
   int priority;
   uint64_t deadline_ns; /* on the clock of kiln_now_ns */
   size_t width;         /* the most threads that it can use, until kiln_pool_prepare says */
+  /* For a job of width 1: the threads of its own that a tile sets to work. Each keeps a seat empty,
+   * so there must be fewer than the pool has. */
+  size_t guests;
 
   struct kiln_board *board; /* the pool's own */
 };

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "runtime/cpu_sets.h"
+#include "runtime/foreign.h"
 #include "runtime/sized.h"
 
 /* The run whose callback this thread is in. */
@@ -13,8 +14,12 @@ static kiln_status *set_up(kiln_run *run, const kiln_request *request) {
   run->profile = request->profile;
   run->layer_count = 0;
   KILN_TRY(kiln_run_bind(run, request));
-  if (run->profile) KILN_TRY(kiln_profile_start(run));
-  kiln_run_prepare_job(run);
+  if (run->model->foreign) {
+    kiln_foreign_prepare_job(run);
+  } else {
+    if (run->profile) KILN_TRY(kiln_profile_start(run));
+    kiln_run_prepare_job(run);
+  }
   run->job.priority = request->priority;
   const bool has_deadline =
       request->timeout_ns && request->timeout_ns < KILN_NO_DEADLINE - run->start_ns;

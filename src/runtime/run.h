@@ -106,6 +106,7 @@ struct kiln_run {
   kiln_datum **operands;      /* of a turn */
   kiln_position position;
   atomic_bool band_failed;
+  struct kiln_foreign_run *foreign; /* in place of all that, if a plugin runs the model whole */
 
   /* Results. */
   kiln_tensor *outputs; /* one per output that is wanted */

@@ -1,5 +1,5 @@
 /* Runs and activation blocks are recycled, so that a run that has a plan allocates nothing. */
-#include "runtime/run.h"
+#include "runtime/foreign.h"
 
 /* Only runs that compute hold a block, but callers may hold many more for their outputs. */
 static size_t most_spare_workspaces(const kiln_model *model) {
@@ -97,6 +97,7 @@ static void release_plans(kiln_run *run) {
 void kiln_run_recycle(kiln_run *run) {
   kiln_model *model = run->model;
   release_plans(run);
+  if (run->foreign) kiln_foreign_clear(run);
   kiln_status_free(run->status);
   run->status = NULL;
   run->released = false;
