@@ -89,9 +89,11 @@ def load_openvino(path: Path, inputs: Arrays, threads: int, options: Options = P
     model: Any = path
     if not options.free_shapes:
         model = core.read_model(path)
+        for port in model.inputs:  # TensorFlow's are called "name:0"
+            port.get_tensor().add_names({port.any_name.removesuffix(":0")})
         model.reshape({name: list(array.shape) for name, array in inputs.items()})
     compiled = core.compile_model(model, "CPU", settings)
-    names = [port.any_name for port in compiled.outputs]
+    names = [port.any_name.removesuffix(":0") for port in compiled.outputs]
     caller = threading.local()
     # The next call overwrites shared outputs, so they suit only a call that is repeated.
     share = options.callers == 1 and not options.free_shapes
