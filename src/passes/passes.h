@@ -15,6 +15,10 @@ kiln_status *kiln_lay_out_for_cpu(kiln_graph *graph);
  * kiln_batch_dependence, which could not follow rows through the packing. */
 kiln_status *kiln_skip_padding(kiln_graph *graph);
 
+/* Lets attention read keys and values that have their heads first, without a copy. No other pass
+ * knows that form, so this goes last. */
+kiln_status *kiln_read_caches_in_place(kiln_graph *graph);
+
 /* Gives each body of the graph's nodes the constants that it reads, and then to `passes`. The first
  * two above do this themselves. */
 kiln_status *kiln_run_on_bodies(kiln_graph *graph, kiln_status *(*passes)(kiln_graph *body));

@@ -105,7 +105,10 @@ static kiln_status *assemble(void *argument) {
   assembly *a = argument;
   kiln_graph *graph = a->graph;
   const char *batch_dependence = kiln_batch_dependence(graph);
-  if (a->passes != KILN_SKIP_PASSES) KILN_TRY(kiln_skip_padding(graph));
+  if (a->passes != KILN_SKIP_PASSES) {
+    KILN_TRY(kiln_skip_padding(graph));
+    KILN_TRY(kiln_read_caches_in_place(graph));
+  }
   kiln_model *model = a->model = KILN_NEW(graph->arena, kiln_model, a->copies);
   model->graph = graph;
   model->routines = kiln_find_routines(graph);

@@ -256,6 +256,23 @@ def test_cross_attention_with_shared_keys_and_wider_values():
     assert "Attention" in g.ops(attend(g, q, k, v))
 
 
+@pytest.mark.parametrize("repeats", [1, 2])
+def test_a_cache_is_read_where_it_lies(repeats):
+    g = Sketch()
+    q = split_heads(g.input("batch", "sequence", repeats * WIDTH))
+    new = (g.input("batch", HEADS, "sequence", DEPTH) for _ in range(2))
+    caches = [g.Concat(g.input("batch", HEADS, "past", DEPTH), x, axis=2) for x in new]
+    batch, total = q.size(0), caches[0].size(2)
+    k, v = (
+        g.Unsqueeze(x, [2]).expand(1, 1, repeats, 1, 1).reshape(batch, -1, total, DEPTH)
+        for x in caches
+    )
+    y = attend(g, q, k, v).permute(0, 2, 1, 3)
+    cases = [(1, 1, 0), (3, 1, 40), (2, 19, 5)]
+    sizes = [dict(zip(["batch", "sequence", "past"], case, strict=True)) for case in cases]
+    assert g.ops(y, *caches, sizes=sizes) == ["Concat", "Concat", "Attention"]
+
+
 def test_plain_matrices():
     g = Sketch()
     q, k, v = (g.input("sequence", DEPTH) for _ in range(3))

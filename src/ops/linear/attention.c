@@ -51,14 +51,26 @@ static kiln_status *unpack_scores(const kiln_infer *infer, kiln_shape *scores) {
   return NULL;
 }
 
+/* Keys or values as they would be with their heads side by side. Rank 0 if they cannot be. */
+static kiln_shape side_by_side(const kiln_infer *infer, int input, int64_t heads) {
+  const kiln_shape *x = &infer->in[input]->shape;
+  if (x->rank != 4) return *x;
+  const kiln_dim own = x->dims[1];
+  if (kiln_infer_input(infer, SPANS) || (kiln_dim_known(own) && (!own.value || heads % own.value)))
+    return (kiln_shape){0};
+  return (kiln_shape){
+      3, {x->dims[0], x->dims[2], kiln_dim_mul(infer->symbols, x->dims[3], kiln_dim_of(heads))}};
+}
+
 static kiln_status *attention_infer(const kiln_infer *infer) {
   const kiln_fact *mask = kiln_infer_input(infer, MASK), *spans = kiln_infer_input(infer, SPANS);
   const kiln_type type = infer->out[0].type = infer->in[Q]->type;
   if (!kiln_type_is_float(type) || infer->in[K]->type != type || infer->in[V]->type != type ||
       (mask && mask->type != type))
     return kiln_invalid("expected queries, keys, values and mask of one floating-point type");
-  const kiln_shape *q = &infer->in[Q]->shape, *k = &infer->in[K]->shape, *v = &infer->in[V]->shape;
   const int64_t heads = kiln_attr_int(infer->node, "heads", 1);
+  const kiln_shape keys = side_by_side(infer, K, heads), values = side_by_side(infer, V, heads);
+  const kiln_shape *q = &infer->in[Q]->shape, *k = &keys, *v = &values;
   if (q->rank != 3 || k->rank != 3 || v->rank != 3 || heads < 1 ||
       (!spans && kiln_dim_conflict(q->dims[0], k->dims[0])) ||
       kiln_dim_conflict(k->dims[0], v->dims[0]) || kiln_dim_conflict(k->dims[1], v->dims[1]) ||
@@ -82,15 +94,21 @@ typedef struct attention_params {
   size_t query_parts;
 } attention_params;
 
+static size_t token_count(const kiln_view *x) { return (size_t)x->shape[x->rank - 2]; }
+
+static size_t head_depth(const kiln_view *x, size_t heads) {
+  return kiln_view_columns(x) / (x->rank == 4 ? 1 : heads);
+}
+
 static attention_params params_of(const kiln_call *call) {
   const kiln_node *node = call->node;
   const kiln_view *spans = kiln_call_input(call, SPANS);
   const size_t heads = (size_t)kiln_attr_int(node, "heads", 1);
   return (attention_params){
       .head = {.queries = (size_t)call->in[Q].shape[1],
-               .keys = (size_t)call->in[K].shape[1],
-               .key_depth = (size_t)call->in[K].shape[2] / heads,
-               .value_depth = (size_t)call->in[V].shape[2] / heads,
+               .keys = token_count(&call->in[K]),
+               .key_depth = head_depth(&call->in[K], heads),
+               .value_depth = head_depth(&call->in[V], heads),
                .scale = kiln_attr_float(node, "scale", 1),
                .mask_gap = kiln_attr_float(node, "mask_gap", KILN_WIDE_MASK_GAP),
                .nan_to_zero = kiln_attr_int(node, "nan_to_zero", 0) != 0,
@@ -123,6 +141,14 @@ static sequence sequence_of(const kiln_call *call, const attention_params *p, si
   return s;
 }
 
+/* The element at which a sequence's head starts, in the keys or the values. */
+static size_t head_start(const kiln_view *x, const attention_params *p, const sequence *s,
+                         size_t head) {
+  if (x->rank == 3) return s->keys.begin * x->pitch + head * head_depth(x, p->heads);
+  const size_t own = (size_t)x->shape[1];
+  return (s->keys.begin * own + head / (p->heads / own) * p->head.keys) * x->pitch;
+}
+
 static void clear_filler(const kiln_call *call) {
   const kiln_view *spans = &call->in[SPANS], *y = &call->out[0];
   const kiln_span filler = ((const kiln_span *)spans->data)[kiln_span_sequences(spans)];
@@ -140,11 +166,12 @@ static void attend(const kiln_call *call, const attention_params *p, const seque
   const kiln_view *mask = kiln_call_input(call, MASK), *y = &call->out[0];
   const size_t key_depth = p->head.key_depth, depth = p->head.value_depth;
   const size_t keys = s->keys.end - s->keys.begin, row = s->queries.begin + query;
+  const size_t k = head_start(&call->in[K], p, s, head), v = head_start(&call->in[V], p, s, head);
   double largest = -INFINITY, total = 0;
   for (size_t key = 0; key < keys; key++) {
     double score = 0;
-    for (size_t d = head * key_depth; d < (head + 1) * key_depth; d++)
-      score += element(&call->in[Q], row, d) * element(&call->in[K], s->keys.begin + key, d);
+    for (size_t d = 0; d < key_depth; d++)
+      score += element(&call->in[Q], row, head * key_depth + d) * element(&call->in[K], key, k + d);
     score *= p->head.scale;
     if (mask) {
       const size_t at = s->mask.start + query * s->mask.query_stride + key * s->mask.key_stride;
@@ -156,13 +183,13 @@ static void attend(const kiln_call *call, const attention_params *p, const seque
     largest = fmax(largest, weights[key]);
   }
   for (size_t key = 0; key < keys; key++) total += weights[key] = exp(weights[key] - largest);
-  for (size_t d = head * depth; d < (head + 1) * depth; d++) {
+  for (size_t d = 0; d < depth; d++) {
     double sum = 0;
     for (size_t key = 0; key < keys; key++) {
       const double share = p->head.nan_to_zero && isnan(total) ? 0 : weights[key] / total;
-      sum += share * element(&call->in[V], s->keys.begin + key, d);
+      sum += share * element(&call->in[V], key, v + d);
     }
-    kiln_store_real(y->type, y->data, row * y->pitch + d, sum);
+    kiln_store_real(y->type, y->data, row * y->pitch + head * depth + d, sum);
   }
 }
 
@@ -209,8 +236,8 @@ static kiln_status *attention_tile(const kiln_tile *tile) {
     job.queries = KILN_MIN(vectors.end * lanes, queries) - first;
     job.keys = s.keys.end - s.keys.begin;
     job.q = address(&in[Q], s.queries.begin + first, head * job.key_depth);
-    job.k = address(&in[K], s.keys.begin, head * job.key_depth);
-    job.v = address(&in[V], s.keys.begin, head * job.value_depth);
+    job.k = address(&in[K], 0, head_start(&in[K], p, &s, head));
+    job.v = address(&in[V], 0, head_start(&in[V], p, &s, head));
     job.y = address(y, s.queries.begin + first, head * job.value_depth);
     if (mask)
       job.mask =

@@ -11,7 +11,7 @@
  *   `bias` is [N]. With `transB`, the last two axes of B are swapped. Importers lower Gemm to this.
  *   With `sparse`, A is likely to be mostly zeros, which may be skipped whatever they would meet.
  * ConvTranspose(X, W, bias?)
- *   Takes `channels_last`, but no epilogue.
+ *   Takes `channels_last`, and an activation but no residual.
  * Attention(Q, K, V, mask?, spans?)
  *   Q is [batch, queries, heads * d], K is [batch, keys, heads * d], V is [batch, keys, heads * e]
  *   and y is [batch, queries, heads * e]. Per head, y = softmax(`scale` * Q K' + mask) V, where the
@@ -20,6 +20,8 @@
  *   count as 0, which is how PyTorch treats a row that is masked whole. With `mask_fills`, an entry
  *   of KILN_ABSORBING_FILL or less takes the score's place, as after a Where, even if that is NaN.
  *   A key whose mask is `mask_gap` below another's is hidden, and may be skipped whatever it holds.
+ *   K and V may each be [batch, own heads, keys, d or e], as a decoder's cache is. Each of its own
+ *   heads then serves as many neighbouring heads of Q as it takes to make `heads`.
  *   With `spans`, K and V are packed, and so are Q and y if `packed_queries` is 1. The mask is not.
  *
  * Packed tokens. Each sequence has one span of live tokens (tokens.h). A packed tensor is
@@ -38,10 +40,10 @@
 #ifndef KILN_OPS_LINEAR_LIST_H
 #define KILN_OPS_LINEAR_LIST_H
 
-#define KILN_LINEAR_OPS(X)                                                                   \
-  X(attention)                                                                               \
-  X(live_tokens) X(pack_tokens) X(unpack_tokens) X(conv) X(conv_transpose) X(grouped_matmul) \
-      X(matmul)
+#define KILN_LINEAR_OPS(X) \
+  X(attention)             \
+  X(live_tokens)           \
+  X(pack_tokens) X(unpack_tokens) X(conv) X(conv_transpose) X(grouped_matmul) X(matmul)
 
 enum {
   KILN_BIAS_INPUT = 2,
