@@ -64,7 +64,8 @@ kiln_status *kiln_conv_plan_direct(const kiln_planning *planning, const kiln_con
       .row_stride = taps,
       .column_stride = depth,
       /* Paired products cannot skip the taps of a dilated window that are all padding. */
-      .pairing_rows = window->height.dilation * window->width.dilation <= 4 ? pixels : 0,
+      .pairing_rows =
+          conv->groups == 1 && window->height.dilation * window->width.dilation <= 4 ? pixels : 0,
   };
   kiln_phase *phase;
   KILN_TRY(kiln_weights_plan(planning, &params->weights, step, &phase));

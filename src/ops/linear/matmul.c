@@ -231,7 +231,7 @@ static kiln_status *matmul_plan(const kiln_planning *planning, kiln_step *step) 
       .group_stride = p.depth * p.columns,
       .row_stride = p.b.row_stride,
       .column_stride = p.b.column_stride,
-      .pairing_rows = sparse ? 0 : p.rows,
+      .pairing_rows = sparse || p.matrices > 1 ? 0 : p.rows,
   };
   kiln_phase *phase;
   KILN_TRY(kiln_weights_plan(planning, &params->weights, step, &phase));

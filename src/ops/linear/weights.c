@@ -69,45 +69,58 @@ static bool wants_pairing(const packing *job) {
   const kiln_weights *w = job->weights;
   const size_t depth = w->taps * w->depth;
   return w->pairing_rows >= (depth * w->columns >= LARGE_FLOATS ? 1 : FEWEST_ROWS) &&
-         w->groups * w->members == 1 && kiln_paired_pays(job->kernels, depth, w->columns);
+         w->members == 1 && kiln_paired_pays(job->kernels, depth, w->columns);
 }
 
-static kiln_paired_source paired_source(const packing *job) {
+static kiln_paired_source paired_source(const packing *job, size_t group) {
   const kiln_weights *w = job->weights;
-  return (kiln_paired_source){
-      {job->source, w->row_stride, w->column_stride}, w->taps, w->depth, w->columns};
+  const kiln_matrix first = {job->source + group * w->group_stride, w->row_stride,
+                             w->column_stride};
+  return (kiln_paired_source){first, w->taps, w->depth, w->columns};
 }
 
-/* A float after the balance says whether the matrix is fit for pairing. */
+static size_t paired_floats(const kiln_weights *w) {
+  return kiln_paired_packed_count(w->taps * w->depth, w->columns);
+}
+
+/* A float after the balances says whether all matrices are fit for pairing. */
 static void fill_balance(const void *argument, size_t part, void *packed) {
   (void)part;
-  const kiln_paired_source source = paired_source(argument);
+  const kiln_weights *w = ((const packing *)argument)->weights;
   float *balance = packed;
-  balance[source.taps * source.depth] = kiln_paired_balance(&source, balance);
+  bool fit = true;
+  for (size_t group = 0; group < w->groups; group++, balance += w->taps * w->depth) {
+    const kiln_paired_source source = paired_source(argument, group);
+    fit &= kiln_paired_balance(&source, balance);
+  }
+  *balance = fit;
 }
 
-static void fill_paired(const void *argument, size_t panel, void *packed) {
+static void fill_paired(const void *argument, size_t part, void *packed) {
   const packing *job = argument;
-  const kiln_paired_source source = paired_source(job);
-  kiln_paired_pack(job->kernels, &source, job->weights->balance, panel * KILN_PAIRED_PANEL, packed);
+  const kiln_weights *w = job->weights;
+  const size_t panels = kiln_div_up(w->columns, KILN_PAIRED_PANEL), group = part / panels;
+  const kiln_paired_source source = paired_source(job, group);
+  kiln_paired_pack(job->kernels, &source, kiln_weights_balance(w, group),
+                   part % panels * KILN_PAIRED_PANEL, (float *)packed + group * paired_floats(w));
 }
 
 /* Leaves `weights` as it is if the matrix is not fit. */
 static kiln_status *plan_pairing(const kiln_planning *planning, const packing *job,
                                  kiln_weights *weights) {
-  const size_t depth = weights->taps * weights->depth;
+  const size_t rows = weights->groups * weights->taps * weights->depth;
   const kiln_pack_request first = {.format = "paired_balance",
-                                   .bytes = (depth + 1) * sizeof(float),
+                                   .bytes = (rows + 1) * sizeof(float),
                                    .parts = 1,
                                    .fill = fill_balance};
   const float *balance;
   KILN_TRY(request_form(planning, job, first, &balance));
-  if (balance[depth] == 0) return NULL;
+  if (balance[rows] == 0) return NULL;
   weights->balance = balance;
   const kiln_pack_request second = {
       .format = "paired_f32",
-      .bytes = kiln_paired_packed_count(depth, weights->columns) * sizeof(float),
-      .parts = kiln_div_up(weights->columns, KILN_PAIRED_PANEL),
+      .bytes = weights->groups * paired_floats(weights) * sizeof(float),
+      .parts = weights->groups * kiln_div_up(weights->columns, KILN_PAIRED_PANEL),
       .fill = fill_paired};
   return request_form(planning, job, second, &weights->packed);
 }
@@ -140,5 +153,10 @@ kiln_status *kiln_weights_plan(const kiln_planning *planning, kiln_weights *weig
 const float *kiln_weights_matrix(const kiln_weights *weights, const kiln_tile *tile,
                                  size_t matrix) {
   const float *packed = weights->packed ? weights->packed : tile->workspace;
-  return packed + matrix * matrix_floats(tile->kernels, weights);
+  return packed + matrix * (weights->balance ? paired_floats(weights)
+                                             : matrix_floats(tile->kernels, weights));
+}
+
+const float *kiln_weights_balance(const kiln_weights *weights, size_t matrix) {
+  return weights->balance ? weights->balance + matrix * weights->taps * weights->depth : NULL;
 }

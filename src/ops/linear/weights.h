@@ -11,8 +11,8 @@
 typedef struct kiln_weights {
   size_t groups, members, taps, depth, columns;
   size_t group_stride, row_stride, column_stride;
-  /* The rows of A, if the caller can do paired products: it then passes `balance` to its grid and
-   * to its kiln_gemm, with scratch. */
+  /* The rows of A, if the caller can do paired products: it then passes `balance` to its grid, and
+   * a matrix's own to its kiln_gemm, with scratch. */
   size_t pairing_rows;
   /* Set by kiln_weights_plan: the first for a constant, the second if it is packed for pairing. */
   const float *packed, *balance;
@@ -25,5 +25,7 @@ kiln_status *kiln_weights_plan(const kiln_planning *planning, kiln_weights *weig
 
 /* Matrices are numbered group * members + member. */
 const float *kiln_weights_matrix(const kiln_weights *weights, const kiln_tile *tile, size_t matrix);
+/* NULL unless the matrices are packed for pairing. */
+const float *kiln_weights_balance(const kiln_weights *weights, size_t matrix);
 
 #endif

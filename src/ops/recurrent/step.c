@@ -3,14 +3,16 @@
  * cut into parts too, and their tiles meet after every step. */
 #include <string.h>
 
+#include "kernels/paired.h"
 #include "ops/linear/grid.h"
 #include "ops/linear/weights.h"
 #include "ops/math/types.h"
 #include "ops/recurrent/cell.h"
 
 enum {
-  MAX_ITEMS = 6 * KILN_GEMM_STRIP, /* per tile, so that its gates stay in cache */
-  MEMORY_BOUND_ITEMS = 4,          /* with fewer, a product waits for its weights */
+  MAX_ITEMS = 48,         /* per tile, so that its gates stay in cache */
+  MEMORY_BOUND_ITEMS = 4, /* with fewer, a product waits for its weights */
+  PAIRING_ITEMS = 8,
   MEETING_NS = 1000,
   LONGEST_TILE_NS = 1000 * 1000,
 };
@@ -23,7 +25,7 @@ typedef struct recurrence_params {
   kiln_recurrence r;
   size_t groups, parts;
   size_t steps_per_round;
-  size_t state_offset; /* in floats */
+  size_t state_offset, recalled_offset; /* in floats, into the workspace and the scratch */
 } recurrence_params;
 
 /* What a tile works on. */
@@ -51,31 +53,41 @@ static bool resets_first(const kiln_recurrence *r) {
   return r->kind == KILN_GRU && !r->linear_before_reset;
 }
 
+/* Products start at multiples of this, whether they are paired or not. */
+static size_t panel_of(const kiln_kernels *kernels) {
+  return KILN_MAX(kernels->gemm->panel_columns, KILN_PAIRED_PANEL);
+}
+
 /* ---- A step ---- */
 
 /* Writes `h` R + bias to `recalled`, for the whole panels that cover `columns`. */
 static void recall(const share *s, const float *h, kiln_range columns, float *recalled) {
   const kiln_recurrence *r = &s->params->r;
   const kiln_view *bias = kiln_call_input(s->tile->call, KILN_CELL_BIAS);
-  const size_t width = r->gates * r->hidden, panel = s->tile->kernels->gemm->panel_columns;
+  const size_t width = r->gates * r->hidden, panel = panel_of(s->tile->kernels);
   const kiln_gemm gemm = {
       .depth = r->hidden,
       .a = h,
       .a_pitch = state_pitch(r),
       .b = kiln_weights_matrix(&s->params->weights, s->tile, s->direction),
       .output = {recalled, width, bias ? (const float *)bias->data + s->direction * width : NULL},
+      .balance = kiln_weights_balance(&s->params->weights, s->direction),
   };
   columns.begin -= columns.begin % panel;
   columns.end = KILN_MIN(kiln_round_up(columns.end, panel), width);
   kiln_gemm_block(s->tile->kernels, &gemm, (kiln_range){0, s->items.end - s->items.begin}, columns,
-                  NULL);
+                  s->tile->scratch);
 }
 
 /* The product goes in a piece per gate, back and forth from step to step, so that the weights that
- * were read last are read first. */
+ * were read last are read first. Paired products would scale h again for each piece. */
 static void recall_gates(const share *s, size_t step, size_t gates, float *recalled) {
   const size_t hidden = s->params->r.hidden, unit = s->tile->kernels->gemm->row_columns;
   const float *h = state_of(s->tile, step % 2, s->direction, s->items.begin);
+  if (s->params->weights.balance && s->params->parts == 1) {
+    recall(s, h, (kiln_range){0, gates * hidden}, recalled);
+    return;
+  }
   for (size_t i = 0; i < gates; i++) {
     const size_t gate = step % 2 ? gates - 1 - i : i;
     kiln_range columns = {gate * hidden + s->units.begin, gate * hidden + s->units.end};
@@ -120,7 +132,7 @@ static void take_step(const share *s, size_t step, size_t longest) {
   const kiln_recurrence *r = &s->params->r;
   const size_t time = kiln_recurrence_time(r, s->direction, step);
   const size_t first = s->units.begin, bytes = (s->units.end - first) * sizeof(float);
-  float *recalled = s->tile->scratch;
+  float *recalled = (float *)s->tile->scratch + s->params->recalled_offset;
   if (time < longest && resets_first(r))
     recall_after_reset(s, step, recalled);
   else if (time < longest)
@@ -171,7 +183,7 @@ static void give_last_states(const share *s) {
 }
 
 static kiln_range units_of(const kiln_kernels *kernels, size_t hidden, size_t parts, size_t part) {
-  const size_t panel = kernels->gemm->panel_columns;
+  const size_t panel = panel_of(kernels);
   const kiln_range panels = kiln_split(kiln_div_up(hidden, panel), parts, part);
   return (kiln_range){panels.begin * panel, KILN_MIN(panels.end * panel, hidden)};
 }
@@ -206,7 +218,7 @@ static kiln_status *steps_tile(const kiln_tile *tile) {
 /* Of one tile's step. */
 static double step_ns(const kiln_kernels *kernels, const recurrence_params *params) {
   const kiln_recurrence *r = &params->r;
-  const size_t panel = kernels->gemm->panel_columns;
+  const size_t panel = panel_of(kernels);
   const size_t units = units_of(kernels, r->hidden, params->parts, 0).end +
                        (params->parts > 1 && r->hidden % panel ? panel : 0);
   const size_t items = kiln_div_up(r->batch, params->groups);
@@ -225,7 +237,7 @@ static void share_out(const kiln_planning *planning, recurrence_params *params) 
   const size_t threads =
       KILN_MIN((size_t)planning->threads, kiln_tile_count(planning, SIZE_MAX, all_ns));
   const size_t per_direction = kiln_div_up(threads, r->directions);
-  const size_t panels = kiln_div_up(r->hidden, planning->kernels->gemm->panel_columns);
+  const size_t panels = kiln_div_up(r->hidden, panel_of(planning->kernels));
   const size_t most_parts = resets_first(r) ? 1 : KILN_MIN(per_direction, panels);
   double best_ns = 0;
   for (; trial.parts <= most_parts; trial.parts++) {
@@ -253,6 +265,7 @@ kiln_status *kiln_recurrence_plan(const kiln_planning *planning, kiln_step *step
   recurrence_params *params = KILN_NEW(planning->arena, recurrence_params, 1);
   params->r = r;
   share_out(planning, params);
+  const size_t items = kiln_div_up(r.batch, params->groups);
   params->weights = (kiln_weights){.groups = r.directions,
                                    .members = 1,
                                    .taps = 1,
@@ -260,7 +273,8 @@ kiln_status *kiln_recurrence_plan(const kiln_planning *planning, kiln_step *step
                                    .columns = width,
                                    .group_stride = width * r.hidden,
                                    .row_stride = 1,
-                                   .column_stride = r.hidden};
+                                   .column_stride = r.hidden,
+                                   .pairing_rows = items >= PAIRING_ITEMS ? items : 0};
   kiln_phase *phase;
   KILN_TRY(kiln_weights_plan(planning, &params->weights, step, &phase));
   phase[0] = (kiln_phase){start_tile, 1};
@@ -268,8 +282,12 @@ kiln_status *kiln_recurrence_plan(const kiln_planning *planning, kiln_step *step
                           kiln_div_up(r.steps, params->steps_per_round)};
   params->state_offset = step->workspace_bytes / sizeof(float);
   step->workspace_bytes += STATES * r.directions * r.batch * state_pitch(&r) * sizeof(float);
-  step->scratch_bytes =
-      (resets_first(&r) ? 2 : 1) * kiln_div_up(r.batch, params->groups) * width * sizeof(float);
+  if (params->weights.balance) {
+    step->saved_multiply_adds = step->multiply_adds / 3;
+    step->scratch_bytes = kiln_gemm_scratch_bytes(items, r.hidden, true);
+  }
+  params->recalled_offset = step->scratch_bytes / sizeof(float);
+  step->scratch_bytes += (resets_first(&r) ? 2 : 1) * items * width * sizeof(float);
   step->kernel = names[r.kind];
   step->params = params;
   return NULL;
