@@ -34,10 +34,12 @@ typedef struct kiln_conv_kernels {
    * places after it, round its group. */
   void (*depthwise)(const kiln_patches *input, size_t group_size, kiln_range lines,
                     const float *weights, const kiln_output *output);
-  /* Computes one line of a transposed convolution, whose output is the window's input. `sent` holds
-   * `channels` for each tap of each of the window's outputs. Of the epilogue, only bias applies. */
-  void (*collect)(const kiln_window *window, const float *sent, size_t channels, size_t line,
-                  const kiln_output *output);
+  /* For a transposed convolution, whose output is its window's input. The first sets pixels to the
+   * bias. The second adds to `targets` of the line at `output` what reaches them from `senders`,
+   * each of which has `channels` in `sent` for each tap. */
+  void (*start_pixels)(size_t pixels, size_t channels, const kiln_output *output);
+  void (*collect)(const kiln_window_axis *axis, const float *sent, size_t channels,
+                  kiln_range senders, kiln_range targets, const kiln_output *output);
   const struct kiln_winograd_kernels *winograd; /* kernels/winograd.h */
 } kiln_conv_kernels;
 

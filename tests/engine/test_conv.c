@@ -240,6 +240,64 @@ static void winograd_is_accurate_at_any_scale(void **state) {
   }
 }
 
+static const conv_case line_cases[] = {
+    {1, 1, 1, 40, 35, {330}, {3}, {1}, {1}, {1, 1}},
+    {1, 2, 1, 21, 19, {150}, {7}, {1}, {5}, {15, 15}},
+    {1, 1, 2, 24, 33, {131}, {5}, {1}, {2}, {8, 0}},
+    {1, 1, 1, 17, 35, {400}, {10}, {2}, {1}, {0, 3}},
+    {1, 1, 1, 12, 36, {600}, {16}, {4}, {6}, {1, 2}},
+    {1, 1, 2, 10, 17, {150}, {40}, {1}, {1}, {20, 20}},
+    {1, 1, 1, 90, 40, {500}, {2}, {1}, {3}, {3, 0}},
+    {2, 2, 1, 20, 33, {7, 24}, {3, 3}, {1, 1}, {2, 2}, {2, 2, 2, 2}},
+    {2, 1, 1, 16, 25, {9, 24}, {5, 5}, {2, 1}, {1, 1}, {2, 2, 2, 2}},
+    {3, 1, 1, 16, 30, {3, 5, 18}, {2, 3, 3}, {1, 1, 1}, {1, 1, 1}, {1, 1, 1, 0, 1, 1}},
+};
+
+static void winograd_along_lines(void **state) {
+  (void)state;
+  test_rng rng = {13};
+  for (size_t i = 0; i < KILN_COUNT(line_cases); i++)
+    check(&line_cases[i], TEST_CONSTANT, false, "winograd_line", &rng);
+}
+
+static void winograd_along_lines_on_extreme_values(void **state) {
+  (void)state;
+  test_rng rng = {14};
+  const conv_case *c = &line_cases[2];
+  const int64_t floats = c->size[0] * c->groups * c->channels;
+  const float special[] = {NAN, INFINITY, -INFINITY};
+  for (size_t i = 0; i <= KILN_COUNT(special); i++) {
+    const operands o = start(&kiln_op_conv, c, TEST_CONSTANT, &rng);
+    if (i < KILN_COUNT(special))
+      o.image[test_random_int(&rng, 0, floats - 1)] = special[i];
+    else
+      o.weights[104] = INFINITY; /* a last tap, which meets no padding */
+    add_random_epilogue(o.t, c->groups * c->filters, output_shape(c));
+    test_check(o.t, "winograd_line", WINOGRAD_TOLERANCE);
+    test_node_destroy(o.t);
+  }
+  /* Factors for all pixels and all weights, and a further one for every eighth channel. */
+  static const float scales[][3] = {
+      {1e-30f, 1, 1}, {1e25f, 1e-25f, 1}, {1, 1, 1e4f}, {3e38f, 1e-6f, 1}};
+  for (size_t i = 0; i < KILN_COUNT(scales); i++) {
+    const operands o = start(&kiln_op_conv, c, TEST_CONSTANT, &rng);
+    for (int64_t at = 0; at < floats; at++)
+      o.image[at] *= scales[i][0] * (at % 8 ? 1 : scales[i][2]);
+    for (int64_t at = 0; at < c->groups * c->filters * c->channels * c->kernel[0]; at++)
+      o.weights[at] *= scales[i][1];
+    test_check(o.t, "winograd_line", (test_tolerance){.of_largest = 4e-6});
+    test_node_destroy(o.t);
+  }
+}
+
+static void check_transposed(test_node *t, const conv_case *c) {
+  add_sometimes(t, TEST_CONSTANT, TEST_SHAPE(c->groups * c->filters));
+  if (test_random_bool(t->rng))
+    kiln_set_fused_activation(t->node, (kiln_activation){KILN_ACTIVATION_LEAKY_RELU, 0.25f});
+  test_check(t, "conv_transpose", PRODUCT_TOLERANCE);
+  test_node_destroy(t);
+}
+
 static void transposed(void **state) {
   (void)state;
   test_rng rng = {7};
@@ -251,10 +309,22 @@ static void transposed(void **state) {
     c.channels = TEST_PICK(&rng, 1, 5, 8);
     c.filters = TEST_PICK(&rng, 1, 3, 17);
     test_node *t = start(&kiln_op_conv_transpose, &c, random_role(&rng), &rng).t;
-    add_sometimes(t, TEST_CONSTANT, TEST_SHAPE(c.groups * c.filters));
-    test_check(t, "conv_transpose", PRODUCT_TOLERANCE);
-    test_node_destroy(t);
+    check_transposed(t, &c);
   }
+}
+
+static void transposed_in_many_cells(void **state) {
+  (void)state;
+  test_rng rng = {15};
+  const conv_case cases[] = {
+      {1, 2, 1, 3, 40, {230}, {16}, {8}, {1}, {4, 4}},
+      {1, 1, 2, 2, 3, {400}, {3}, {2}, {3}, {1, 0}},
+      {2, 3, 1, 2, 5, {21, 13}, {4, 4}, {2, 2}, {1, 1}, {1, 1, 1, 1}},
+      {2, 1, 1, 2, 3, {3, 200}, {3, 2}, {2, 3}, {1, 1}, {2, 0, 0, 0}},
+      {3, 2, 1, 2, 2, {3, 7, 20}, {3, 2, 2}, {2, 3, 2}, {1, 2, 1}, {1, 2, 0, 2, 1, 1}},
+  };
+  for (const conv_case *c = cases; c < cases + KILN_COUNT(cases); c++)
+    check_transposed(start(&kiln_op_conv_transpose, c, TEST_CONSTANT, &rng).t, c);
 }
 
 static void refusals(void **state) {
@@ -288,7 +358,10 @@ int main(void) {
       cmocka_unit_test(winograd),
       cmocka_unit_test(winograd_does_not_spread_non_finite_values),
       cmocka_unit_test(winograd_is_accurate_at_any_scale),
+      cmocka_unit_test(winograd_along_lines),
+      cmocka_unit_test(winograd_along_lines_on_extreme_values),
       cmocka_unit_test(transposed),
+      cmocka_unit_test(transposed_in_many_cells),
       cmocka_unit_test(refusals),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

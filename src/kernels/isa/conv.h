@@ -10,8 +10,9 @@ void KILN_ISA(kiln_gather_patches)(const kiln_patches *patches, kiln_range rows,
                                    float *block, size_t pitch);
 void KILN_ISA(kiln_depthwise)(const kiln_patches *input, size_t group_size, kiln_range lines,
                               const float *weights, const kiln_output *output);
-void KILN_ISA(kiln_collect)(const kiln_window *window, const float *sent, size_t channels,
-                            size_t line, const kiln_output *output);
+void KILN_ISA(kiln_start_pixels)(size_t pixels, size_t channels, const kiln_output *output);
+void KILN_ISA(kiln_collect)(const kiln_window_axis *axis, const float *sent, size_t channels,
+                            kiln_range senders, kiln_range targets, const kiln_output *output);
 extern const kiln_winograd_kernels KILN_ISA(kiln_winograd);
 void KILN_ISA(kiln_winograd_products)(const kiln_winograd_product *product);
 

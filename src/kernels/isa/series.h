@@ -6,5 +6,8 @@
 #include "kernels/series.h"
 
 kiln_gate_kernel KILN_ISA(kiln_gates_advance), KILN_ISA(kiln_gates_reset);
+kiln_line_filter_kernel KILN_ISA(kiln_line_filter);
+kiln_line_input_kernel KILN_ISA(kiln_line_input);
+kiln_line_output_kernel KILN_ISA(kiln_line_output);
 
 #endif

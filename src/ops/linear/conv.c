@@ -111,6 +111,7 @@ static kiln_status *conv_plan(const kiln_planning *planning, kiln_step *step) {
   kiln_epilogue_plan(step);
   KILN_TRY(kiln_conv_plan_depthwise(planning, &conv, step));
   if (!step->kernel) KILN_TRY(kiln_conv_plan_winograd(planning, &conv, step));
+  if (!step->kernel && !step->reason) KILN_TRY(kiln_conv_plan_line(planning, &conv, step));
   return step->kernel ? NULL : kiln_conv_plan_direct(planning, &conv, step);
 }
 

@@ -25,5 +25,8 @@ kiln_status *kiln_conv_plan_depthwise(const kiln_planning *planning, const kiln_
 /* Sets no kernel where Winograd's algorithm does not apply or would not pay. */
 kiln_status *kiln_conv_plan_winograd(const kiln_planning *planning, const kiln_conv *conv,
                                      kiln_step *step);
+/* The same along the width alone, for filters of any size, stride and dilation. */
+kiln_status *kiln_conv_plan_line(const kiln_planning *planning, const kiln_conv *conv,
+                                 kiln_step *step);
 
 #endif
