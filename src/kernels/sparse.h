@@ -44,6 +44,8 @@ typedef struct kiln_sparse_kernels {
   const int64_t *(*embed)(const kiln_embedding *job, kiln_range rows);
   /* Adds the bag to `sums`. */
   void (*add_bag)(const kiln_bag *bag, float *sums);
+  /* Writes the bag's sum over `divisor`; or returns false, if a pick is not one of `rows`. */
+  bool (*reduce_bag)(const kiln_bag *bag, size_t rows, float divisor, float *out);
   /* A row of `x` is `count` vectors of `width`. Its row of `y` is the square of their sum, less the
    * sum of their squares. */
   void (*pair_products)(const float *x, size_t x_pitch, size_t rows, size_t count, size_t width,

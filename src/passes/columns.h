@@ -27,4 +27,12 @@ typedef struct kiln_run_joiner {
 /* A rule's `apply`. */
 bool kiln_join_runs(kiln_rewriter *rw, kiln_node *concat, const kiln_run_joiner *joiner);
 
+/* Accepts NULL. */
+static inline const kiln_value *kiln_before_index_casts(const kiln_value *value) {
+  while (kiln_made_by(value, &kiln_op_cast) &&
+         (value->fact.type == KILN_INT32 || value->fact.type == KILN_INT64))
+    value = value->producer->inputs[0];
+  return value;
+}
+
 #endif

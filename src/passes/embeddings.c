@@ -137,13 +137,6 @@ static bool sum_one_hot(kiln_rewriter *rw, kiln_node *node) {
   return kiln_replace(rw, node->outputs[0], kiln_finish(rw, counts));
 }
 
-static const kiln_value *before_index_casts(const kiln_value *value) {
-  while (kiln_made_by(value, &kiln_op_cast) &&
-         (value->fact.type == KILN_INT32 || value->fact.type == KILN_INT64))
-    value = value->producer->inputs[0];
-  return value;
-}
-
 /* TensorFlow looks each distinct id up once and then repeats the rows, which saves traffic between
  * machines. In memory, finding the distinct ids costs more than it saves. */
 static bool look_up_repeats(kiln_rewriter *rw, kiln_node *node) {
@@ -151,7 +144,7 @@ static bool look_up_repeats(kiln_rewriter *rw, kiln_node *node) {
   const bool is_gather = node->op == &kiln_op_gather;
   const int input = is_gather ? 1 : KILN_SEGMENT_INDICES;
   const kiln_node *gather = lookup_of(node->inputs[0]);
-  const kiln_value *picks = before_index_casts(kiln_node_input(node, input));
+  const kiln_value *picks = kiln_before_index_casts(kiln_node_input(node, input));
   const kiln_node *unique = kiln_made_by(picks, &kiln_op_unique);
   if (!gather || !unique || picks->output_index != INVERSE || kiln_attr_int(node, "axis", 0) != 0 ||
       gather->inputs[1] != unique->outputs[0] || kiln_rank(unique->inputs[0]) != 1)

@@ -44,6 +44,8 @@ extern const kiln_rule kiln_large_table_rules[];
 /* The same work on many features, as one node: arithmetic, and lookups. */
 extern const kiln_rule kiln_column_rules[];
 extern const kiln_rule kiln_embedding_rules[];
+/* Embeddings of features with any number of ids. It follows the rules for lookups. */
+extern const kiln_rule kiln_ragged_bag_rules[];
 /* Products of each pair of features. */
 extern const kiln_rule kiln_pair_rules[];
 

@@ -100,6 +100,26 @@ static void segments(void **state) {
   }
 }
 
+static void ragged_segments_drop_negative_ids(void **state) {
+  (void)state;
+  test_rng rng = {7};
+  for (int i = 0; i < 4; i++) {
+    test_node *t = test_node_create(&kiln_op_segment_reduce, 1, &rng);
+    kiln_attr_set_string(t->node, "by", "splits");
+    kiln_attr_set_string(t->node, "reduction", "mean");
+    test_add_random(t, TEST_VARIABLE, KILN_FLOAT32, TEST_SHAPE(9, i % 2 ? 1 : 21), -1, 1);
+    test_add_values(t, TEST_VARIABLE, KILN_INT64, TEST_SHAPE(5), TEST_REALS(i == 2, 2, 2, 3, 6));
+    test_leave_out(t);
+    test_add_values(t, TEST_VARIABLE, KILN_INT64, TEST_SHAPE(6),
+                    TEST_REALS(0, i == 3 ? 9 : 8, -1, 4, -50, 5));
+    if (i < 2)
+      test_check(t, "segment_sum", SUMS);
+    else
+      test_expect_error(t, i == 2 ? "splits run from 1 to 6" : "index 9 is out of range");
+    test_node_destroy(t);
+  }
+}
+
 static void segments_refuse_disorder(void **state) {
   (void)state;
   test_rng rng = {5};
@@ -183,6 +203,7 @@ int main(void) {
       cmocka_unit_test(embeddings_refuse_bad_ids),
       cmocka_unit_test(pairs),
       cmocka_unit_test(segments),
+      cmocka_unit_test(ragged_segments_drop_negative_ids),
       cmocka_unit_test(segments_refuse_disorder),
       cmocka_unit_test(hashes_of_integers),
       cmocka_unit_test(products_with_one_column),

@@ -45,6 +45,13 @@ def test_deepfm_is_fused_and_can_be_batched(name):
     ]
 
 
+def test_embedding_columns_without_weights_are_one_step_each():
+    layers = load("wide_deep_tf1").profile(recommenders.calls("wide_deep_tf1")[0].inputs)[1]
+    names = [layer.name for layer in layers if layer.op == "SparseFillEmptyRows"]
+    assert [name for name in names if "_embedding" in name and "items" not in name] == []
+    assert any("items_weighted_by_counts_embedding" in name for name in names)
+
+
 def test_the_onnx_twin_that_peers_run_is_the_same_network():
     path, inputs = recommenders.deepfm_as_onnx()
     check_outputs(oracle.reference(path)(inputs), recommenders.calls("deepfm")[0].outputs)

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 import kiln
 import oracle
+import tensorflow_cases
 from tensorflow_cases import floats
 from zoo.agreement import check_outputs
 
@@ -437,6 +438,20 @@ def test_embeddings_of_sparse_ids(check):
         ]
 
     check(embed, mostly_zero(8, 6), tracking=shards, empty=False)
+
+
+@pytest.mark.parametrize("combiner", ["sum", "mean", "sqrtn"])
+@pytest.mark.parametrize("default_id", [None, 3])
+def test_ragged_features_are_embedded_in_one_step(combiner, default_id):
+    table = floats(9, 5)
+
+    def embed(ids, splits):
+        sparse = tf.RaggedTensor.from_row_splits(ids, splits, validate=False).to_sparse()
+        return tf.nn.safe_embedding_lookup_sparse(table, sparse, None, combiner, default_id)
+
+    ids, splits = np.array([0, 8, -1, 4, -50, 5, 5]), np.array([0, 0, 2, 2, 3, 7, 7])
+    steps = tensorflow_cases.work(tensorflow_cases.check(embed, ids, splits))
+    assert default_id or steps == ["SegmentReduce"]
 
 
 def test_crosses(check):

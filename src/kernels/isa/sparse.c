@@ -134,13 +134,15 @@ static const int64_t *embed(const kiln_embedding *job, kiln_range rows) {
 
 enum { BAG_VECTORS = 8 };
 
-KILN_INLINE void add_columns(const kiln_bag *bag, float *out, size_t column, size_t vectors,
-                             size_t last_lanes) {
+/* With a `divisor` it writes the quotient, and does not read `out`. */
+KILN_INLINE void add_columns(const kiln_bag *bag, const float *divisor, float *out, size_t column,
+                             size_t vectors, size_t last_lanes) {
   kiln_vf sums[BAG_VECTORS];
   const kiln_sums block = {sums, 1, vectors, 1, last_lanes};
   KILN_UNROLLED
   for (size_t v = 0; v < vectors; v++)
-    sums[v] = kiln_load_lanes(out + column + v * KILN_LANES, kiln_sums_lanes(block, v));
+    sums[v] = divisor ? kiln_vf_zero()
+                      : kiln_load_lanes(out + column + v * KILN_LANES, kiln_sums_lanes(block, v));
   const size_t readable = column == 0 ? bag->readable : 0;
   for (size_t i = 0; i < bag->count; i++) {
     if (i + PICKS_AHEAD < readable)
@@ -154,19 +156,46 @@ KILN_INLINE void add_columns(const kiln_bag *bag, float *out, size_t column, siz
           weight, kiln_load_lanes(row + v * KILN_LANES, kiln_sums_lanes(block, v)), sums[v]);
   }
   KILN_UNROLLED
-  for (size_t v = 0; v < vectors; v++)
+  for (size_t v = 0; v < vectors; v++) {
+    if (divisor && *divisor != 1) sums[v] = kiln_vf_div(sums[v], kiln_vf_splat(*divisor));
     kiln_store_lanes(out + column + v * KILN_LANES, sums[v], kiln_sums_lanes(block, v));
+  }
 }
 
-static void add_bag(const kiln_bag *bag, float *sums) {
+KILN_INLINE void add_all_columns(const kiln_bag *bag, const float *divisor, float *sums) {
   size_t column = 0;
   KILN_UNROLLED
   for (int halvings = 0; halvings < 4; halvings++) {
     const size_t vectors = (size_t)BAG_VECTORS >> halvings;
     for (; column + vectors * KILN_LANES <= bag->columns; column += vectors * KILN_LANES)
-      add_columns(bag, sums, column, vectors, KILN_LANES);
+      add_columns(bag, divisor, sums, column, vectors, KILN_LANES);
   }
-  if (column < bag->columns) add_columns(bag, sums, column, 1, bag->columns - column);
+  if (column < bag->columns) add_columns(bag, divisor, sums, column, 1, bag->columns - column);
+}
+
+static void add_bag(const kiln_bag *bag, float *sums) { add_all_columns(bag, NULL, sums); }
+
+/* The linear part of a model, where a vector would read a line that nothing needs. */
+static bool reduce_numbers(const kiln_bag *bag, size_t rows, float divisor, float *out) {
+  const int64_t *picks = bag->picks;
+  const size_t ahead = bag->readable >= bag->count + LOOKUPS_AHEAD ? LOOKUPS_AHEAD : 0;
+  float sum = 0;
+  for (size_t i = 0; i < bag->count; i++) {
+    prefetch_row(bag->table, picks[i + ahead], sizeof(float), sizeof(float));
+    if ((uint64_t)picks[i] >= rows) return false;
+    sum += bag->table[picks[i]];
+  }
+  *out = sum / divisor;
+  return true;
+}
+
+static bool reduce_bag(const kiln_bag *bag, size_t rows, float divisor, float *out) {
+  if (bag->pitch == 1 && bag->picks && !bag->weights)
+    return reduce_numbers(bag, rows, divisor, out);
+  for (size_t i = 0; bag->picks && i < bag->count; i++)
+    if ((uint64_t)bag->picks[i] >= rows) return false;
+  add_all_columns(bag, &divisor, out);
+  return true;
 }
 
 /* ---- Interactions ---- */
@@ -254,6 +283,7 @@ const kiln_sparse_kernels KILN_ISA(kiln_sparse_kernels) = {
     .spell = spell,
     .embed = embed,
     .add_bag = add_bag,
+    .reduce_bag = reduce_bag,
     .pair_products = pair_products,
     .pair_dots = pair_dots,
 };

@@ -22,7 +22,11 @@ static kiln_status *infer_positions(const kiln_infer *infer) {
                          : kiln_dim_unknown(infer->symbols);
   }
   infer->out[0] = (kiln_fact){KILN_INT64, {2, {count, kiln_dim_of(2)}}};
-  if (infer->node->output_count > 1) infer->out[1] = (kiln_fact){KILN_INT64, {1, {kiln_dim_of(2)}}};
+  if (infer->node->output_count == 1) return NULL;
+  infer->out[1] = (kiln_fact){KILN_INT64, {1, {kiln_dim_of(2)}}};
+  if (infer->bindings) return NULL;
+  const kiln_dim sizes[] = {rows, kiln_dim_unknown(infer->symbols)};
+  infer->out[1].symbolic = kiln_arena_copy(infer->arena, sizes, sizeof sizes);
   return NULL;
 }
 

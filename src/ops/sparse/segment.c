@@ -20,8 +20,8 @@ enum {
 
 enum { SUM, MEAN, SQRTN, MAX, MIN, PROD };
 static const char *const reductions[] = {"sum", "mean", "sqrtn", "max", "min", "prod", NULL};
-enum { BY_SORTED, BY_IDS, BY_OFFSETS, BY_ROWS };
-static const char *const groupings[] = {"sorted", "ids", "offsets", "rows", NULL};
+enum { BY_SORTED, BY_IDS, BY_OFFSETS, BY_SPLITS, BY_ROWS };
+static const char *const groupings[] = {"sorted", "ids", "offsets", "splits", "rows", NULL};
 
 /* ---- The rule ---- */
 
@@ -31,6 +31,7 @@ static kiln_status *count_segments(const kiln_infer *infer, int by, const kiln_s
   if (!segments) return kiln_invalid("'segments' is left out");
   KILN_TRY(kiln_check_integers(segments, "segments", 1));
   *out = segments->shape.dims[0];
+  if (by == BY_SPLITS) return kiln_read_row_count(infer, SEGMENTS, out);
   if (by == BY_OFFSETS)
     return kiln_attr_int(infer->node, "closed", 0) ? kiln_read_row_count(infer, SEGMENTS, out)
                                                    : NULL;
@@ -141,20 +142,24 @@ static void combine_integers(const job *j, size_t item, size_t from, size_t to, 
 }
 
 /* `picks` are those of `items`, or NULL. `readable` of them exist. */
+static kiln_bag bag_of(const job *j, kiln_range items, const int64_t *picks, size_t readable) {
+  const float *table = j->call->in[DATA].data, *weights = j->weights;
+  return (kiln_bag){.table = table + (picks ? 0 : items.begin * j->width),
+                    .columns = j->width,
+                    .pitch = j->width,
+                    .picks = picks,
+                    .weights = weights ? weights + items.begin : NULL,
+                    .count = items.end - items.begin,
+                    .readable = readable};
+}
+
 static void add_picked(const job *j, size_t segment, kiln_range items, const int64_t *picks,
                        size_t readable) {
   const kiln_view *data = &j->call->in[DATA];
   const bool is_new = j->sizes[segment] == 0;
   j->sizes[segment] += items.end - items.begin;
   if (j->kernels) {
-    const float *weights = j->weights;
-    const kiln_bag bag = {(const float *)data->data + (picks ? 0 : items.begin * j->width),
-                          j->width,
-                          j->width,
-                          picks,
-                          weights ? weights + items.begin : NULL,
-                          items.end - items.begin,
-                          readable};
+    const kiln_bag bag = bag_of(j, items, picks, readable);
     j->kernels->sparse->add_bag(&bag, (float *)j->call->out[0].data + segment * j->out_pitch);
     return;
   }
@@ -171,13 +176,14 @@ static kiln_status *add_items(const job *j, size_t segment, kiln_range items) {
   for (size_t i = items.begin; j->picks && i < items.end; i++) {
     const int64_t pick = j->picks[i];
     if ((uint64_t)pick < (uint64_t)rows) continue;
-    if (pick >= 0 || pick < -rows || !kiln_attr_int(j->call->node, "wraps", 0))
+    const bool is_dropped = pick < 0 && j->by == BY_SPLITS;
+    if (!is_dropped && (pick >= 0 || pick < -rows || !kiln_attr_int(j->call->node, "wraps", 0)))
       return kiln_blame_origin(
           kiln_invalid("index %" PRId64 " is out of range for a table of %" PRId64 " rows", pick,
                        rows),
           j->call->node, INDICES, KILN_ANY_COLUMN);
     add_picked(j, segment, (kiln_range){items.begin, i}, j->picks + items.begin, 0);
-    add_picked(j, segment, (kiln_range){i, i + 1}, &(int64_t){pick + rows}, 0);
+    if (!is_dropped) add_picked(j, segment, (kiln_range){i, i + 1}, &(int64_t){pick + rows}, 0);
     items.begin = i + 1;
   }
   add_picked(j, segment, items, j->picks ? j->picks + items.begin : NULL,
@@ -204,14 +210,12 @@ static kiln_status *add_numbered(const job *j, kiln_range own) {
   return NULL;
 }
 
-static kiln_status *add_consecutive(const job *j, size_t segment) {
-  if (j->by == BY_ROWS)
-    return add_items(j, segment, kiln_split(j->items, j->segment_count, segment));
+static kiln_status *find_by_offsets(const job *j, size_t segment, kiln_range *items) {
   const bool is_last = segment + 1 == kiln_view_count(&j->call->in[SEGMENTS]);
   const int64_t begin = j->segments[segment];
   const int64_t end = is_last ? (int64_t)j->items : j->segments[segment + 1];
-  if (begin >= 0 && begin <= end && end <= (int64_t)j->items)
-    return add_items(j, segment, (kiln_range){(size_t)begin, (size_t)end});
+  *items = (kiln_range){(size_t)begin, (size_t)end};
+  if (begin >= 0 && begin <= end && end <= (int64_t)j->items) return NULL;
   return kiln_blame_origin(kiln_invalid("segment %zu runs from %" PRId64 " to %" PRId64
                                         "; expected ascending offsets of at most %zu",
                                         segment, begin, end, j->items),
@@ -228,6 +232,17 @@ static void fill_empty(const job *j, size_t at) {
                     j->reduction == MAX ? kiln_type_lowest(type) : kiln_type_largest(type));
 }
 
+static double divisor_of(const job *j, size_t size) {
+  if (j->reduction == SUM || size < 2) return 1;
+  return j->reduction == MEAN ? (double)size : sqrt((double)size);
+}
+
+static void start_segment(const job *j, size_t segment) {
+  const size_t size = kiln_type_size(j->call->out[0].type);
+  j->sizes[segment] = 0;
+  memset((char *)j->call->out[0].data + segment * j->out_pitch * size, 0, j->width * size);
+}
+
 static void finish_segment(const job *j, size_t segment) {
   const kiln_type type = j->call->out[0].type;
   void *out = j->call->out[0].data;
@@ -236,9 +251,8 @@ static void finish_segment(const job *j, size_t segment) {
     for (size_t at = first; size == 0 && at < end; at++) fill_empty(j, at);
     return;
   }
-  if (j->reduction == SUM || size < 2) return;
-  const double divisor = j->reduction == MEAN ? (double)size : sqrt((double)size);
-  for (size_t at = first; at < end; at++) {
+  const double divisor = divisor_of(j, size);
+  for (size_t at = first; divisor != 1 && at < end; at++) {
     if (type == KILN_FLOAT32)
       ((float *)out)[at] /= (float)divisor;
     else if (kiln_type_is_float(type))
@@ -249,14 +263,34 @@ static void finish_segment(const job *j, size_t segment) {
   }
 }
 
-static kiln_status *reduce(const job *j, kiln_range own) {
-  const size_t size = kiln_type_size(j->call->out[0].type);
+/* The usual case, in one call of a kernel. Returns false if a pick is not a row's own number. */
+static bool reduce_at_once(const job *j, size_t segment, kiln_range items) {
+  const kiln_bag bag = bag_of(j, items, j->picks ? j->picks + items.begin : NULL,
+                              j->picks ? j->items - items.begin : 0);
+  return j->kernels->sparse->reduce_bag(&bag, (size_t)j->call->in[DATA].shape[0],
+                                        (float)divisor_of(j, bag.count),
+                                        (float *)j->call->out[0].data + segment * j->out_pitch);
+}
+
+static kiln_status *reduce_consecutive(const job *j, kiln_range own) {
+  if (j->by == BY_SPLITS && own.begin == 0)
+    KILN_TRY(kiln_check_splits(j->segments, j->segment_count, j->items));
+  const size_t length = j->items / j->segment_count;
   for (size_t s = own.begin; s < own.end; s++) {
-    j->sizes[s] = 0;
-    memset((char *)j->call->out[0].data + s * j->out_pitch * size, 0, j->width * size);
-    if (j->by >= BY_OFFSETS) KILN_TRY(add_consecutive(j, s));
+    kiln_range items = {s * length, (s + 1) * length};
+    if (j->by != BY_ROWS) KILN_TRY(find_by_offsets(j, s, &items));
+    if (j->kernels && reduce_at_once(j, s, items)) continue;
+    start_segment(j, s);
+    KILN_TRY(add_items(j, s, items));
+    finish_segment(j, s);
   }
-  if (j->by < BY_OFFSETS) KILN_TRY(add_numbered(j, own));
+  return NULL;
+}
+
+static kiln_status *reduce(const job *j, kiln_range own) {
+  if (j->by >= BY_OFFSETS) return reduce_consecutive(j, own);
+  for (size_t s = own.begin; s < own.end; s++) start_segment(j, s);
+  KILN_TRY(add_numbered(j, own));
   for (size_t s = own.begin; s < own.end; s++) finish_segment(j, s);
   return NULL;
 }
