@@ -1,5 +1,6 @@
 /* The order of the device-neutral passes. */
 #include "passes/convolution.h"
+#include "passes/loops.h"
 #include "passes/passes.h"
 #include "passes/rules.h"
 
@@ -24,6 +25,12 @@ kiln_status *kiln_optimize(kiln_graph *graph) {
                          kiln_movement_rules, kiln_dead_row_rules, kiln_merge_rules));
   KILN_TRY(KILN_RUN_PASS(graph, "features", kiln_fold_rules, kiln_identity_rules,
                          kiln_movement_rules, kiln_pair_rules, kiln_embedding_rules,
+<<<<<<< Updated upstream
                          kiln_ragged_bag_rules, kiln_column_rules, kiln_merge_rules));
   return kiln_run_on_bodies(graph, kiln_optimize);
+=======
+                         kiln_column_rules, kiln_merge_rules));
+  KILN_TRY(kiln_run_on_bodies(graph, kiln_optimize));
+  return kiln_hoist_projections(graph);
+>>>>>>> Stashed changes
 }

@@ -34,6 +34,25 @@ def branches(then, otherwise, kind="float[]"):
                 else_branch = b () => ({kind} e) {{ {otherwise} }}>"""
 
 
+@pytest.mark.parametrize(("axis", "count"), [(0, "steps"), (1, "steps"), (0, "two")])
+def test_the_inputs_of_all_steps_are_projected_ahead_of_the_loop(axis, count):
+    """Unless the loop may read only some of them."""
+    cell = f"""xi = Gather<axis={axis}>(x, i) p = MatMul(xi, wx) q = Add(p, bias)
+               r = MatMul(h, wh) s = Add(q, r) next = Tanh(s) part = Identity(next)"""
+    body = loop("float[n,6] h", "float[n,6] next, float[n,6] part", cell)
+    net = model(
+        f"(float[{'n,t' if axis else 't,n'},4] x, float[n,6] h0) => (float[] last, float[] all)",
+        f"""sizes = Shape(x) steps = Gather(sizes, {"one" if axis else "zero"}) two = Add(one, one)
+            last, all = Loop({count}, "", h0) {body}""",
+        wx=floats(4, 6),
+        wh=floats(6, 6) / 3,
+        bias=floats(6),
+    )
+    layers = oracle.compare(net, {"x": floats(5, 5, 4), "h0": floats(5, 6)})
+    calls = [layer.calls for layer in layers if layer.op == "MatMul"]
+    assert calls == ([1, 5] if count == "steps" else [2, 2])
+
+
 def recurrence():
     cell = """xi = Gather<axis=1>(x, i) p = MatMul(h, wt) s = Add(p, bias) r = Relu(s)
               next = Add(r, xi) part = Identity(next)"""
