@@ -25,12 +25,7 @@ kiln_status *kiln_optimize(kiln_graph *graph) {
                          kiln_movement_rules, kiln_dead_row_rules, kiln_merge_rules));
   KILN_TRY(KILN_RUN_PASS(graph, "features", kiln_fold_rules, kiln_identity_rules,
                          kiln_movement_rules, kiln_pair_rules, kiln_embedding_rules,
-<<<<<<< Updated upstream
                          kiln_ragged_bag_rules, kiln_column_rules, kiln_merge_rules));
-  return kiln_run_on_bodies(graph, kiln_optimize);
-=======
-                         kiln_column_rules, kiln_merge_rules));
   KILN_TRY(kiln_run_on_bodies(graph, kiln_optimize));
   return kiln_hoist_projections(graph);
->>>>>>> Stashed changes
 }
