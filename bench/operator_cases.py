@@ -110,6 +110,8 @@ def elementwise(n: int, d: int, c: int, s: int) -> Iterator[Case]:
     yield Case("Sub pairs of points", floats(n, 1, 2), floats(1, d // 2, 2))
     yield Case("Less outer", places(d, n, 1), places(d, 1, d))
     yield Case("Where rows", typed("bool", n, 1), x, 0.0)
+    yield Case("Where short rows", typed("bool", n * d // 4, 1), floats(n * d // 4, 4), weights(4))
+    yield Case("Mul heads", floats(n, d // 24, 24), floats(n, 1, 24))
     yield Case("Not", mask)
     yield from (Case(op, mask, mask) for op in ("And", "Or", "Xor"))
     for source, targets in {

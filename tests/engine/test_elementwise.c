@@ -139,6 +139,8 @@ static void large_broadcasts_are_shared_among_tiles(void **state) {
       {TEST_SHAPE(150, 201, 3), TEST_SHAPE(3)},
       {TEST_SHAPE(5), TEST_SHAPE(20011, 5)},
       {TEST_SHAPE(2, 49, 1001), TEST_SHAPE(2, 1, 1001)},
+      {TEST_SHAPE(20011, 5), TEST_SHAPE(20011, 1)},
+      {TEST_SHAPE(1013, 4, 24), TEST_SHAPE(1013, 1, 24)},
       {TEST_SHAPE(331, 1), TEST_SHAPE(307)},
       {TEST_SHAPE(100003), TEST_SCALAR},
   };

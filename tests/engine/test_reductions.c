@@ -286,7 +286,7 @@ static void lp_norms_match(void **state) {
   (void)state;
   test_rng rng = {9};
   for (int i = 0; i < 60; i++) {
-    const test_shape shape = test_awkward_shape(&rng, 1, 3);
+    const test_shape shape = i < 12 ? TEST_SHAPE(600, 1 + i) : test_awkward_shape(&rng, 1, 3);
     test_node *t = test_node_create(&kiln_op_lp_normalization, 1, &rng);
     set_random_axis(t, shape);
     kiln_attr_set_int(t->node, "p", 1 + i % 2);

@@ -192,7 +192,10 @@ static void resizes(void **state) {
     for (int i = 0; i < axes; i++)
       if (test_random_int(&rng, 0, 4))
         sizes.dims[(last ? 1 : 2) + i] = test_random_int(&rng, 0, 12);
-    add_image(t, shape);
+    if (round % 6 == 3)
+      test_add_random(t, TEST_VARIABLE, round % 12 == 3 ? KILN_UINT8 : KILN_INT64, shape, 0, 255);
+    else
+      add_image(t, shape);
     test_leave_out(t);
     test_leave_out(t);
     test_add_ints(t, sizes.dims, (size_t)sizes.rank);
@@ -205,8 +208,8 @@ static void grid_samples(void **state) {
   static const char *const modes[] = {"nearest", "linear", "cubic"};
   static const char *const paddings[] = {"zeros", "border", "reflection"};
   test_rng rng = {9};
-  for (int round = 0; round < 36; round++) {
-    const int axes = (int)test_random_int(&rng, 1, 3);
+  for (int round = 0; round < 54; round++) {
+    const int axes = round < 36 ? (int)test_random_int(&rng, 1, 3) : 2;
     test_node *t = image_node(&kiln_op_grid_sample, &rng, true);
     kiln_attr_set_string(t->node, "mode", modes[round % 3]);
     kiln_attr_set_string(t->node, "padding_mode", paddings[round / 3 % 3]);

@@ -30,7 +30,7 @@ static test_shape filled_shape(test_rng *rng, int min_rank, int max_rank) {
 
 static void add_indices(test_node *t, test_shape shape, int64_t size) {
   test_add_random(t, TEST_VARIABLE, test_random_bool(t->rng) ? KILN_INT64 : KILN_INT32, shape,
-                  (double)-size, (double)(size - 1));
+                  test_random_bool(t->rng) ? (double)-size : 0, (double)(size - 1));
 }
 
 static test_node *random_gather(test_rng *rng) {
@@ -105,6 +105,26 @@ static void gathers(void **state) {
   sweep(random_gather, "gather");
   sweep(random_gather_elements, "gather");
   sweep(random_gather_nd, "gather");
+}
+
+static void gathers_of_words_along_rows(void **state) {
+  (void)state;
+  test_rng rng = {14};
+  for (int i = 0; i < 6; i++) {
+    test_node *t = test_node_create(i % 2 ? &kiln_op_gather : &kiln_op_gather_elements, 1, &rng);
+    kiln_attr_set_int(t->node, "axis", -1);
+    test_add_data(t, KILN_FLOAT32, TEST_SHAPE(3, 67, 50));
+    int64_t *indices =
+        test_add_random(t, TEST_VARIABLE, KILN_INT64,
+                        i % 2 ? TEST_SHAPE(3, 31) : TEST_SHAPE(3, 67, 93), i < 2 ? 0 : -1, 49);
+    if (i < 4) {
+      assert_true(finish(t, "gather") > 1);
+      continue;
+    }
+    indices[40] = 50;
+    test_expect_error(t, "index 50 is out of range for axis 2");
+    test_node_destroy(t);
+  }
 }
 
 static void scatters(void **state) {
@@ -268,6 +288,7 @@ static void indices_out_of_range_are_named(void **state) {
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(gathers),
+      cmocka_unit_test(gathers_of_words_along_rows),
       cmocka_unit_test(scatters),
       cmocka_unit_test(selections),
       cmocka_unit_test(top_k_of_long_lines),

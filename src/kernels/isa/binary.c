@@ -35,17 +35,23 @@ KILN_INLINE void combine_rows(kiln_binary_kind kind, bool a_repeats, bool b_repe
     const float *a = j.a.data + row * j.a.pitch, *b = j.b.data + row * j.b.pitch;
     float *y = j.y + row * j.y_pitch;
     const kiln_vf same = kiln_vf_splat(a_repeats ? *a : *b);
-    size_t i = 0;
+#define AT(i) \
+  apply(kind, a_repeats ? same : kiln_vf_load(a + (i)), b_repeats ? same : kiln_vf_load(b + (i)))
+    /* The last vector steps back over the one before it. In place, a partial one would hold up the
+     * next row's loads. */
+    if (j.columns >= KILN_LANES) {
+      const size_t last = j.columns - KILN_LANES;
+      const kiln_vf end = AT(last);
 #pragma GCC unroll 2
-    for (; i < j.columns / KILN_LANES * KILN_LANES; i += KILN_LANES)
-      kiln_vf_store(y + i, apply(kind, a_repeats ? same : kiln_vf_load(a + i),
-                                 b_repeats ? same : kiln_vf_load(b + i)));
-    const size_t n = j.columns % KILN_LANES;
-    if (n)
-      kiln_vf_store_n(y + i,
-                      apply(kind, a_repeats ? same : kiln_vf_load_n(a + i, n),
-                            b_repeats ? same : kiln_vf_load_n(b + i, n)),
+      for (size_t i = 0; i < last; i += KILN_LANES) kiln_vf_store(y + i, AT(i));
+      kiln_vf_store(y + last, end);
+    } else {
+      const size_t n = j.columns;
+      kiln_vf_store_n(y,
+                      apply(kind, a_repeats ? same : kiln_vf_load_n(a, n),
+                            b_repeats ? same : kiln_vf_load_n(b, n)),
                       n);
+    }
   }
 }
 
@@ -88,6 +94,26 @@ static void combine_widened(kiln_binary_kind kind, job *j, kiln_operand *dense,
   dense->data += rows * columns;
 }
 
+/* Dense rows shorter than a vector, against a number each: the numbers are spread out to match. */
+static void combine_spread(kiln_binary_kind kind, job *j, kiln_operand *dense,
+                           kiln_operand *numbers) {
+  enum { ROWS = 128 };
+  if (dense->pitch != j->columns) return;
+  float copies[ROWS * KILN_LANES];
+  for (size_t rows; j->rows; j->rows -= rows) {
+    rows = KILN_MIN(j->rows, ROWS);
+    for (size_t row = 0; row < rows; row++)
+      kiln_vf_store(copies + row * j->columns, kiln_vf_splat(numbers->data[row * numbers->pitch]));
+    const kiln_operand flat = {dense->data}, spread = {copies};
+    combine(kind, &(job){1, rows * j->columns, dense == &j->a ? flat : spread,
+                         dense == &j->a ? spread : flat, j->y});
+    if (j->rows == rows) continue;
+    j->y += rows * j->columns;
+    dense->data += rows * j->columns;
+    numbers->data += rows * numbers->pitch;
+  }
+}
+
 void KILN_ISA(kiln_math_binary)(kiln_binary_kind kind, size_t rows, size_t columns,
                                 const kiln_operand *a, const kiln_operand *b, float *y,
                                 size_t y_pitch) {
@@ -97,6 +123,10 @@ void KILN_ISA(kiln_math_binary)(kiln_binary_kind kind, size_t rows, size_t colum
       !b->repeats) {
     combine_widened(kind, &j, &j.a, &j.b);
     combine_widened(kind, &j, &j.b, &j.a);
+  }
+  if (columns < KILN_LANES && rows >= KILN_LANES && y_pitch == columns) {
+    if (b->repeats) combine_spread(kind, &j, &j.a, &j.b);
+    if (a->repeats) combine_spread(kind, &j, &j.b, &j.a);
   }
   combine(kind, &j);
 }

@@ -1,5 +1,6 @@
 /* Sums, products and extremes along rows and down columns. */
 #include "kernels/isa/math.h"
+#include "kernels/move.h"
 #include "kernels/simd/functions.h"
 
 enum { BLOCK_ROWS = 32, BLOCK_COLUMNS = 512 };
@@ -148,13 +149,31 @@ static void reduce_pairwise(kiln_reduce_kind kind, bool down, size_t rows, size_
   }
 }
 
+extern const kiln_move_kernels KILN_ISA(kiln_move_kernels);
+
+/* Rows that fill little of a vector are turned into columns. False if the shape does not suit. */
+static bool reduce_turned(kiln_reduce_kind kind, size_t rows, size_t columns, const float *x,
+                          size_t pitch, float *y) {
+  enum { SHORT_ROW = 8, WORD = sizeof(float) };
+  float turned[SHORT_ROW * BLOCK_COLUMNS];
+  if (columns > SHORT_ROW || rows < KILN_LANES ||
+      !KILN_ISA(kiln_move_kernels)
+           .transpose(turned, (ptrdiff_t)rows * WORD, x, (ptrdiff_t)pitch * WORD, rows, columns,
+                      WORD))
+    return false;
+  reduce_block(kind, true, columns, rows, turned, rows, y);
+  return true;
+}
+
 void KILN_ISA(kiln_math_reduce_rows)(kiln_reduce_kind kind, size_t rows, size_t columns,
                                      const float *x, size_t x_pitch, float *y) {
   /* Long rows go one by one, so that memory is read in order. */
   const size_t batch = columns > KILN_SUM_BLOCK ? 1 : BLOCK_COLUMNS;
-  for (size_t row = 0; row < rows; row += batch)
-    reduce_pairwise(kind, false, KILN_MIN(rows - row, batch), columns, x + row * x_pitch, x_pitch,
-                    y + row);
+  for (size_t row = 0; row < rows; row += batch) {
+    const size_t count = KILN_MIN(rows - row, batch);
+    if (!reduce_turned(kind, count, columns, x + row * x_pitch, x_pitch, y + row))
+      reduce_pairwise(kind, false, count, columns, x + row * x_pitch, x_pitch, y + row);
+  }
 }
 
 void KILN_ISA(kiln_math_reduce_columns)(kiln_reduce_kind kind, size_t rows, size_t columns,

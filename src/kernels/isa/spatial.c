@@ -94,6 +94,7 @@ KILN_INLINE void blend_block(size_t c, size_t vectors, size_t lanes, const kiln_
                              size_t taps, size_t p) {
   kiln_vf sum[WIDE];
   FOR_EACH_VECTOR(v) sum[v] = kiln_vf_zero();
+#pragma GCC unroll 4
   for (size_t t = 0; t < taps; t++) {
     const float *x = run->x + run->sources[p * taps + t] * run->x_pitch + c;
     const kiln_vf weight = kiln_vf_splat(run->weights[p * taps + t]);
@@ -110,6 +111,7 @@ KILN_INLINE void blend_taps(kiln_blend_run run, size_t taps) {
   }
   for (size_t p = 0; p < run.pixels; p++) {
     float sum = 0;
+#pragma GCC unroll 4
     for (size_t t = 0; t < taps; t++)
       sum += run.weights[p * taps + t] * run.x[run.sources[p * taps + t] * run.x_pitch];
     run.y[p * run.y_pitch] = sum;
@@ -131,6 +133,8 @@ static void blend(const kiln_blend_run *run) {
     pick(*run);
   else if (run->taps == 2)
     blend_taps(*run, 2);
+  else if (run->taps == 4)
+    blend_taps(*run, 4);
   else
     blend_taps(*run, run->taps);
 }

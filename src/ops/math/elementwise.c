@@ -1,6 +1,7 @@
 #include "ops/math/elementwise.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "kernels/move.h"
 #include "ops/activation.h"
@@ -16,7 +17,6 @@ typedef struct params {
   kiln_typed_loop *loop;
   /* If the loop is for a wider type: to that, per input, and back. */
   kiln_typed_loop *widen[KILN_WALK_INPUTS], *narrow;
-  size_t wide_size;
 } params;
 
 /* Rough nanoseconds per element. */
@@ -94,7 +94,8 @@ static void visit_binary(const kiln_tile *tile, const kiln_block *block) {
   const kiln_operand b = {block->in[1].data, block->in[1].pitch, block->in[1].repeats};
   tile->kernels->math->binary(p->binary, block->rows, block->columns, &a, &b, block->out.data,
                               block->out.pitch);
-  activate(tile, &p->activation, block, &block->out);
+  if (p->activation.kind != KILN_ACTIVATION_NONE)
+    activate(tile, &p->activation, block, &block->out);
 }
 
 void kiln_plan_binary(const kiln_planning *planning, kiln_binary_kind kind, kiln_step *step) {
@@ -105,56 +106,71 @@ void kiln_plan_binary(const kiln_planning *planning, kiln_binary_kind kind, kiln
   plan(planning, "binary", p, MOVE_NS / 2 + activation_ns(p.activation), step);
 }
 
-/* ---- Typed loops, which are given an input that repeats as a run of copies ---- */
+/* ---- Typed loops, which take dense runs: any other input is copied out, a span at a time ---- */
 
-enum { SPAN = 256 };
+enum { SPAN = 256, SHORT_ROW = 32 };
 
-typedef union span {
-  _Alignas(KILN_CACHE_LINE) uint8_t bytes[SPAN];
-  uint16_t halves[SPAN];
-  uint32_t words[SPAN];
-  uint64_t longs[SPAN];
+typedef struct span {
+  _Alignas(KILN_CACHE_LINE) char bytes[(SPAN + 2) * sizeof(uint64_t)];
 } span;
 
-/* Puts `count` elements of an input, from `x` on, as the loop takes them. */
-static void prepare(const kiln_tile *tile, int input, bool repeats, const void *x, size_t count,
-                    span *out) {
-  const params *p = tile->params;
-  kiln_typed_loop *widen = p->widen[input];
-  if (widen) widen(repeats ? 1 : count, x, NULL, NULL, out);
-  if (!repeats) return;
-  const size_t size = widen ? p->wide_size : kiln_type_size(tile->call->in[input].type);
-  const uint64_t wide = widen ? out->longs[0] : 0;
-  tile->kernels->move->copy_blocks(out, (ptrdiff_t)size, widen ? &wide : x, 0, count, size);
+/* Makes short rows out of an element each. It writes 16 bytes at a time, so past the last row. */
+KILN_INLINE void spread(char *to, const char *from, size_t stride, size_t rows, size_t columns,
+                        size_t size) {
+  for (size_t row = 0; row < rows; row++, to += columns * size) {
+    uint64_t word = 0;
+    memcpy(&word, from + row * stride, size);
+    word *= UINT64_MAX / (UINT64_MAX >> (64 - 8 * size));
+    for (size_t at = 0; at < columns * size; at += 16)
+      memcpy(to + at, (uint64_t[]){word, word}, 16);
+  }
+}
+
+static void copy_out(const kiln_tile *tile, const kiln_block_part *x, const char *from, size_t size,
+                     size_t rows, size_t columns, char *to) {
+  const size_t stride = x->pitch * size;
+  // clang-format off
+  if (!x->repeats) tile->kernels->move->copy_blocks(to, (ptrdiff_t)(columns * size), from, (ptrdiff_t)stride, rows, columns * size);
+  else if (rows == 1 || !stride) tile->kernels->move->copy_blocks(to, (ptrdiff_t)size, from, 0, rows * columns, size);
+  else if (size == 1) spread(to, from, stride, rows, columns, 1);
+  else if (size == 2) spread(to, from, stride, rows, columns, 2);
+  else if (size == 4) spread(to, from, stride, rows, columns, 4);
+  else spread(to, from, stride, rows, columns, 8);
+  // clang-format on
 }
 
 static void visit_typed(const kiln_tile *tile, const kiln_block *block) {
   const params *p = tile->params;
-  const size_t out_size = kiln_type_size(tile->call->out[0].type);
-  size_t sizes[KILN_WALK_INPUTS] = {0};
-  unsigned prepared = 0;
+  const size_t out_size = kiln_type_size(tile->call->out[0].type), columns = block->columns;
+  /* Short rows of a dense output go several at a time. */
+  const size_t most_rows =
+      columns <= SHORT_ROW && block->rows > 1 && block->out.pitch == columns ? SPAN / columns : 1;
+  size_t sizes[KILN_WALK_INPUTS] = {0}, most_columns = columns;
+  bool copied[KILN_WALK_INPUTS] = {0};
   for (int i = 0; i < p->inputs; i++) {
     sizes[i] = kiln_type_size(tile->call->in[i].type);
-    if (block->in[i].repeats || p->widen[i]) prepared |= 1u << i;
+    copied[i] = block->in[i].repeats || (most_rows > 1 && block->in[i].pitch != columns);
+    if (copied[i] || p->widen[i]) most_columns = SPAN;
   }
 
-  span copies[KILN_WALK_INPUTS], results;
-  const size_t most = prepared ? SPAN : block->columns;
-  for (size_t row = 0; row < block->rows; row++)
-    for (size_t at = 0; at < block->columns; at += most) {
-      const size_t count = KILN_MIN(block->columns - at, most);
+  span copies[KILN_WALK_INPUTS], widened[KILN_WALK_INPUTS], results;
+  for (size_t row = 0; row < block->rows; row += most_rows)
+    for (size_t at = 0; at < columns; at += most_columns) {
+      const size_t rows = KILN_MIN(block->rows - row, most_rows),
+                   width = KILN_MIN(columns - at, most_columns);
       const void *in[KILN_WALK_INPUTS] = {0};
       for (int i = 0; i < p->inputs; i++) {
         const kiln_block_part *x = &block->in[i];
+        const bool is_new = !copied[i] || (at == 0 && (row == 0 || x->pitch));
         in[i] = (const char *)x->data + (row * x->pitch + (x->repeats ? 0 : at)) * sizes[i];
-        if (!(prepared >> i & 1)) continue;
-        if (!x->repeats || (at == 0 && (row == 0 || x->pitch)))
-          prepare(tile, i, x->repeats, in[i], count, &copies[i]);
-        in[i] = &copies[i];
+        if (copied[i] && is_new) copy_out(tile, x, in[i], sizes[i], rows, width, copies[i].bytes);
+        if (copied[i]) in[i] = &copies[i];
+        if (p->widen[i] && is_new) p->widen[i](rows * width, in[i], NULL, NULL, &widened[i]);
+        if (p->widen[i]) in[i] = &widened[i];
       }
       void *y = (char *)block->out.data + (row * block->out.pitch + at) * out_size;
-      p->loop(count, in[0], in[1], in[2], p->narrow ? &results : y);
-      if (p->narrow) p->narrow(count, &results, NULL, NULL, y);
+      p->loop(rows * width, in[0], in[1], in[2], p->narrow ? &results : y);
+      if (p->narrow) p->narrow(rows * width, &results, NULL, NULL, y);
     }
 }
 
@@ -182,13 +198,13 @@ kiln_typed_kind kiln_wrapping_cast(kiln_type to) {
 }
 
 /* Integers wrap, so a wider type gives the same low bits. */
-static params widened(const kiln_planning *planning, kiln_typed_kind kind, kiln_type type) {
+static params by_wider_type(const kiln_planning *planning, kiln_typed_kind kind, kiln_type type) {
   const kiln_call *call = &planning->call;
   const kiln_math_kernels *math = planning->kernels->math;
   const kiln_type wide = type == KILN_UINT32 ? KILN_INT64 : KILN_INT32;
   kiln_typed_loop *widen = math->find_typed(kiln_wrapping_cast(wide), type);
   if (!widen) return (params){0};
-  params p = {.loop = math->find_typed(kind, wide), .wide_size = kiln_type_size(wide)};
+  params p = {.loop = math->find_typed(kind, wide)};
   for (int i = 0; i < call->node->input_count; i++)
     if (call->in[i].type == type) p.widen[i] = widen;
   if (kind < KILN_TYPED_TO_FLOAT32 && call->out[0].type == type)
@@ -200,7 +216,7 @@ void kiln_plan_typed(const kiln_planning *planning, kiln_typed_kind kind, kiln_s
   const kiln_type type = planning->call.in[planning->call.node->input_count - 1].type;
   params p = {.loop = planning->kernels->math->find_typed(kind, type)};
   if (!p.loop && kiln_type_is_integer(type) && kiln_type_bits(type) <= 32)
-    p = widened(planning, kind, type);
+    p = by_wider_type(planning, kind, type);
   const bool divides = kind >= KILN_TYPED_DIV && kind <= KILN_TYPED_POW;
   plan_loop(planning, "typed_loop", p, divides ? QUOTIENT_NS : 2 * MOVE_NS, step);
 }

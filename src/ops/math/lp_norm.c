@@ -64,7 +64,11 @@ static kiln_status *lp_run(const kiln_tile *tile) {
     float norms[KILN_STRIP_LINES];
     (on_rows ? math->reduce_rows : math->reduce_columns)(kind, rows, columns, x.data, x.pitch,
                                                          norms);
-    for (size_t line = 0; line < strip.width; line++) norms[line] = (float)divisor(p, norms[line]);
+    if (p->euclidean)
+      math->unary(&(kiln_unary){KILN_UNARY_SQRT}, 1, strip.width, norms, strip.width, norms,
+                  strip.width);
+    for (size_t line = 0; line < strip.width; line++)
+      if (norms[line] <= p->epsilon || norms[line] == 0) norms[line] = (float)divisor(p, 0);
     math->binary(KILN_BINARY_DIV, rows, columns, &x, &(kiln_operand){norms, on_rows, on_rows},
                  (float *)tile->call->out[0].data + strip.first_element, x.pitch);
   }

@@ -49,8 +49,9 @@ static void merge_axes(const kiln_call *call, int inputs, layout *l) {
   if (l->rank == 1) l->axes[l->rank++] = (struct axis){1};
 }
 
-/* The largest block that starts at element `at` of the output and has at most `most` elements. */
-static void find_block(const layout *l, size_t at, size_t most, kiln_block *block) {
+/* The largest block that starts at element `at` of the output and has at most `most` elements.
+ * Returns how many like it follow each other along axis 2, itself included. */
+static size_t find_block(const layout *l, size_t at, size_t most, kiln_block *block) {
   size_t place[KILN_COUNT(l->axes)] = {0};
   for (int a = 0; a < l->rank && at; a++) {
     place[a] = at % l->axes[a].size;
@@ -68,6 +69,8 @@ static void find_block(const layout *l, size_t at, size_t most, kiln_block *bloc
         (kiln_block_part){(char *)view->data + offset * kiln_type_size(view->type),
                           l->axes[1].strides[t], !l->axes[0].strides[t]};
   }
+  const bool whole = l->rank > 2 && block->columns == width && block->rows == l->axes[1].size;
+  return whole ? l->axes[2].size - place[2] : 1;
 }
 
 void kiln_walk(const kiln_tile *tile, int inputs, size_t limit, kiln_block_visitor *visit) {
@@ -80,8 +83,17 @@ void kiln_walk(const kiln_tile *tile, int inputs, size_t limit, kiln_block_visit
   const size_t end = KILN_MIN(share.end * unit, count);
   for (size_t at = share.begin * unit; at < end;) {
     kiln_block block;
-    find_block(&l, at, KILN_MIN(end - at, limit), &block);
-    visit(tile, &block);
-    at += block.rows * block.columns;
+    size_t blocks = find_block(&l, at, KILN_MIN(end - at, limit), &block);
+    const size_t size = block.rows * block.columns;
+    size_t steps[1 + KILN_WALK_INPUTS] = {0};
+    for (int t = 0; blocks > 1 && t < l.tensors; t++)
+      steps[t] = l.axes[2].strides[t] * kiln_type_size(l.views[t]->type);
+    for (;;) {
+      visit(tile, &block);
+      at += size;
+      if (--blocks == 0 || size > end - at) break;
+      block.out.data = (char *)block.out.data + steps[0];
+      for (int i = 0; i < inputs; i++) block.in[i].data = (char *)block.in[i].data + steps[1 + i];
+    }
   }
 }

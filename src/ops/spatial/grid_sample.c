@@ -50,6 +50,12 @@ static kiln_status *grid_sample_infer(const kiln_infer *infer) {
   return NULL;
 }
 
+KILN_INLINE double to_pixels(const grid_params *params, double coordinate, double size) {
+  if (params->in_pixels) return coordinate;
+  return params->align_corners ? (coordinate + 1) / 2 * (size - 1)
+                               : ((coordinate + 1) * size - 1) / 2;
+}
+
 /* Where the padding mode moves coordinate `x` on an axis of `size` pixels. */
 KILN_INLINE double pad(const grid_params *params, double x, double size) {
   if (params->padding == ZEROS || (x >= 0 && x <= size - 1)) return x;
@@ -70,9 +76,7 @@ typedef struct taps {
 KILN_INLINE void add_axis(const grid_params *params, kiln_filter filter, double coordinate,
                           size_t pixels, taps *all) {
   const double size = (double)(int64_t)pixels;
-  double x =
-      params->align_corners ? (coordinate + 1) / 2 * (size - 1) : ((coordinate + 1) * size - 1) / 2;
-  if (params->in_pixels) x = coordinate;
+  double x = to_pixels(params, coordinate, size);
   if (filter != KILN_FILTER_CUBIC) x = pad(params, x, size);
   const int radius = filter == KILN_FILTER_CUBIC ? 2 : filter == KILN_FILTER_LINEAR;
   const double first = radius ? floor(x) + 1 - radius : nearbyint(x);
@@ -135,24 +139,76 @@ static kiln_status *grid_sample_reference(const kiln_call *call) {
   return NULL;
 }
 
+/* A run of points of one image, without its taps. */
+static kiln_blend_run run_of(const kiln_tile *tile, size_t image, size_t point, size_t count) {
+  const kiln_view *x = &tile->call->in[0], *y = &tile->call->out[0];
+  return (kiln_blend_run){
+      .pixels = count,
+      .channels = kiln_view_columns(x),
+      .x = (const float *)x->data + image * kiln_view_span(x, 1, x->rank - 1) * x->pitch,
+      .x_pitch = x->pitch,
+      .y = (float *)y->data + point * y->pitch,
+      .y_pitch = y->pitch,
+  };
+}
+
+static void sample_point(const kiln_tile *tile, size_t image, size_t point) {
+  taps found;
+  find_taps(tile->call, tile->params, 1, point, &found);
+  kiln_blend_run run = run_of(tile, image, point, 1);
+  run.taps = found.count;
+  run.sources = found.sources;
+  run.weights = found.weights;
+  tile->kernels->spatial->blend(&run);
+}
+
+enum { BATCH = 128 };
+
+/* Most points lie between four pixels, whatever the padding. The others are then done again. */
+static void sample_bilinear(const kiln_tile *tile, size_t image, size_t first, size_t count) {
+  const grid_params params = *(const grid_params *)tile->params;
+  const int64_t *shape = tile->call->in[0].shape;
+  const double height = (double)shape[1], width = (double)shape[2];
+  const float *grid = (const float *)tile->call->in[1].data + 2 * first;
+  size_t sources[BATCH][4], others[BATCH], other_count = 0;
+  float weights[BATCH][4];
+  for (size_t i = 0; i < count; i++) {
+    const double x = to_pixels(&params, grid[2 * i], width),
+                 y = to_pixels(&params, grid[2 * i + 1], height);
+    const bool inside = (x >= 0) & (x < width - 1) & (y >= 0) & (y < height - 1);
+    const int64_t column = inside ? (int64_t)x : 0, row = inside ? (int64_t)y : 0;
+    const float across[] = {(float)((double)column + 1 - x), (float)(x - (double)column)};
+    const float down[] = {(float)((double)row + 1 - y), (float)(y - (double)row)};
+#pragma GCC unroll 4
+    for (int t = 0; t < 4; t++) {
+      sources[i][t] = (size_t)((row + t / 2) * shape[2] + column + t % 2);
+      weights[i][t] = down[t / 2] * across[t % 2];
+    }
+    others[other_count] = first + i;
+    other_count += !inside;
+  }
+  kiln_blend_run run = run_of(tile, image, first, count);
+  run.taps = 4;
+  run.sources = (const size_t *)sources;
+  run.weights = (const float *)weights;
+  tile->kernels->spatial->blend(&run);
+  for (size_t i = 0; i < other_count; i++) sample_point(tile, image, others[i]);
+}
+
 static kiln_status *grid_sample_tile(const kiln_tile *tile) {
   const kiln_view *x = &tile->call->in[0], *y = &tile->call->out[0];
-  const size_t inputs = kiln_view_span(x, 1, x->rank - 1),
-               outputs = kiln_view_span(y, 1, y->rank - 1);
+  const bool bilinear = ((const grid_params *)tile->params)->filter == KILN_FILTER_LINEAR &&
+                        x->rank == 4 && x->shape[1] > 1 && x->shape[2] > 1 &&
+                        tile->call->in[1].type == KILN_FLOAT32;
+  const size_t outputs = kiln_view_span(y, 1, y->rank - 1);
   const kiln_range points = kiln_tile_range(tile, kiln_view_rows(y));
-  for (size_t point = points.begin; point < points.end; point++) {
-    taps found;
-    find_taps(tile->call, tile->params, 1, point, &found);
-    tile->kernels->spatial->blend(&(kiln_blend_run){
-        .pixels = 1,
-        .channels = kiln_view_columns(x),
-        .taps = found.count,
-        .sources = found.sources,
-        .weights = found.weights,
-        .x = (const float *)x->data + point / outputs * inputs * x->pitch,
-        .x_pitch = x->pitch,
-        .y = (float *)y->data + point * y->pitch,
-    });
+  for (size_t point = points.begin, end; point < points.end; point = end) {
+    const size_t image = point / outputs;
+    end = KILN_MIN(KILN_MIN(points.end, (image + 1) * outputs), point + BATCH);
+    if (bilinear)
+      sample_bilinear(tile, image, point, end - point);
+    else
+      for (size_t at = point; at < end; at++) sample_point(tile, image, at);
   }
   return NULL;
 }

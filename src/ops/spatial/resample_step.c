@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+#include "kernels/move.h"
 #include "kernels/spatial.h"
 
 enum { NARROW_PIXEL = 31, MAX_KEPT_LINES = 8 };
@@ -99,6 +100,30 @@ static kiln_status *resize_tile(const kiln_tile *tile) {
   return NULL;
 }
 
+/* Copies elements of any type. A line with the source of the one before it is a copy of that. */
+static kiln_status *nearest_tile(const kiln_tile *tile) {
+  const resize_params *params = tile->params;
+  const kiln_sampled_axis *axis = &params->axes[params->along];
+  const kiln_view *in = &tile->call->in[0], *out = &tile->call->out[0];
+  const bool pixels = params->along < in->rank - 1;
+  const size_t size = kiln_type_size(in->type), bytes = size * (pixels ? kiln_view_columns(in) : 1);
+  const size_t x_stride = size * (pixels ? in->pitch : 1),
+               y_stride = size * (pixels ? out->pitch : 1);
+  const kiln_range range = kiln_tile_range(tile, kiln_view_span(out, 0, params->along));
+  for (size_t line = range.begin, previous = SIZE_MAX; line < range.end; line++) {
+    const size_t source = kiln_sample_at(params->axes, params->along, line, 0).source;
+    char *y = (char *)out->data + line * axis->output * y_stride;
+    if (source == previous && y_stride == bytes)
+      memcpy(y, y - axis->output * bytes, axis->output * bytes);
+    else
+      tile->kernels->move->gather_blocks(
+          y, (ptrdiff_t)y_stride, (const char *)in->data + source * axis->input * x_stride,
+          (ptrdiff_t)x_stride, (const int64_t *)axis->sources, axis->output, bytes);
+    previous = source;
+  }
+  return NULL;
+}
+
 void kiln_plan_resampling(const kiln_planning *planning, const kiln_sampled_axis *axes,
                           kiln_step *step) {
   const kiln_view *x = &planning->call.in[0], *y = &planning->call.out[0];
@@ -114,10 +139,16 @@ void kiln_plan_resampling(const kiln_planning *planning, const kiln_sampled_axis
                           (pixels ? 0.1 : 0.6) * (double)axes[along].taps * (double)y_line;
 
   const resize_params params = {axes, along, line_taps, keeps_lines};
-  step->kernel = line_taps > 1 || axes[along].taps > 1 ? "resize_blend" : "resize_nearest";
+  const bool blends = line_taps > 1 || axes[along].taps > 1;
+  if (blends && x->type != KILN_FLOAT32) {
+    step->reason = "only float32 is blended by a tuned kernel";
+    return;
+  }
+  step->kernel = blends ? "resize_blend" : "resize_nearest";
   step->params = kiln_arena_copy(planning->arena, &params, sizeof params);
-  step->phases[0] = (kiln_phase){
-      resize_tile, kiln_tile_count(planning, line_count, per_line * (double)line_count)};
+  step->phases[0] =
+      (kiln_phase){blends ? resize_tile : nearest_tile,
+                   kiln_tile_count(planning, line_count, per_line * (double)line_count)};
   step->scratch_bytes = line_taps * (sizeof(size_t) + sizeof(float)) + between * sizeof(float);
   step->pitched_inputs = pixels ? KILN_INPUT(0) : 0;
   step->pitched_outputs = pixels;

@@ -1,4 +1,4 @@
-/* The tuned step of Resize, for float32 in any layout. */
+/* The tuned step of Resize, in any layout: for float32, and for any type that it only copies. */
 #ifndef KILN_OPS_SPATIAL_RESAMPLE_STEP_H
 #define KILN_OPS_SPATIAL_RESAMPLE_STEP_H
 

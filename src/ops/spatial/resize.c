@@ -203,7 +203,6 @@ static kiln_status *resize_plan(const kiln_planning *planning, kiln_step *step) 
   if (scales ? !scales->data : attrs.policy != STRETCH && !call->in[SIZES].data)
     step->reason = "its scales are not fixed";
   if (attrs.sampling.crops) step->reason = "tf_crop_and_resize is not tuned";
-  if (x->type != KILN_FLOAT32) step->reason = "only float32 is tuned";
   if (step->reason) return NULL;
 
   kiln_sampled_axis *axes = KILN_NEW(planning->arena, kiln_sampled_axis, (size_t)x->rank);

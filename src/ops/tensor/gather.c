@@ -37,17 +37,15 @@ typedef struct gather_params {
   bool blocks_are_rows; /* and so follow the pitches */
   bool shares_blocks;   /* there are too few, so each tile copies a part of every one */
   bool is_strided;      /* a Gather of one index, whose picks are evenly spaced */
+  size_t row_picks;
 } gather_params;
 
-static kiln_status *gather_tile(const kiln_tile *tile) {
+static kiln_status *copy_picks(const kiln_tile *tile, kiln_range picks, kiln_range part) {
   const gather_params *params = tile->params;
   const kiln_view *in = &tile->call->in[0], *out = &tile->call->out[0];
   const size_t size = kiln_type_size(in->type);
   const size_t from_stride = (params->blocks_are_rows ? in->pitch : params->block_size) * size;
   const size_t to_stride = (params->blocks_are_rows ? out->pitch : params->block_size) * size;
-  kiln_range picks = {0, params->picks}, part = {0, params->block_size};
-  kiln_range *shared = params->shares_blocks ? &part : &picks;
-  *shared = kiln_tile_range(tile, shared->end);
 
   if (params->is_strided) {
     int64_t block;
@@ -72,6 +70,49 @@ static kiln_status *gather_tile(const kiln_tile *tile) {
   return NULL;
 }
 
+static kiln_status *gather_tile(const kiln_tile *tile) {
+  const gather_params *params = tile->params;
+  kiln_range picks = {0, params->picks}, part = {0, params->block_size};
+  kiln_range *shared = params->shares_blocks ? &part : &picks;
+  *shared = kiln_tile_range(tile, shared->end);
+  return copy_picks(tile, picks, part);
+}
+
+/* Each row of the output picks words from its own row of the data, which is too little work to
+ * locate first. The general path takes over a row at an index that is negative, or wrong. */
+static kiln_status *gather_words_tile(const kiln_tile *tile) {
+  const gather_params *params = tile->params;
+  const kiln_call *call = tile->call;
+  const size_t size = kiln_view_columns(&call->in[0]), width = params->row_picks;
+  const kiln_range picks = kiln_tile_range(tile, params->picks);
+  for (size_t pick = picks.begin, row = pick / width; pick < picks.end; row++) {
+    const size_t end = KILN_MIN((row + 1) * width, picks.end);
+    const uint32_t *x = (const uint32_t *)call->in[0].data + row * size;
+    const uint64_t *indices = call->in[1].data;
+    const size_t skipped = call->node->op == &kiln_op_gather ? row * width : 0;
+    uint32_t *y = call->out[0].data;
+#pragma GCC unroll 4
+    for (; pick < end; pick++) {
+      const uint64_t index = indices[pick - skipped];
+      if (index >= size) break;
+      y[pick] = x[index];
+    }
+    if (pick < end) KILN_TRY(copy_picks(tile, (kiln_range){pick, end}, (kiln_range){0, 1}));
+    pick = end;
+  }
+  return NULL;
+}
+
+/* How many picks each row of the data serves, if gather_words_tile applies; otherwise 0. */
+static size_t row_picks_of(const kiln_call *call) {
+  const kiln_view *x = &call->in[0], *indices = &call->in[1];
+  if (call->node->op == &kiln_op_gather_nd || kiln_type_size(x->type) != sizeof(uint32_t) ||
+      indices->type != KILN_INT64 || kiln_accepted_axis(call->node, 0, x->rank) != x->rank - 1)
+    return 0;
+  if (call->node->op == &kiln_op_gather) return kiln_view_count(indices);
+  return kiln_view_rows(x) == kiln_view_rows(indices) ? kiln_view_columns(indices) : 0;
+}
+
 static kiln_status *plan(const kiln_planning *planning, kiln_step *step) {
   const kiln_call *call = &planning->call;
   gather_params *params = KILN_NEW(planning->arena, gather_params, 1);
@@ -79,6 +120,7 @@ static kiln_status *plan(const kiln_planning *planning, kiln_step *step) {
   params->picks = kiln_view_count(&call->out[0]) / params->block_size;
   params->blocks_are_rows = kiln_picker_of(call->node)->block_axis(call) == call->in[0].rank - 1;
   params->is_strided = call->node->op == &kiln_op_gather && kiln_view_count(&call->in[1]) == 1;
+  params->row_picks = row_picks_of(call);
 
   const double nanoseconds =
       1.5 * (double)params->picks + 0.08 * (double)kiln_view_bytes(&call->out[0]);
@@ -88,7 +130,7 @@ static kiln_status *plan(const kiln_planning *planning, kiln_step *step) {
 
   step->kernel = "gather";
   step->params = params;
-  step->phases[0] = (kiln_phase){gather_tile, tiles};
+  step->phases[0] = (kiln_phase){params->row_picks >= 16 ? gather_words_tile : gather_tile, tiles};
   step->pitched_inputs = params->blocks_are_rows ? KILN_INPUT(0) : 0;
   step->pitched_outputs = params->blocks_are_rows;
   return NULL;
