@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <isa-l/crc64.h>
+#include <linux/mman.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -105,6 +106,14 @@ bool kiln_archive_is_intact(const kiln_archive *archive, size_t index) {
 
 void kiln_archive_set_aside(const kiln_archive *archive, const void *data, size_t bytes) {
   if (bytes >= LARGE_BLOB) advise(archive, data, bytes, MADV_DONTNEED);
+}
+
+bool kiln_archive_use_huge_pages(const kiln_archive *archive) {
+  const size_t bytes = archive->bytes - archive->bytes % KILN_HUGE_PAGE;
+  advise(archive, archive->data, bytes, MADV_POPULATE_READ);
+  const bool are_huge = advise(archive, archive->data, bytes, MADV_COLLAPSE) == 0;
+  kiln_archive_set_aside(archive, archive->data, bytes);
+  return are_huge;
 }
 
 /* ---- Writing ---- */

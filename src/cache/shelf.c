@@ -14,10 +14,15 @@
 /* Writing waits this long after the last offer, so that it does not hold up the first answer. */
 static const uint64_t quiet_ns = 1000000000;
 
+typedef struct bundle {
+  kiln_archive *archive;
+  const char *name;
+  bool was_used, on_small_pages;
+} bundle;
+
 typedef struct place {
   kiln_digest label;
-  const kiln_archive *archive; /* NULL if this process made the form */
-  const char *name;
+  bundle *bundle; /* NULL if this process made the form */
   size_t index;
 } place;
 
@@ -64,17 +69,21 @@ static void remove_file(const shelf *s, const char *name) {
   close(folder);
 }
 
-static const void *find(kiln_shelf *hooks, const void *constant, const kiln_form_kind *kind) {
+static kiln_shelved find(kiln_shelf *hooks, const void *constant, const kiln_form_kind *kind) {
   shelf *s = (shelf *)hooks;
   const kiln_digest label = label_of(s, constant, kind);
   kiln_mutex_lock(&s->lock);
   const place *p = kiln_map_get(&s->places, &label, sizeof label);
+  bundle *b = p ? p->bundle : NULL;
+  if (b && !b->was_used) {
+    b->was_used = true;
+    b->on_small_pages = !kiln_archive_use_huge_pages(b->archive);
+  }
   kiln_mutex_unlock(&s->lock);
-  if (!p || !p->archive) return NULL;
-  if (kiln_archive_is_intact(p->archive, p->index))
-    return kiln_archive_blob(p->archive, p->index).data;
-  remove_file(s, p->name);
-  return NULL;
+  if (b && kiln_archive_is_intact(b->archive, p->index))
+    return (kiln_shelved){kiln_archive_blob(b->archive, p->index).data, b->on_small_pages};
+  if (b) remove_file(s, b->name);
+  return (kiln_shelved){0};
 }
 
 static void set_aside(kiln_shelf *hooks, const void *data, size_t bytes) {
@@ -128,7 +137,7 @@ static kiln_status *add_offer(void *argument) {
   const offering *o = argument;
   shelf *s = o->shelf;
   const place *known = kiln_map_get(&s->places, &o->form.label, sizeof o->form.label);
-  if (known && !known->archive) return NULL; /* another replica was first */
+  if (known && !known->bundle) return NULL; /* another replica was first */
   add_place(s, (place){o->form.label});
   KILN_APPEND(s->arena, s->offers, s->offer_count, o->form);
   s->due_ns = kiln_now_ns() + quiet_ns;
@@ -184,8 +193,9 @@ static kiln_status *open_archives(void *argument) {
     if (!archive) continue;
     kiln_arena_defer(s->arena, release_archive, archive);
     KILN_APPEND(s->arena, s->archives, s->archive_count, archive);
+    bundle *b = kiln_arena_copy(s->arena, &(bundle){archive, names[n]}, sizeof *b);
     for (size_t i = 0; i < archive->count; i++)
-      add_place(s, (place){kiln_archive_blob(archive, i).label, archive, names[n], i});
+      add_place(s, (place){kiln_archive_blob(archive, i).label, b, i});
   }
   return NULL;
 }

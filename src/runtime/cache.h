@@ -15,11 +15,16 @@ typedef struct kiln_form_kind {
   char format[48];
 } kiln_form_kind;
 
+typedef struct kiln_shelved {
+  const void *data; /* NULL if there is none */
+  bool on_small_pages;
+} kiln_shelved;
+
 /* The packed forms that the cache has for one graph. Thread-safe. */
 typedef struct kiln_shelf kiln_shelf;
 struct kiln_shelf {
-  /* A checked form of the constant whose data this is, valid until `close`; or NULL. */
-  const void *(*find)(kiln_shelf *shelf, const void *constant, const kiln_form_kind *kind);
+  /* A checked form of the constant whose data this is, valid until `close`. */
+  kiln_shelved (*find)(kiln_shelf *shelf, const void *constant, const kiln_form_kind *kind);
   /* Has a new form written in the background. Borrows it until `close`. */
   void (*offer)(kiln_shelf *shelf, const void *constant, const kiln_form_kind *kind,
                 const void *form);

@@ -84,11 +84,13 @@ static kiln_status *find_or_reserve(void *argument) {
   l->form = kiln_map_get(&store->forms, &l->key, sizeof l->key);
   if (l->form) return NULL;
   kiln_shelf *shelf = request->cacheable ? store->shelf : NULL;
-  const void *cached = shelf ? shelf->find(shelf, l->key.constant, &l->key.kind) : NULL;
+  const kiln_shelved found =
+      shelf ? shelf->find(shelf, l->key.constant, &l->key.kind) : (kiln_shelved){0};
+  const void *cached = found.data;
   const size_t bytes = request->bytes;
   form *f = l->form = KILN_NEW(store->arena, form, 1);
   *f = (form){l->key, (void *)cached, cached ? request->parts : 0};
-  if (!cached || store->is_local) {
+  if (!cached || store->is_local || found.on_small_pages) {
     if (!(f->data = take(store, bytes)))
       return kiln_errorf(KILN_RESOURCE_EXHAUSTED, "out of memory for %zu bytes of packed weights",
                          bytes);
