@@ -88,6 +88,8 @@ void kiln_buffer_release(kiln_buffer *buffer) {
     kiln_free(buffer->allocator, buffer, sizeof *buffer + buffer->size);
 }
 
+bool kiln_buffer_is_shared(const kiln_buffer *buffer) { return buffer->references > 1; }
+
 void *kiln_buffer_data(const kiln_buffer *buffer) { return (void *)buffer->data; }
 
 size_t kiln_buffer_size(const kiln_buffer *buffer) { return buffer->size; }

@@ -25,6 +25,8 @@ kiln_status *kiln_buffer_create(const kiln_allocator *allocator, size_t bytes, k
 kiln_buffer *kiln_buffer_retain(kiln_buffer *buffer);
 /* Accepts NULL. */
 void kiln_buffer_release(kiln_buffer *buffer);
+/* Whether it has more than one reference. */
+bool kiln_buffer_is_shared(const kiln_buffer *buffer);
 void *kiln_buffer_data(const kiln_buffer *buffer);
 size_t kiln_buffer_size(const kiln_buffer *buffer);
 

@@ -15,7 +15,7 @@
 
 /* Smaller blobs lie together at the front. Biases stay in use once the weights beside them are
  * packed, and would each keep a huge page of those in memory. */
-enum { LARGE_BLOB = 64 * 1024 };
+enum { LARGE_BLOB = 64 * 1024, LARGEST_PIECE = 8 * KILN_HUGE_PAGE };
 
 typedef struct kiln_archive_record {
   kiln_digest label;
@@ -108,11 +108,18 @@ void kiln_archive_set_aside(const kiln_archive *archive, const void *data, size_
   if (bytes >= LARGE_BLOB) advise(archive, data, bytes, MADV_DONTNEED);
 }
 
-bool kiln_archive_use_huge_pages(const kiln_archive *archive) {
-  const size_t bytes = archive->bytes - archive->bytes % KILN_HUGE_PAGE;
-  advise(archive, archive->data, bytes, MADV_POPULATE_READ);
-  const bool are_huge = advise(archive, archive->data, bytes, MADV_COLLAPSE) == 0;
-  kiln_archive_set_aside(archive, archive->data, bytes);
+void kiln_archive_copy(const kiln_archive *archive, void *to, const void *data, size_t bytes) {
+  for (size_t done = 0; done < bytes; done += LARGEST_PIECE) {
+    const size_t size = KILN_MIN(bytes - done, LARGEST_PIECE);
+    memcpy((char *)to + done, (const char *)data + done, size);
+    kiln_archive_set_aside(archive, (const char *)data + done, size);
+  }
+}
+
+bool kiln_archive_use_huge_pages(const kiln_archive *archive, const void *data, size_t bytes) {
+  advise(archive, data, bytes, MADV_POPULATE_READ);
+  const bool are_huge = advise(archive, data, bytes, MADV_COLLAPSE) == 0;
+  kiln_archive_set_aside(archive, data, bytes);
   return are_huge;
 }
 

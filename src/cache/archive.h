@@ -42,8 +42,10 @@ static inline bool kiln_archive_holds(const kiln_archive *archive, const void *d
 /* Unmaps the pages around some of its bytes, until they are next read. */
 void kiln_archive_set_aside(const kiln_archive *archive, const void *data, size_t bytes);
 
-/* Maps all of it on huge pages if the kernel and the file system can, and says whether they did. */
-bool kiln_archive_use_huge_pages(const kiln_archive *archive);
+/* Copies some of its bytes, and sets them aside as it goes. */
+void kiln_archive_copy(const kiln_archive *archive, void *to, const void *data, size_t bytes);
+/* Maps some on huge pages if the kernel and the file system can, and says whether they did. */
+bool kiln_archive_use_huge_pages(const kiln_archive *archive, const void *data, size_t bytes);
 
 /* Small files of one blob. Reading appends to `out`; a failure to write is ignored. */
 bool kiln_memo_read(int folder, const char *name, kiln_text *out);

@@ -1,6 +1,7 @@
 /* Finds a model's snapshot by a key that covers all that went into it. Which other files a model
  * has is known only once it has been imported, so their names are kept in a memo, under the key of
  * its main file. */
+#include <malloc.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -9,6 +10,7 @@
 #include "cache/shelf.h"
 #include "cache/snapshot.h"
 #include "cache/sources.h"
+#include "cache/tables.h"
 #include "runtime/model.h"
 
 enum { SMALLEST_MODEL = 16 << 20 };
@@ -193,6 +195,7 @@ static kiln_status *adopt(kiln_cache_entry *e, kiln_import *import) {
   }
   kiln_graph_destroy(import->graphs);
   import->graphs = graphs;
+  kiln_status_free(kiln_copy_tables(e->snapshot, graphs));
   import->format = kiln_archive_blob(e->snapshot, KILN_BLOB_FORMAT).data;
   return NULL;
 }
@@ -246,7 +249,9 @@ static kiln_status *store(kiln_cache_entry *e, kiln_import *import) {
   KILN_TRY(kiln_snapshot_write(e->context, kiln_digest_name(e->key, ".model").text, import->graphs,
                                format, (kiln_blob){e->log.data, e->log.size}, &e->snapshot));
   if (e->names.size) kiln_memo_write(e->context, list_name(e).text, e->names.data, e->names.size);
-  return adopt(e, import);
+  KILN_TRY(adopt(e, import));
+  malloc_trim(0); /* the smaller weights were on the heap */
+  return NULL;
 }
 
 void kiln_cache_store(kiln_cache_entry *e, kiln_import *import) {

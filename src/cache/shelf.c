@@ -77,7 +77,8 @@ static kiln_shelved find(kiln_shelf *hooks, const void *constant, const kiln_for
   bundle *b = p ? p->bundle : NULL;
   if (b && !b->was_used) {
     b->was_used = true;
-    b->on_small_pages = !kiln_archive_use_huge_pages(b->archive);
+    b->on_small_pages =
+        !kiln_archive_use_huge_pages(b->archive, b->archive->data, b->archive->bytes);
   }
   kiln_mutex_unlock(&s->lock);
   if (b && kiln_archive_is_intact(b->archive, p->index))

@@ -25,11 +25,20 @@ static bool recall(int folder, const char *name, void *out, size_t bytes) {
   return found;
 }
 
+/* One for the process, so that the models which a new server loads at once agree. 0 on failure. */
+static uint64_t new_seed(void) {
+  static _Atomic uint64_t chosen;
+  uint64_t drawn;
+  if (getentropy(&drawn, sizeof drawn) == 0)
+    atomic_compare_exchange_strong(&chosen, &(uint64_t){0}, drawn);
+  return chosen;
+}
+
 kiln_hasher kiln_hasher_open(const kiln_context *context) {
   kiln_hasher hasher = {context};
   kiln_status_free(kiln_cache_folder_open(context, false, &hasher.folder));
   hasher.is_new = !recall(hasher.folder, "seed", &hasher.seed, sizeof hasher.seed);
-  hasher.failed = hasher.is_new && getentropy(&hasher.seed, sizeof hasher.seed) != 0;
+  hasher.failed = hasher.is_new && !(hasher.seed = new_seed());
   return hasher;
 }
 

@@ -1,6 +1,7 @@
 /* BatchNormalization and arithmetic with a constant per channel. A whole chain of them is taken at
- * once, from its end, so that weights are copied only once. */
+ * once, from its end, so that weights are scaled only once. */
 #include <math.h>
+#include <string.h>
 
 #include "ops/activation.h"
 #include "ops/window.h"
@@ -112,11 +113,19 @@ static bool has_open_weights(const kiln_value *x) {
          !kiln_channels_last(node);
 }
 
-static void scale_run(size_t count, float scale, const float *restrict from, float *restrict to) {
+static void scale_run(size_t count, float scale, const float *from, float *to) {
+  if (to != from) memcpy(to, from, count * sizeof *to);
   /* A whole number of vectors is what -O2 will vectorize. */
   const size_t most = count & ~(size_t)7;
-  for (size_t i = 0; i < most; i++) to[i] = from[i] * scale;
-  for (size_t i = most; i < count; i++) to[i] = from[i] * scale;
+  for (size_t i = 0; i < most; i++) to[i] *= scale;
+  for (size_t i = most; i < count; i++) to[i] *= scale;
+}
+
+/* Whether nothing but its one reader can see the contents of a constant. */
+static bool is_private(const kiln_graph *graph, const kiln_value *constant) {
+  for (size_t i = 0; i < graph->input_count; i++)
+    if (graph->inputs[i].fallback == constant) return false;
+  return constant->use_count == 1 && constant->buffer && !kiln_buffer_is_shared(constant->buffer);
 }
 
 static kiln_value *scaled_weights(kiln_rewriter *rw, const kiln_node *node,
@@ -129,8 +138,9 @@ static kiln_value *scaled_weights(kiln_rewriter *rw, const kiln_node *node,
   while (ones < channels && scale[ones] == 1) ones++;
   if (ones == channels) return weights;
 
-  float *to;
-  kiln_value *scaled = kiln_new_floats(rw, kiln_shape_in(weights), &to);
+  float *to = (float *)from;
+  kiln_value *scaled =
+      is_private(rw->graph, weights) ? weights : kiln_new_floats(rw, kiln_shape_in(weights), &to);
   /* ConvTranspose's weights are [groups * inputs, outputs, kernel...]. */
   const int axis = node->op == &kiln_op_conv_transpose;
   const size_t runs = kiln_view_span(&view, 0, axis + 1), outputs = (size_t)view.shape[axis];
