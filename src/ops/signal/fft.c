@@ -40,7 +40,8 @@ static void transform(const kiln_fft *fft, kiln_complex *x) {
 
 kiln_status *kiln_fft_create(const kiln_allocator *allocator, size_t length, kiln_fft *out) {
   *out = (kiln_fft){0};
-  if (length > kiln_machine_memory() / sizeof(kiln_complex) / ARRAYS / 4)
+  /* Asking the system takes longer than a short transform does. */
+  if (length > 1 << 16 && length > kiln_machine_memory() / sizeof(kiln_complex) / ARRAYS / 4)
     return kiln_out_of_memory();
   size_t n = 1;
   while (n < (length & (length - 1) ? 2 * length : length)) n *= 2;
