@@ -38,6 +38,8 @@ typedef struct kiln_draft_step {
   kiln_slot **in, **out; /* one array; NULL for an input that is left out */
   bool is_view;          /* nothing remains to be run */
   bool is_steady;
+  size_t earlier_links; /* as in kiln_plan_step */
+  size_t delay;         /* its inputs are needed for this many steps more */
   kiln_lifetime workspace;
 } kiln_draft_step;
 
@@ -63,6 +65,8 @@ void kiln_draft_exits(kiln_draft *draft);
 void kiln_draft_drop_dead_steps(kiln_draft *draft);
 /* Finds the steady steps, and gives KILN_BASE_KEPT to what they leave to the others. */
 void kiln_draft_steady(kiln_draft *draft);
+/* Joins steps into chains, whose inner images need no storage. */
+void kiln_draft_chains(const kiln_draft *draft);
 /* Lets tensors share storage, gives each its base, offset and pitch, and sizes the block. */
 kiln_status *kiln_draft_storage(kiln_draft *draft);
 /* Gives the plan, which has its steps and exits by now, bands if those are quicker. */

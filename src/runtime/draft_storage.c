@@ -63,7 +63,7 @@ static void extend_lifetimes(const kiln_draft_step *s, size_t index) {
     kiln_slot *root = root_of(s->in[i]);
     kiln_lifetime *lifetime = &root->lifetime;
     if (!lifetime->bytes) *lifetime = (kiln_lifetime){.first = index, .bytes = root->bytes};
-    lifetime->last = KILN_MAX(lifetime->last, s->in[i]->escapes ? forever : index);
+    lifetime->last = KILN_MAX(lifetime->last, s->in[i]->escapes ? forever : index + s->delay);
   }
 }
 

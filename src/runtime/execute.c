@@ -128,7 +128,8 @@ static size_t enter_phase(kiln_run *run) {
     tiles = find_phase(at);
   }
   while (!tiles) {
-    if (at->step && run->profile) kiln_profile_leave(run);
+    if (at->step && run->profile)
+      kiln_profile_leave_step(run, at->step, run->bases[KILN_BASE_BLOCK]);
     *at = (kiln_position){at->step ? at->step + 1 : plan->steps};
     if (at->step == plan->steps + plan->step_count) {
       at->step = NULL;

@@ -27,6 +27,7 @@ static kiln_status *copy_step(kiln_plan *plan, const kiln_draft_step *from, kiln
       .step = from->is_view ? (kiln_step){.kernel = "view"} : from->step,
       .operands = KILN_NEW(plan->arena, kiln_plan_operand, (size_t)count),
       .workspace_offset = from->workspace.offset,
+      .earlier_links = from->earlier_links,
       .is_steady = from->is_steady,
   };
   for (int i = 0; i < count; i++)
@@ -77,6 +78,7 @@ static kiln_status *make_plan(void *argument) {
   kiln_draft_exits(draft);
   kiln_draft_drop_dead_steps(draft);
   kiln_draft_steady(draft);
+  kiln_draft_chains(draft);
   KILN_TRY(kiln_draft_storage(draft));
   kiln_arena_defer(plan->arena, release_kept, plan);
   plan->step_count = draft->step_count;

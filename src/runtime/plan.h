@@ -31,6 +31,7 @@ typedef struct kiln_plan_step {
   kiln_step step;              /* without phases if the outputs are views */
   kiln_plan_operand *operands; /* the node's inputs, then its outputs */
   size_t workspace_offset;
+  size_t earlier_links; /* the steps before it that its tiles also run: see chain.h */
   bool is_steady; /* it computes the same on every run, so it is skipped once the plan has `kept` */
 } kiln_plan_step;
 

@@ -213,8 +213,9 @@ kiln_status *kiln_outputs_deliver(kiln_run *run);
 
 /* Makes room for the layers. */
 kiln_status *kiln_profile_start(kiln_run *run);
-/* Before a step or a turn; and after either. */
+/* Before and after a step, whose workspace is in `block`; and before and after a turn. */
 void kiln_profile_step(kiln_run *run, const kiln_plan_step *step);
+void kiln_profile_leave_step(kiln_run *run, const kiln_plan_step *step, const char *block);
 void kiln_profile_turn(kiln_run *run, const kiln_node *node);
 void kiln_profile_leave(kiln_run *run);
 /* After bands, of which the first was timed: makes its layers stand for the whole batch. */

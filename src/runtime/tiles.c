@@ -1,11 +1,14 @@
 /* Runs the tiles of steps, and whole bands. Each thread works out the addresses for itself, from
  * the plan, so it need not fetch them from the cache of the thread that started the phase. */
 #include "runtime/bands.h"
+#include "runtime/chain.h"
 #include "runtime/run.h"
 
 /* A thread's scratch starts with the views of a step's operands. */
 static size_t view_bytes(const kiln_run *run) {
-  return kiln_round_up(run->model->routines.most_operands * sizeof(kiln_view), KILN_CACHE_LINE);
+  const size_t in_chain = (size_t)KILN_MAX_LINKS * KILN_LINK_OPERANDS;
+  return kiln_round_up(KILN_MAX(run->model->routines.most_operands, in_chain) * sizeof(kiln_view),
+                       KILN_CACHE_LINE);
 }
 
 size_t kiln_run_scratch_bytes(const kiln_run *run, const kiln_plan *plan) {
@@ -33,9 +36,12 @@ static kiln_tile first_tile(kiln_run *run, const band *b, const kiln_plan_step *
   const kiln_node *node = step->node;
   const kiln_context *context = run->model->context;
   kiln_view *views = scratch;
-  for (int i = 0; i < kiln_operand_count(node); i++) {
-    views[i] = step->operands[i].view;
-    views[i].data = address(run, b, &step->operands[i]);
+  for (const kiln_plan_step *link = step - step->earlier_links; link <= step; link++) {
+    kiln_view *to = views + (step - link) * KILN_LINK_OPERANDS;
+    for (int i = 0; i < kiln_operand_count(link->node); i++) {
+      to[i] = link->operands[i].view;
+      to[i].data = address(run, b, &link->operands[i]);
+    }
   }
   *call =
       (kiln_call){node, views, views + node->input_count, &context->allocator, &run->characters};
@@ -83,7 +89,7 @@ kiln_status *kiln_run_band(kiln_run *run, size_t index, void *scratch) {
   for (const kiln_plan_step *step = plan->steps; step < plan->steps + plan->step_count; step++) {
     if (is_timed) kiln_profile_step(run, step);
     KILN_TRY(run_whole_step(run, &b, step, scratch));
-    if (is_timed) kiln_profile_leave(run);
+    if (is_timed) kiln_profile_leave_step(run, step, b.block);
   }
   for (const kiln_exit *exit = plan->exits; exit < plan->exits + plan->exit_count; exit++) {
     char *to = address(run, &b, &(kiln_plan_operand){.base = kiln_held_base(exit->value)});

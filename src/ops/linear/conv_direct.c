@@ -9,26 +9,40 @@ typedef struct direct_params {
   kiln_grid grid;
 } direct_params;
 
-static kiln_status *direct_tile(const kiln_tile *tile) {
+static void convolve_cell(const kiln_tile *tile, kiln_cell cell) {
   const direct_params *params = tile->params;
   const kiln_conv *conv = &params->conv;
   const kiln_output output = kiln_epilogue_output(tile->call, conv->activation);
-  const kiln_range cells = kiln_grid_cells(&params->grid, tile);
-  for (size_t i = cells.begin; i < cells.end; i++) {
-    const kiln_cell cell = kiln_grid_cell(&params->grid, i);
-    const kiln_patches patches = kiln_conv_patches(conv, tile->call, cell.matrix);
-    const kiln_gemm gemm = {
-        .depth = params->grid.depth,
-        .a = patches.image,
-        .a_pitch = patches.pitch,
-        .patches = params->grid.gathered ? &patches : NULL,
-        .b = kiln_weights_matrix(&params->weights, tile, cell.matrix),
-        .output = kiln_output_at(&output, 0, cell.matrix * conv->columns),
-        .balance = params->weights.balance,
-    };
-    kiln_gemm_block(tile->kernels, &gemm, cell.rows, cell.columns, tile->scratch);
-  }
+  const kiln_patches patches = kiln_conv_patches(conv, tile->call, cell.matrix);
+  const kiln_gemm gemm = {
+      .depth = params->grid.depth,
+      .a = patches.image,
+      .a_pitch = patches.pitch,
+      .patches = params->grid.gathered ? &patches : NULL,
+      .b = kiln_weights_matrix(&params->weights, tile, cell.matrix),
+      .output = kiln_output_at(&output, 0, cell.matrix * conv->columns),
+      .balance = params->weights.balance,
+  };
+  kiln_gemm_block(tile->kernels, &gemm, cell.rows, cell.columns, tile->scratch);
+}
+
+static kiln_status *direct_tile(const kiln_tile *tile) {
+  const kiln_grid *grid = &((const direct_params *)tile->params)->grid;
+  const kiln_range cells = kiln_grid_cells(grid, tile);
+  for (size_t i = cells.begin; i < cells.end; i++) convolve_cell(tile, kiln_grid_cell(grid, i));
   return NULL;
+}
+
+static void direct_pixels(const kiln_tile *tile, kiln_range pixels) {
+  const kiln_grid *grid = &((const direct_params *)tile->params)->grid;
+  const size_t count = pixels.end - pixels.begin;
+  const size_t parts = kiln_div_up(count, kiln_div_up(grid->rows, grid->row_parts));
+  for (size_t part = 0; part < parts; part++) {
+    const kiln_range share = kiln_split(count, parts, part);
+    const kiln_range rows = {pixels.begin + share.begin, pixels.begin + share.end};
+    for (size_t group = 0; group < grid->matrices; group++)
+      convolve_cell(tile, (kiln_cell){group, rows, {0, grid->columns}});
+  }
 }
 
 static bool is_pointwise(const kiln_window_axis *axis) {
@@ -75,5 +89,7 @@ kiln_status *kiln_conv_plan_direct(const kiln_planning *planning, const kiln_con
   if (params->grid.paired)
     step->kernel = pointwise ? "conv_pointwise_paired" : "conv_direct_paired";
   step->params = params;
+  step->run_pixels = direct_pixels;
+  step->height = pointwise ? NULL : &params->conv.window.height;
   return NULL;
 }

@@ -90,10 +90,13 @@ void kiln_affine_rows(const kiln_tile *tile, kiln_range rows, const float *scale
   run_activated(tile->kernels, run, activation);
 }
 
-static kiln_status *pixels_tile(const kiln_tile *tile) {
+static void affine_pixels(const kiln_tile *tile, kiln_range pixels) {
   const kiln_view *in = tile->call->in;
-  kiln_affine_rows(tile, kiln_tile_range(tile, kiln_view_rows(&in[0])), in[1].data, in[2].data,
-                   *(const kiln_activation *)tile->params);
+  kiln_affine_rows(tile, pixels, in[1].data, in[2].data, *(const kiln_activation *)tile->params);
+}
+
+static kiln_status *pixels_tile(const kiln_tile *tile) {
+  affine_pixels(tile, kiln_tile_range(tile, kiln_view_rows(tile->call->in)));
   return NULL;
 }
 
@@ -131,6 +134,7 @@ static kiln_status *affine_plan(const kiln_planning *planning, kiln_step *step) 
   step->phases[0] =
       (kiln_phase){planar ? planes_tile : pixels_tile,
                    kiln_tile_count(planning, items, (double)kiln_view_count(x) * 0.1)};
+  step->run_pixels = planar ? NULL : affine_pixels;
   step->pitched_inputs = planar ? 0 : KILN_INPUT(0);
   step->pitched_outputs = !planar;
   step->in_place_inputs = KILN_INPUT(0);
