@@ -147,6 +147,56 @@ static bool pool_first(kiln_rewriter *rw, kiln_node *pool) {
   return kiln_replace(rw, pool->outputs[0], kiln_emit_on(rw, conv, kiln_emit_on(rw, pool, x)));
 }
 
+static bool reads_with_strides(const kiln_use *use, const int64_t *strides, size_t axes) {
+  size_t count;
+  if (use->index != 0 || !is_pointwise(use->node)) return false;
+  const int64_t *own = kiln_attr_ints(use->node, "strides", &count);
+  return count == axes && memcmp(own, strides, axes * sizeof *own) == 0;
+}
+
+/* For a convolution at stride 1, without dilation and with constant weights. */
+static void spell_out_pads(kiln_node *conv) {
+  const int axes = kiln_rank(conv->inputs[1]) - 2;
+  const bool lower = strcmp(kiln_attr_string(conv, "auto_pad", ""), "SAME_LOWER") == 0;
+  int64_t pads[2 * KILN_MAX_SPATIAL];
+  for (int i = 0; i < axes; i++) {
+    const int64_t total = kiln_size(conv->inputs[1], 2 + i).value - 1;
+    pads[i] = (total + lower) / 2;
+    pads[axes + i] = total - pads[i];
+  }
+  kiln_attr_remove(conv, "auto_pad");
+  kiln_attr_set_ints(conv, "pads", pads, 2 * (size_t)axes);
+}
+
+/* Where only strided pointwise convolutions read an image, as at the end of each stage of the first
+ * ResNets, the convolution that makes it takes over their strides. */
+static bool stride_earlier(kiln_rewriter *rw, kiln_node *node) {
+  kiln_value *x = node->inputs[0];
+  kiln_node *maker = kiln_made_by(x, &kiln_op_conv);
+  if (!maker || lists_only(node, "strides", 1) || !lists_only(maker, "strides", 1) ||
+      !lists_only(maker, "dilations", 1) || kiln_channels_last(maker) ||
+      !kiln_constant_floats(maker->inputs[1]))
+    return false;
+  size_t axes;
+  const int64_t *strides = kiln_attr_ints(node, "strides", &axes);
+  for (const kiln_use *use = x->uses; use; use = use->next)
+    if (!reads_with_strides(use, strides, axes)) return false;
+
+  kiln_value *residual = kiln_node_input(maker, KILN_RESIDUAL_INPUT);
+  if (residual) {
+    kiln_node *pick =
+        kiln_graph_add_node(rw->graph, maker, &kiln_op_max_pool, maker->name, &residual, 1, 1);
+    kiln_attr_set_ints(pick, "kernel_shape", (const int64_t[KILN_MAX_SPATIAL]){1, 1, 1}, axes);
+    kiln_attr_set_ints(pick, "strides", strides, axes);
+    kiln_node_set_input(maker, KILN_RESIDUAL_INPUT, kiln_finish(rw, pick));
+  }
+  if (pads_automatically(maker)) spell_out_pads(maker);
+  kiln_attr_set_ints(maker, "strides", strides, axes);
+  kiln_finish(rw, maker);
+  for (const kiln_use *use = x->uses; use; use = use->next) kiln_attr_remove(use->node, "strides");
+  return true;
+}
+
 /* ---- Idioms ---- */
 
 static bool reduce_as_global_pool(kiln_rewriter *rw, kiln_node *node) {
@@ -226,6 +276,7 @@ const kiln_rule kiln_convolution_rules[] = {
     {"Pad before AveragePool", &kiln_op_average_pool, absorb_pad},
     {"Pad before MaxPool", &kiln_op_max_pool, absorb_pad},
     {"Affine as a prologue", &kiln_op_conv, affine_as_prologue},
+    {"stride earlier", &kiln_op_conv, stride_earlier},
     {"AveragePool first", &kiln_op_average_pool, pool_first},
     {"GlobalAveragePool first", &kiln_op_global_average_pool, pool_first},
     {"mean of an image", &kiln_op_reduce_mean, reduce_as_global_pool},

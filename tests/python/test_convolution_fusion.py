@@ -128,6 +128,25 @@ def test_a_pool_that_counts_its_padding_stays_behind_the_bias(g):
     assert g.work(y) == "Conv AveragePool"
 
 
+def multiply_adds(g, *outputs):
+    sizes = ({"batch": 2, "height": 7, "width": 10}, {"batch": 1, "height": 8, "width": 12})
+    return sum(layer.multiply_adds for layer in g.layers(*outputs, sizes=sizes))
+
+
+@pytest.mark.parametrize("padding", [{}, {"auto_pad": "SAME_UPPER"}, {"auto_pad": "SAME_LOWER"}])
+def test_pixels_that_a_stride_skips_are_not_computed(g, padding):
+    x, kernel = g.image(), 4 if padding else 3
+    y = g.Relu(g.conv(g.Relu(g.conv(x, kernel, **padding)), 1) + x)
+    outputs = [g.conv(y, 1, strides=[2, 2]) for _ in range(2)]
+    assert multiply_adds(g, *outputs) == 4 * 6 * 8 * 8 * (kernel**2 + 3)
+
+
+@pytest.mark.parametrize("other", [lambda g, y: y, lambda g, y: g.conv(y, 1, strides=[2, 1])])
+def test_a_stride_stays_where_another_reader_needs_more(g, other):
+    y = g.Relu(g.conv(g.image()))
+    assert multiply_adds(g, g.conv(y, 1, strides=[2, 2]), other(g, y)) > 8 * 12 * 8 * 8 * 9
+
+
 @pytest.mark.parametrize("keepdims", [0, 1])
 def test_reducing_an_image_is_a_global_pool(g, keepdims):
     x = g.image()
