@@ -175,6 +175,12 @@ static void narrow_groups(void **state) {
     /* The wider groups fit only in the wider sets' vectors. */
     check(&c, TEST_CONSTANT, false, c.channels <= 4 ? "conv_narrow_groups" : "conv_*group*", &rng);
   }
+  for (int64_t i = 0; i < 8; i++) {
+    conv_case c = square(1, 5, 4 + i / 2 * 8 + i % 2 * 3, 4, 4, 3, 1);
+    c.groups = 5;
+    c.stride[1] = 1 + i / 4;
+    check(&c, TEST_CONSTANT, false, "conv_narrow_groups", &rng);
+  }
 }
 
 static void winograd(void **state) {
@@ -192,18 +198,24 @@ static void winograd(void **state) {
   };
   for (size_t i = 0; i < KILN_COUNT(cases); i++)
     check(&cases[i].shape, TEST_CONSTANT, false, cases[i].kernel, &rng);
+  for (int64_t groups = 2; groups <= 3; groups++) {
+    conv_case c = square(1, 8 * groups, 12, 11 * groups, 65 - 16 * groups, 3, 1);
+    c.groups = groups;
+    check(&c, TEST_CONSTANT, false, "winograd_f*", &rng);
+  }
 }
 
 static void winograd_does_not_spread_non_finite_values(void **state) {
   (void)state;
   test_rng rng = {6};
-  const conv_case c = square(1, 15, 14, 33, 35, 3, 1);
+  conv_case c = square(1, 15, 14, 33, 35, 3, 1);
   for (size_t round = 0; round < 3; round++) {
+    c.groups = round < 2 ? 1 : 2;
     const operands o = start(&kiln_op_conv, &c, TEST_CONSTANT, &rng);
     const float special[] = {NAN, INFINITY, -INFINITY};
     for (size_t i = 0; i < KILN_COUNT(special); i++)
       o.image[test_random_int(&rng, 0, 15 * 14 * 33 - 1)] = special[i];
-    add_random_epilogue(o.t, c.filters, output_shape(&c));
+    add_random_epilogue(o.t, c.groups * c.filters, output_shape(&c));
     test_check(o.t, "winograd_f*", WINOGRAD_TOLERANCE);
     test_node_destroy(o.t);
   }

@@ -118,14 +118,11 @@ KILN_INLINE void slide(band job, size_t kernel, size_t stride) {
  * Groups of a few channels take as many rounds. After each round, every sum moves down a lane
  * within its group, so that it meets each of the group's inputs in turn. */
 
-enum {
-  RUN = 7, /* divides the widths of most networks' feature maps */
-  GROUP_KERNEL = 3,
-};
+enum { MAX_RUN = 8, GROUP_KERNEL = 3 };
 
 /* Which loop serves the window's width. With a `kernel` of 0 nothing is fixed. */
 typedef struct form {
-  size_t kernel, stride;
+  size_t kernel, stride, run;
   bool inside; /* the whole run and its taps lie within the line */
 } form;
 
@@ -143,22 +140,22 @@ KILN_INLINE void add_line_fixed(kiln_vf *sums, const band *job, form f, run r, c
   const size_t x = r.first * f.stride - job->width.pad_begin;
   size_t offset = x * job->pitch;
   KILN_UNROLLED
-  for (size_t i = 0; i < (RUN - 1) * f.stride + f.kernel; i++, offset += job->pitch) {
+  for (size_t i = 0; i < (f.run - 1) * f.stride + f.kernel; i++, offset += job->pitch) {
     if (!f.inside && x + i >= job->width.input) continue;
     const kiln_vf pixel = kiln_load_lanes(source + offset, r.lanes);
     KILN_UNROLLED
     for (size_t t = 0; t < f.kernel; t++)
-      if (i >= t && (i - t) % f.stride == 0 && (i - t) / f.stride < RUN)
+      if (i >= t && (i - t) % f.stride == 0 && (i - t) / f.stride < f.run)
         sums[(i - t) / f.stride] = kiln_vf_fma(pixel, taps[t], sums[(i - t) / f.stride]);
   }
 }
 
-KILN_INLINE void add_line_general(kiln_vf *sums, const band *job, run r, const float *source,
-                                  const float *weights, size_t weight_pitch) {
+KILN_INLINE void add_line_general(kiln_vf *sums, const band *job, form f, run r,
+                                  const float *source, const float *weights, size_t weight_pitch) {
   for (size_t t = 0; t < job->width.kernel; t++) {
     const kiln_vf tap = kiln_vf_load(weights + t * weight_pitch);
     KILN_UNROLLED
-    for (size_t i = 0; i < RUN; i++) {
+    for (size_t i = 0; i < f.run; i++) {
       const size_t x = kiln_window_source(&job->width, r.first + i, t);
       if (x < job->width.input)
         sums[i] = kiln_vf_fma(kiln_load_lanes(source + x * job->pitch, r.lanes), tap, sums[i]);
@@ -170,12 +167,12 @@ KILN_INLINE void convolve_line(const band *job, form f, run r, size_t line, cons
                                size_t weight_pitch) {
   const line_taps window = job->lines[line];
   const size_t kernel = f.kernel ? f.kernel : job->width.kernel;
-  kiln_vf sums[RUN];
+  kiln_vf sums[MAX_RUN];
   KILN_UNROLLED
-  for (size_t i = 0; i < RUN; i++) sums[i] = kiln_vf_zero();
+  for (size_t i = 0; i < f.run; i++) sums[i] = kiln_vf_zero();
   for (size_t round = 0; round < job->rounds; round++) {
     KILN_UNROLLED
-    for (size_t i = 0; i < RUN; i++)
+    for (size_t i = 0; i < f.run; i++)
       if (round) sums[i] = kiln_vf_shuffle(sums[i], job->rotation);
     for (size_t z = 0; z < (f.kernel ? 1 : window.planes); z++)
       for (size_t y = 0; y < window.lines; y++) {
@@ -185,10 +182,10 @@ KILN_INLINE void convolve_line(const band *job, form f, run r, size_t line, cons
         if (f.kernel)
           add_line_fixed(sums, job, f, r, source, weights + tap * weight_pitch, weight_pitch);
         else
-          add_line_general(sums, job, r, source, weights + tap * weight_pitch, weight_pitch);
+          add_line_general(sums, job, f, r, source, weights + tap * weight_pitch, weight_pitch);
       }
   }
-  kiln_sums_finish((kiln_sums){sums, RUN, 1, f.inside ? RUN : r.pixels, r.lanes}, &job->output,
+  kiln_sums_finish((kiln_sums){sums, f.run, 1, f.inside ? f.run : r.pixels, r.lanes}, &job->output,
                    line * job->width.output + r.first, r.channel);
 }
 
@@ -199,19 +196,19 @@ KILN_INLINE void convolve_vector(const band *job, form f, run r) {
     convolve_line(job, f, r, line, weights, pitch);
 }
 
-KILN_INLINE void convolve(band job, size_t kernel, size_t stride) {
+KILN_INLINE void convolve(band job, size_t kernel, size_t stride, size_t pixels) {
   const kiln_window_axis *width = &job.width;
-  for (size_t first = 0; first < width->output; first += RUN) {
-    run r = {first, KILN_MIN(width->output - first, RUN), 0, KILN_LANES};
-    const bool inside = kernel && r.pixels == RUN &&
+  for (size_t first = 0; first < width->output; first += pixels) {
+    run r = {first, KILN_MIN(width->output - first, pixels), 0, KILN_LANES};
+    const bool inside = kernel && r.pixels == pixels &&
                         kiln_window_source(width, first, 0) < width->input &&
-                        kiln_window_source(width, first + RUN - 1, kernel - 1) < width->input;
+                        kiln_window_source(width, first + pixels - 1, kernel - 1) < width->input;
     for (; inside && r.channel + KILN_LANES <= job.channels; r.channel += KILN_LANES)
-      convolve_vector(&job, (form){kernel, stride, true}, r);
+      convolve_vector(&job, (form){kernel, stride, pixels, true}, r);
     for (; r.channel + KILN_LANES <= job.channels; r.channel += KILN_LANES)
-      convolve_vector(&job, (form){kernel, stride, false}, r);
+      convolve_vector(&job, (form){kernel, stride, pixels, false}, r);
     r.lanes = job.channels % KILN_LANES;
-    if (r.lanes) convolve_vector(&job, (form){kernel, stride, false}, r);
+    if (r.lanes) convolve_vector(&job, (form){kernel, stride, pixels, false}, r);
   }
 }
 
@@ -219,29 +216,42 @@ KILN_INLINE void convolve(band job, size_t kernel, size_t stride) {
 
 typedef void band_kernel(const band *job);
 
-#define DEFINE(method, kernel, stride) \
-  static void method##_##kernel##_##stride(const band *job) { method(*job, kernel, stride); }
-DEFINE(slide, 3, 1)
-DEFINE(slide, 3, 2)
-DEFINE(slide, 5, 1)
-DEFINE(slide, 5, 2)
-DEFINE(slide, 7, 1)
-DEFINE(convolve, 3, 1)
-DEFINE(convolve, 3, 2)
-DEFINE(convolve, 0, 0)
+#define SLIDE(kernel, stride) \
+  static void slide_##kernel##_##stride(const band *job) { slide(*job, kernel, stride); }
+SLIDE(3, 1)
+SLIDE(3, 2)
+SLIDE(5, 1)
+SLIDE(5, 2)
+SLIDE(7, 1)
+
+#define RUNS(stride, pixels)                              \
+  static void runs_##stride##_##pixels(const band *job) { \
+    convolve(*job, GROUP_KERNEL, stride, pixels);         \
+  }
+RUNS(1, 4)
+RUNS(1, 7)
+RUNS(1, 8)
+RUNS(2, 7)
+RUNS(2, 8)
+
+static void any_window(const band *job) { convolve(*job, 0, 0, 7); }
 
 static band_kernel *choose_kernel(const kiln_window *window, size_t group_size) {
   const size_t kernel = window->width.kernel, stride = window->width.stride;
   const bool is_flat =
       window->depth.kernel == 1 && window->depth.pad_begin == 0 && window->depth.pad_end == 0;
-  if (!is_flat || window->width.dilation != 1 || stride > 2) return convolve_0_0;
+  if (!is_flat || window->width.dilation != 1 || stride > 2) return any_window;
   if (group_size == 1 && window->height.kernel <= kernel) {
     if (kernel == 3) return stride == 1 ? slide_3_1 : slide_3_2;
     if (kernel == 5) return stride == 1 ? slide_5_1 : slide_5_2;
     if (kernel == 7 && stride == 1) return slide_7_1;
   }
-  if (kernel == GROUP_KERNEL) return stride == 1 ? convolve_3_1 : convolve_3_2;
-  return convolve_0_0;
+  if (kernel != GROUP_KERNEL) return any_window;
+  /* Most networks' images are a multiple of 7 or 8 wide. */
+  const size_t width = window->width.output;
+  const bool sevens = kiln_round_up(width, 7) < kiln_round_up(width, 8);
+  if (stride == 2) return sevens ? runs_2_7 : runs_2_8;
+  return width <= 4 ? runs_1_4 : sevens ? runs_1_7 : runs_1_8;
 }
 
 static line_taps taps_of(const kiln_patches *input, size_t line) {

@@ -109,8 +109,8 @@ static kiln_status *conv_plan(const kiln_planning *planning, kiln_step *step) {
   if (!kiln_linear_is_tuned(planning, step)) return NULL;
 
   kiln_epilogue_plan(step);
-  KILN_TRY(kiln_conv_plan_depthwise(planning, &conv, step));
-  if (!step->kernel) KILN_TRY(kiln_conv_plan_winograd(planning, &conv, step));
+  KILN_TRY(kiln_conv_plan_winograd(planning, &conv, step));
+  if (!step->kernel) KILN_TRY(kiln_conv_plan_depthwise(planning, &conv, step));
   if (!step->kernel && !step->reason) KILN_TRY(kiln_conv_plan_line(planning, &conv, step));
   return step->kernel ? NULL : kiln_conv_plan_direct(planning, &conv, step);
 }

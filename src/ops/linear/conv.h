@@ -19,7 +19,7 @@ kiln_patches kiln_conv_patches(const kiln_conv *conv, const kiln_call *call, siz
 /* Patches times weights, per group. It takes any convolution. */
 kiln_status *kiln_conv_plan_direct(const kiln_planning *planning, const kiln_conv *conv,
                                    kiln_step *step);
-/* Sets no kernel unless each group has as many outputs as inputs, and they fit in a vector. */
+/* Sets no kernel unless each group has as many outputs as inputs, and they are few. */
 kiln_status *kiln_conv_plan_depthwise(const kiln_planning *planning, const kiln_conv *conv,
                                       kiln_step *step);
 /* Sets no kernel where Winograd's algorithm does not apply or would not pay. */

@@ -4,6 +4,9 @@
 #include "ops/linear/grid.h"
 #include "ops/linear/weights.h"
 
+/* Wider groups are quicker as products. */
+enum { MAX_GROUP_SIZE = 8 };
+
 typedef struct depthwise_params {
   kiln_weights weights;
   kiln_conv conv;
@@ -80,7 +83,8 @@ kiln_status *kiln_conv_plan_depthwise(const kiln_planning *planning, const kiln_
                                       kiln_step *step) {
   const size_t size = conv->channels;
   if (conv->groups == 1 || conv->columns != size || planning->kernels->lanes % size ||
-      conv->prologue || (size > 1 && !kiln_value_is_constant(planning->call.node->inputs[1])))
+      conv->prologue || size > MAX_GROUP_SIZE ||
+      (size > 1 && !kiln_value_is_constant(planning->call.node->inputs[1])))
     return NULL;
 
   const kiln_window *window = &conv->window;

@@ -1,6 +1,7 @@
 /* Chooses a form of Winograd's algorithm and one of two schedules for it. Fused: each tile of the
  * step takes a cache-sized block through all three stages. Staged, for small images and large
- * filters: a phase per stage, so that each thread reads only its share of the filters. */
+ * filters of one group: a phase per stage, so that each thread reads only its share of the filters.
+ */
 #include <math.h>
 
 #include "kernels/winograd.h"
@@ -13,31 +14,43 @@ typedef struct winograd_params {
   const kiln_winograd_form *form;
   const float *packed, *zeros;
   size_t tiles, points;
-  size_t blocks;  /* if fused */
+  size_t blocks;  /* per group, if fused */
   kiln_grid grid; /* if staged */
 } winograd_params;
 
-static kiln_winograd job_of(const kiln_tile *tile) {
+/* Of one group. */
+static size_t packed_floats(const kiln_kernels *kernels, const winograd_params *params) {
+  return params->points *
+         kiln_gemm_packed_count(kernels, params->conv.channels, params->conv.columns);
+}
+
+static const float *filters_of(const kiln_view *filters, const kiln_conv *conv, size_t group) {
+  return (const float *)filters->data + group * conv->columns * kiln_view_span(filters, 1, 4);
+}
+
+static kiln_winograd job_of(const kiln_tile *tile, size_t group) {
   const winograd_params *params = tile->params;
+  const kiln_output output = kiln_epilogue_output(tile->call, params->conv.activation);
   return (kiln_winograd){
       .kernels = tile->kernels,
       .form = params->form,
-      .input = kiln_conv_patches(&params->conv, tile->call, 0),
+      .input = kiln_conv_patches(&params->conv, tile->call, group),
       .columns = params->conv.columns,
-      .filters = tile->call->in[1].data,
-      .packed = params->packed,
+      .filters = filters_of(&tile->call->in[1], &params->conv, group),
+      .packed = params->packed + group * packed_floats(tile->kernels, params),
       .zeros = params->zeros,
-      .output = kiln_epilogue_output(tile->call, params->conv.activation),
+      .output = kiln_output_at(&output, 0, group * params->conv.columns),
       .scratch = tile->scratch,
   };
 }
 
 static kiln_status *fused_tile(const kiln_tile *tile) {
   const winograd_params *params = tile->params;
-  const kiln_winograd job = job_of(tile);
-  const kiln_range blocks = kiln_tile_range(tile, params->blocks);
-  for (size_t block = blocks.begin; block < blocks.end; block++)
-    kiln_winograd_block(&job, kiln_split(params->tiles, params->blocks, block));
+  const kiln_range blocks = kiln_tile_range(tile, params->conv.groups * params->blocks);
+  for (size_t block = blocks.begin; block < blocks.end; block++) {
+    const kiln_winograd job = job_of(tile, block / params->blocks);
+    kiln_winograd_block(&job, kiln_split(params->tiles, params->blocks, block % params->blocks));
+  }
   return NULL;
 }
 
@@ -55,14 +68,14 @@ static kiln_winograd_points staged_products(const kiln_tile *tile) {
 
 static kiln_status *transform_tile(const kiln_tile *tile) {
   const winograd_params *params = tile->params;
-  const kiln_winograd job = job_of(tile);
+  const kiln_winograd job = job_of(tile, 0);
   kiln_winograd_transform(&job, kiln_tile_range(tile, params->tiles), staged_inputs(tile));
   return NULL;
 }
 
 static kiln_status *multiply_tile(const kiln_tile *tile) {
   const winograd_params *params = tile->params;
-  const kiln_winograd job = job_of(tile);
+  const kiln_winograd job = job_of(tile, 0);
   const kiln_range cells = kiln_grid_cells(&params->grid, tile);
   for (size_t i = cells.begin; i < cells.end; i++) {
     const kiln_cell cell = kiln_grid_cell(&params->grid, i);
@@ -74,12 +87,12 @@ static kiln_status *multiply_tile(const kiln_tile *tile) {
 
 static kiln_status *finish_tile(const kiln_tile *tile) {
   const winograd_params *params = tile->params;
-  const kiln_winograd job = job_of(tile);
+  const kiln_winograd job = job_of(tile, 0);
   kiln_winograd_finish(&job, kiln_tile_range(tile, params->tiles), staged_products(tile));
   return NULL;
 }
 
-/* ---- Costs, on one core ---- */
+/* ---- Costs of one group, on one core ---- */
 
 /* With fewer rows than this, a product waits for its B to come from memory. */
 enum { MEMORY_BOUND_ROWS = 12 };
@@ -104,8 +117,9 @@ static double winograd_ns(const kiln_kernels *kernels, const winograd_params *pa
 
 static double direct_ns(const kiln_kernels *kernels, const kiln_conv *conv) {
   const size_t pixels = conv->window.batch * kiln_window_outputs(&conv->window);
-  return product_ns(kernels, pixels, 9 * conv->channels, conv->columns) +
-         kiln_move_ns(0.5 * (double)pixels * 9 * (double)conv->channels);
+  const size_t depth = 9 * conv->channels;
+  return product_ns(kernels, pixels, depth, conv->columns) +
+         kiln_move_ns(0.5 * (double)pixels * (double)depth);
 }
 
 /* ---- Planning ---- */
@@ -118,15 +132,18 @@ static void schedule(const kiln_planning *planning, winograd_params *params, kil
   const double total_ns = winograd_ns(kernels, params);
   step->scratch_bytes = kiln_winograd_scratch_bytes(kernels, conv->channels, conv->columns);
 
-  /* A block should fit in L2, but have enough rows to be worth reading all the filters for. */
   /* A block should stay in L2, but have enough rows to be worth reading all the filters for. */
   const size_t usual = 24, spare = KILN_WINOGRAD_MAX_BLOCK - usual;
+  const size_t fewest = kiln_div_up(KILN_MAX(params->tiles, usual) - spare, usual);
   const size_t blocks =
-      kiln_round_up(kiln_div_up(KILN_MAX(params->tiles, usual) - spare, usual), threads);
+      KILN_MIN(kiln_round_up(fewest, kiln_div_up(threads, conv->groups)), params->tiles);
   const double longest_block_ns = 1e6;
-  if ((blocks == 1 || params->tiles / blocks >= MEMORY_BOUND_ROWS) &&
-      total_ns / (double)blocks <= longest_block_ns) {
-    const size_t tiles = kiln_even_tiles(blocks, kiln_tile_count(planning, blocks, total_ns));
+  const bool suits = (threads == 1 || params->tiles / blocks >= MEMORY_BOUND_ROWS) &&
+                     total_ns / (double)blocks <= longest_block_ns;
+  if (suits || conv->groups > 1) {
+    const size_t all = conv->groups * blocks;
+    const size_t tiles =
+        kiln_even_tiles(all, kiln_tile_count(planning, all, total_ns * (double)conv->groups));
     params->blocks = blocks;
     step->scratch_bytes += kiln_winograd_points_bytes(kiln_div_up(params->tiles, blocks), widest);
     step->phases[0] = (kiln_phase){fused_tile, tiles};
@@ -146,14 +163,16 @@ static void schedule(const kiln_planning *planning, winograd_params *params, kil
 
 typedef struct packing {
   const kiln_view *filters;
-  const kiln_winograd_form *form;
+  const winograd_params *params;
+  size_t panels, floats; /* per group */
 } packing;
 
-static void pack_filters(const void *argument, size_t panel, void *packed) {
+static void pack_filters(const void *argument, size_t part, void *packed) {
   const packing *job = argument;
-  const kiln_view *filters = job->filters;
-  job->form->filters(filters->data, (size_t)filters->shape[1], (size_t)filters->shape[0], panel,
-                     packed);
+  const kiln_conv *conv = &job->params->conv;
+  const size_t group = part / job->panels;
+  job->params->form->filters(filters_of(job->filters, conv, group), conv->channels, conv->columns,
+                             part % job->panels, (float *)packed + group * job->floats);
 }
 
 static void check_filter(const void *argument, size_t filter, void *verdict) {
@@ -173,7 +192,8 @@ kiln_status *kiln_conv_plan_winograd(const kiln_planning *planning, const kiln_c
   const kiln_kernels *kernels = planning->kernels;
   const kiln_view *filters = &planning->call.in[1];
   if (filters->rank != 4 || !is_plain_3x3(&conv->window.height) ||
-      !is_plain_3x3(&conv->window.width) || conv->groups != 1 || conv->prologue)
+      !is_plain_3x3(&conv->window.width) ||
+      (conv->groups > 1 && conv->channels < KILN_WINOGRAD_GROUP) || conv->prologue)
     return NULL;
   if (!kiln_value_is_constant(planning->call.node->inputs[1])) {
     step->reason = "Winograd needs constant weights";
@@ -204,28 +224,31 @@ kiln_status *kiln_conv_plan_winograd(const kiln_planning *planning, const kiln_c
                                    .bytes = sizeof(bool),
                                    .parts = (size_t)filters->shape[0],
                                    .fill = check_filter,
-                                   .argument = filters, .cacheable = true};
+                                   .argument = filters,
+                                   .cacheable = true};
   KILN_TRY(planning->pack(planning, &check, &moderate));
   if (!*(const bool *)moderate) {
     step->reason = "Winograd needs finite weights";
     return NULL;
   }
-  const size_t floats =
-      best.points * kiln_gemm_packed_count(kernels, conv->channels, conv->columns);
-  const kiln_pack_request request = {
-      .input = 1,
-      .format = name,
-      .bytes = floats * sizeof(float),
-      .parts = kiln_div_up(conv->columns, kernels->gemm->panel_columns),
-      .fill = pack_filters,
-      .argument = &(packing){filters, best.form}, .cacheable = true};
+  const packing job = {filters, &best, kiln_div_up(conv->columns, kernels->gemm->panel_columns),
+                       packed_floats(kernels, &best)};
+  const kiln_pack_request request = {.input = 1,
+                                     .format = name,
+                                     .variant = {conv->groups},
+                                     .bytes = conv->groups * job.floats * sizeof(float),
+                                     .parts = conv->groups * job.panels,
+                                     .fill = pack_filters,
+                                     .argument = &job,
+                                     .cacheable = true};
   KILN_TRY(planning->pack(planning, &request, &packed));
 
   winograd_params *params = kiln_arena_copy(planning->arena, &best, sizeof best);
   params->packed = packed;
   params->zeros = KILN_NEW(planning->arena, float, conv->channels);
   schedule(planning, params, step);
-  const uint64_t products = (uint64_t)best.tiles * best.points * conv->channels * conv->columns;
+  const uint64_t products =
+      (uint64_t)best.tiles * best.points * conv->groups * conv->channels * conv->columns;
   step->saved_multiply_adds = step->multiply_adds - KILN_MIN(products, step->multiply_adds);
   step->added_weight_bytes = request.bytes - kiln_view_bytes(filters);
   step->kernel = name;
