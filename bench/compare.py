@@ -2,7 +2,6 @@
 part of docs/performance.md."""
 
 import argparse
-import os
 import sys
 from dataclasses import dataclass
 
@@ -78,12 +77,10 @@ def main() -> None:
     parser.add_argument("models", nargs="*", metavar="MODEL", help=", ".join(MODELS))
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=6)
     arguments = parser.parse_args()
     if unknown := set(arguments.models) - MODELS.keys():
         parser.error(f"no model is named {', '.join(unknown)}; choose from {', '.join(MODELS)}")
-    if max(arguments.threads) > len(os.sched_getaffinity(0)):
-        parser.error(f"this process may use only {len(os.sched_getaffinity(0))} cores")
 
     table = report.Table([PEERS[peer] for peer in arguments.peers])
     with Turns(arguments.rounds, seconds=0.25) as turns:

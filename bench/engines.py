@@ -119,14 +119,15 @@ def load_tensorflow(path: Path, inputs: Arrays, threads: int, options: Options =
     session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
     saved = tf.compat.v1.saved_model.load(session, ["serve"], str(path))
     signature = saved.signature_def["serving_default"]
+    names = sorted(signature.outputs)
     ends = config_pb2.CallableOptions(
         feed=[signature.inputs[name].name for name in inputs],
-        fetch=[output.name for output in signature.outputs.values()],
+        fetch=[signature.outputs[name].name for name in names],
     )
     call = session._make_callable_from_options(ends)
 
     def run(arrays: Arrays) -> Arrays:
-        return dict(zip(signature.outputs, call(*arrays.values()), strict=True))
+        return dict(zip(names, call(*arrays.values()), strict=True))
 
     return run, tf.__version__
 

@@ -56,7 +56,7 @@ def method(turns: Turns) -> str:
         "[other models](#other-models)' peers.",
         "**Timing and checking.** Each engine has its own process, on the same cores, and is "
         f"frozen while another runs. {turns.method()} The reference is {ORT}. A time in brackets "
-        "is from the first round alone, and the error is Kiln's worst.",
+        "is from the trial alone, and the error is Kiln's worst.",
     )
 
 

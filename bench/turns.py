@@ -4,7 +4,7 @@ import contextlib
 import statistics
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from engines import KILN, PLAIN, Options
@@ -27,16 +27,14 @@ class Case:
     calls: Callable[[int], list[Arrays]] | None = None  # those of a round, if not just `inputs`
 
 
-@dataclass
+@dataclass(frozen=True)
 class Result:
-    """Milliseconds per call."""
-
     title: str
     threads: int
-    kiln: dict[str, float] = field(default_factory=dict)  # by format
-    peers: dict[str, float] = field(default_factory=dict)  # those that ran, and were right
-    dropped: set[str] = field(default_factory=set)  # peers that had only the first round
-    error: float = 0  # Kiln's worst
+    kiln: dict[str, float]  # milliseconds per call, by format
+    peers: dict[str, float]  # the same, by engine
+    dropped: set[str]  # the peers that had only the trial
+    error: float  # Kiln's worst
 
     @property
     def fastest_peer(self) -> str:
@@ -53,11 +51,27 @@ def check(outputs: Arrays, expected: Arrays) -> float:
     return check_outputs(outputs, expected)
 
 
-@dataclass
 class _Entrant:
-    worker: Worker
-    path: Path
-    times: list[float] = field(default_factory=list)
+    """An engine with one of a case's files loaded."""
+
+    def __init__(self, name: str, worker: Worker, path: Path, case: Case) -> None:
+        self.name, self.worker, self.path = name, worker, path
+        self.times: list[float] = []
+        self.error = 0.0
+        worker.load(path, case.inputs, case.options)
+
+    def turn(self, calls: list[Arrays], seconds: float, expected: list[Arrays]) -> list[Arrays]:
+        """Returns the right answers: `expected`, or its own if there are none yet."""
+        times, outputs = self.worker.turn(self.path, calls, seconds)
+        try:
+            self.error = max([self.error, *map(check, outputs, expected)])
+        except AssertionError as fault:
+            raise Refused(f"{self.worker.engine} is wrong on {self.path}: {fault}") from None
+        self.times += times
+        return expected or outputs
+
+    def milliseconds(self) -> float:
+        return 1e3 * statistics.median(self.times)
 
 
 class Turns(contextlib.ExitStack):
@@ -67,6 +81,7 @@ class Turns(contextlib.ExitStack):
         super().__init__()
         self.rounds, self.seconds = rounds, seconds
         self.workers: dict[tuple[str, int], Worker] = {}
+        self.left_out: list[str] = []
 
     def worker(self, engine: str, threads: int) -> Worker:
         if (engine, threads) not in self.workers:
@@ -75,60 +90,70 @@ class Turns(contextlib.ExitStack):
         return self.workers[engine, threads]
 
     def measure(self, case: Case, threads: int) -> Result:
-        """A peer that fails is left out, unless it is the first. If Kiln fails, so does this."""
-        result, reference = Result(case.title, threads), next(iter(case.peers))
-        everyone = {
-            name: _Entrant(self.worker(name, threads), path) for name, path in case.peers.items()
-        }
-        everyone |= {
-            name: _Entrant(self.worker(KILN, threads), path) for name, path in case.files.items()
-        }
-        order, expected = list(everyone), []
-        for number in range(self.rounds):
-            calls = case.calls(number) if case.calls else [case.inputs]
-            # Another pass would repeat the shapes.
-            seconds = 0 if case.options.free_shapes else self.seconds
-            for name in order.copy():
-                entrant = everyone[name]
-                try:
-                    if number == 0:
-                        entrant.worker.load(entrant.path, case.inputs, case.options)
-                    times, outputs = entrant.worker.turn(entrant.path, calls, seconds)
-                    if name == reference and (case.calls or number == 0):
-                        expected = outputs
-                    error = max(map(check, outputs, expected))
-                except (Refused, AssertionError) as fault:
-                    if name == reference or name in case.files:
-                        raise SystemExit(f"{case.title}, {name}: {fault}") from None
-                    print(f"{case.title}: no {name}: {str(fault).strip()[:200]!r}", file=sys.stderr)
-                    entrant.times = []
-                    order.remove(name)
-                    continue
-                entrant.times += times
-                result.error = max(result.error, error if name in case.files else 0)
-            if case.calls:
-                continue  # the reference stays first, since each round has answers of its own
-            if number == 0:
-                best = {name: min(everyone[name].times) for name in order if name in case.peers}
-                result.dropped = {n for n in best if best[n] > FAR_SLOWER * min(best.values())}
-                order = [name for name in order if name not in result.dropped]
-            order.append(order.pop(0))
-        for name, entrant in everyone.items():
-            entrant.worker.unload()
-            if entrant.times:
-                medians = result.kiln if name in case.files else result.peers
-                medians[name] = 1e3 * statistics.median(entrant.times)
-        return result
+        peers, expected = self._try_peers(case, threads)
+        worker = self.worker(KILN, threads)
+        kilns = [_Entrant(name, worker, path, case) for name, path in case.files.items()]
+        if case.calls:
+            dropped = []
+            self._take_turns_on_calls(case, peers + kilns)
+        else:
+            limit = FAR_SLOWER * min(min(peer.times) for peer in peers)
+            dropped = [peer for peer in peers if min(peer.times) > limit]
+            order = kilns + [peer for peer in peers if peer not in dropped]
+            for entrant in order:
+                entrant.times = []
+            for _ in range(self.rounds):
+                for entrant in order:
+                    entrant.turn([case.inputs], self.seconds, expected)
+                order.append(order.pop(0))
+        for engine in [KILN, *case.peers]:
+            self.worker(engine, threads).unload()
+        return Result(
+            case.title,
+            threads,
+            {each.name: each.milliseconds() for each in kilns},
+            {each.name: each.milliseconds() for each in peers},
+            {each.name for each in dropped},
+            max(each.error for each in kilns),
+        )
+
+    def _try_peers(self, case: Case, threads: int) -> tuple[list[_Entrant], list[Arrays]]:
+        """Those that run the case and agree with the first, and its answer."""
+        peers: list[_Entrant] = []
+        expected: list[Arrays] = []
+        for name, path in case.peers.items():
+            try:
+                peer = _Entrant(name, self.worker(name, threads), path, case)
+                expected = peer.turn([case.inputs], self.seconds, expected)
+                peers.append(peer)
+            except Refused as fault:
+                if not peers:
+                    raise
+                print(f"Left out: {str(fault)[:300]!r}", file=sys.stderr)
+                self.left_out.append(f"{name} on {case.title}")
+        return peers, expected
+
+    def _take_turns_on_calls(self, case: Case, order: list[_Entrant]) -> None:
+        """The reference stays first, since each round may have answers of its own."""
+        assert case.calls
+        seconds = 0 if case.options.free_shapes else self.seconds  # a second pass would repeat them
+        for entrant in order:
+            entrant.times = []
+        for calls in map(case.calls, range(self.rounds)):
+            expected: list[Arrays] = []
+            for entrant in order:
+                expected = entrant.turn(calls, seconds, expected)
 
     def versions(self) -> str:
         found = {worker.engine: worker.version for worker in self.workers.values()}
         return ", ".join(f"{engine} {version}" for engine, version in found.items() if version)
 
     def method(self) -> str:
+        left_out = "; ".join(dict.fromkeys(self.left_out))
         return (
-            f"The engines take turns for {self.rounds} rounds. A turn lasts at "
-            f"least {self.seconds} s and one run, and its first run counts only if it is the only "
-            f"one. A figure is the median. A peer that takes over {FAR_SLOWER} times as long as "
-            "the fastest peer in the first round sits out the rest. Every turn's last outputs must "
-            f"be within a relative L2 error of {TOLERANCE:.0e} of the reference's."
-        )
+            f"In a trial turn, a peer that takes over {FAR_SLOWER} times as long as the fastest "
+            f"peer drops out. The rest take turns with Kiln for {self.rounds} rounds. A turn lasts "
+            f"at least {self.seconds} s and one run, and its first run counts only if it is the "
+            "only one. A figure is the median. Every turn's last outputs must be within a relative "
+            f"L2 error of {TOLERANCE:.0e} of the reference's."
+        ) + (f" Left out for failing or disagreeing: {left_out}." if left_out else "")

@@ -53,7 +53,7 @@ def method(turns: Turns) -> str:
         "that network. ONNX Runtime and OpenVINO run the ONNX file, but only the first runs trees, "
         "tables and the loop. TensorFlow runs SavedModels, with oneDNN and with zentf, and "
         "OpenVINO their frozen graphs. The reference is ONNX Runtime, or else TensorFlow with "
-        "oneDNN; a peer that fails or disagrees with it is left out. Peers are told the shapes, "
+        "oneDNN. Peers are told the shapes, "
         "unless those change. For requests at once, ONNX Runtime runs each on its caller's thread, "
         "OpenVINO has the throughput hint, and the figure is the time per request.",
         f"**Timing and checking.** {turns.method()} Where shapes change, a turn is one pass "
@@ -67,7 +67,7 @@ def main() -> None:
     words = parser.parse_args().words
     families: dict[str, list[Result]] = {}
     table = page.Table(["Case", "Fastest peer"], ["Its ms", "Kiln, ms", "Kiln's speed"])
-    with Turns(ROUNDS, seconds=0.03) as turns:
+    with Turns(ROUNDS, seconds=0.02) as turns:
         for family, (threads, case_of, names) in FAMILIES.items():
             for name in names.split():
                 if words and not any(word in f"{family} {name}" for word in words):

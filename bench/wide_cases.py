@@ -13,9 +13,7 @@ from zoo import Arrays, classical, dynamic, from_tensorflow, recommenders, to_op
 
 ROUNDS = 3
 # Also timed from the dynamo exporter, as a .pt2 file and as TorchScript.
-IN_EVERY_FORMAT = (
-    "resnet50 distilbert roberta t5_encoder deberta_v2 modernbert clip_text dinov2 deit"
-)
+IN_EVERY_FORMAT = "resnet50 distilbert roberta deberta_v2 modernbert clip_text dinov2 deit"
 PYTORCH_FORMATS = {"ONNX by dynamo": "dynamo", ".pt2": "pt2", "TorchScript": "traced"}
 VARYING = Options(free_shapes=True)
 

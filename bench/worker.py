@@ -16,7 +16,7 @@ from zoo import CACHE, Arrays
 
 
 class Refused(Exception):
-    """The engine raised an error, and can go on with other work."""
+    """The engine failed or answered wrongly, and can go on with other work."""
 
 
 def _memory(field: str) -> int:
@@ -68,6 +68,8 @@ class Worker:
     """It runs on the first `threads` cores. Models are known by their paths."""
 
     def __init__(self, engine: str, threads: int) -> None:
+        if threads > len(os.sched_getaffinity(0)):
+            raise SystemExit(f"this needs {threads} cores, and the process may use fewer")
         self.engine, self.version = engine, ""
         venv = ENGINES[engine].venv
         python = CACHE.parent / venv / "bin" / "python" if venv else Path(sys.executable)
@@ -119,7 +121,7 @@ class Worker:
             raise RuntimeError(f"the process of {self.engine} failed") from None
         self._process.send_signal(signal.SIGSTOP)  # idle pools spin, which would slow the next
         if fault:
-            raise Refused(fault)
+            raise Refused(f"{self.engine} failed: {fault}")
         return result
 
 

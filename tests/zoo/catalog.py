@@ -1,5 +1,6 @@
 """Every model that tests and benchmarks use. To add one, add an entry."""
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -203,14 +204,17 @@ SWEEP: dict[str, Exported | Published] = {
         pos_att_type=["p2c", "c2p"],
         **SMALL,
     ),
-    "t5_encoder": from_transformers(
-        "T5EncoderModel",
-        Sentences("google-t5/t5-small"),
-        d_model=96,
-        d_kv=24,
-        d_ff=256,
-        num_layers=2,
-        num_heads=4,
+    "t5_encoder": replace(
+        from_transformers(
+            "T5EncoderModel",
+            Sentences("google-t5/t5-small"),
+            d_model=96,
+            d_kv=24,
+            d_ff=256,
+            num_layers=2,
+            num_heads=4,
+        ),
+        origins=("torchscript",),  # the dynamo exporter fails to decompose its attention
     ),
     "modernbert": from_transformers("ModernBertModel", local_attention=16, **SMALL),
     "clip_text": from_transformers(
