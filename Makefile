@@ -141,13 +141,22 @@ $(BUILD)/obj/src/%.proto.o: $(BUILD)/gen/%.pb-c.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -c -o $@ $<
 
+# Writes a file as the elements of a C array.
+list_bytes = od -An -v -tu1 $(1) | sed 's/[0-9][0-9]*/&,/g' >$@
+
+# `kiln check --engine` embeds the example model.
+$(BUILD)/gen/examples/%.inc: examples/digits/%
+	@mkdir -p $(@D)
+	$(call list_bytes,$<)
+PROTO_HEADERS += $(patsubst %,$(BUILD)/gen/examples/digits.%.inc,onnx pb pt)
+
 # gRPC reflection embeds the descriptors of the services.
 SERVICE_PROTOS := $(filter %.proto,$(call sources,src/protocol))
 $(BUILD)/gen/protocol/descriptors.inc: $(SERVICE_PROTOS) src/serve/model_config.proto \
   src/formats/tensorflow.proto
 	@mkdir -p $(@D)
 	protoc-c -Isrc --include_imports --descriptor_set_out=$@.bin $(SERVICE_PROTOS)
-	od -An -v -tu1 $@.bin | sed 's/[0-9][0-9]*/&,/g' >$@
+	$(call list_bytes,$@.bin)
 PROTO_HEADERS += $(BUILD)/gen/protocol/descriptors.inc
 
 $(IMPORT_OBJECTS) $(PROGRAM_OBJECTS): | $(PROTO_HEADERS)

@@ -13,6 +13,8 @@ BUILD = ROOT / os.environ.get("KILN_BUILD", "build")
 
 # No test, and no program that one starts, touches the user's own cache.
 os.environ["KILN_WEIGHT_CACHE"] = "off"
+# Nor does any depend on which plugins happen to be installed: those that need one name its folder.
+os.environ["KILN_PLUGIN_PATH"] = ""
 
 
 @pytest.fixture(scope="session")

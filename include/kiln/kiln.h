@@ -179,6 +179,15 @@ KILN_API double kiln_context_peak_multiply_adds(const kiln_context *context);
 KILN_API kiln_status *kiln_context_peak_bandwidth(const kiln_context *context, size_t bytes,
                                                   double *out);
 
+/* ---- Engines other than Kiln's own: see plugin.h ---- */
+
+/* Reports the plugins that Kiln can build, and then any others that are installed. Loads none. */
+typedef void kiln_engine_visitor(void *user, const char *name, bool installed);
+KILN_API kiln_status *kiln_engine_list(kiln_engine_visitor *visit, void *user);
+/* Loads a plugin, and gives the formats that it reads, as a static list that ends with NULL; or
+ * NULL if it takes operators, and so works with every format. */
+KILN_API kiln_status *kiln_engine_formats(const char *name, const char *const **formats);
+
 /* ---- Models ---- */
 
 typedef struct kiln_model kiln_model;
@@ -198,7 +207,8 @@ typedef struct kiln_tensor_info {
 
 typedef struct kiln_model_options {
   size_t struct_size;
-  /* "kiln", or the name of a plugin. NULL: Kiln's own, or else a plugin that can run the model. */
+  /* "kiln", the name of a plugin, or "fastest" for the winner of a race between those installed.
+   * NULL: Kiln's own, or else a plugin that can run the model. */
   const char *engine;
   const char *precision; /* "f32", or "auto", which today also means float32 */
   const char *device;    /* "cpu" */
@@ -250,6 +260,10 @@ typedef struct kiln_signature {
 KILN_API const kiln_signature *kiln_model_signature(const kiln_model *model, size_t index);
 /* The format that the model was read from, such as "onnx". */
 KILN_API const char *kiln_model_format(const kiln_model *model);
+/* The engine that was chosen for it, such as "kiln" or "onednn". */
+KILN_API const char *kiln_model_engine(const kiln_model *model);
+/* What runs where, such as "onednn runs 54 layers, kiln 4". */
+KILN_API const char *kiln_model_providers(const kiln_model *model);
 /* What loading did with the weight cache: "hit", "stored", "off", or "not used: " and a reason. */
 KILN_API const char *kiln_model_weight_cache(const kiln_model *model);
 

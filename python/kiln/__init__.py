@@ -142,7 +142,7 @@ class Model:
             signature,
             tags,
         )
-        self._handle, self.format, outcome, found = _native.load(
+        self._handle, self.format, self.engine, outcome, found = _native.load(
             self.context._handle, os.fsencode(source), not isinstance(source, bytes), options
         )
         self.weight_cache = os.fsdecode(outcome)

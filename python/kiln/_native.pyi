@@ -12,9 +12,9 @@ def create_context(
 
 def load(
     context: object, source: bytes, is_path: bool, options: tuple[object, ...], /
-) -> tuple[object, str, bytes, list[dict[str, Any]]]:
-    """The model, its format, what the weight cache did, and its signatures. `options` are those of
-    kiln_model_options."""
+) -> tuple[object, str, str, bytes, list[dict[str, Any]]]:
+    """The model, its format and engine, what the weight cache did, and its signatures. `options`
+    are those of kiln_model_options."""
 
 def memory(model: object, /) -> dict[str, int]: ...
 def run(

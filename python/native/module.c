@@ -113,8 +113,8 @@ static PyObject *own_model(kiln_model *model, PyObject *context) {
     return NULL;
   }
   PyCapsule_SetContext(capsule, Py_NewRef(context));
-  return Py_BuildValue("NsyN", capsule, kiln_model_format(model), kiln_model_weight_cache(model),
-                       describe_signatures(model));
+  return Py_BuildValue("NssyN", capsule, kiln_model_format(model), kiln_model_engine(model),
+                       kiln_model_weight_cache(model), describe_signatures(model));
 }
 
 static PyObject *load_with(PyObject *arguments, PyObject *keep) {

@@ -262,6 +262,29 @@ void kiln_cache_store(kiln_cache_entry *e, kiln_import *import) {
   kiln_status_free(status);
 }
 
+static kiln_label answer_name(const kiln_cache_entry *e, const char *question) {
+  kiln_digest key = e->main_key;
+  mix_name(&key, question);
+  return kiln_digest_name(key, ".answer");
+}
+
+kiln_label kiln_cache_recall(kiln_cache_entry *e, const char *question) {
+  kiln_label answer = {""};
+  if (!e || e->hasher.is_new || e->hasher.failed) return answer;
+  kiln_text text = {0};
+  kiln_memo_read(e->hasher.folder, answer_name(e, question).text, &text);
+  snprintf(answer.text, sizeof answer.text, "%s", kiln_text_string(&text));
+  kiln_text_free(&text);
+  return answer;
+}
+
+void kiln_cache_remember(kiln_cache_entry *e, const char *question, const char *answer) {
+  if (!e || e->hasher.failed) return;
+  kiln_status *status = kiln_hasher_persist(&e->hasher);
+  if (!status) kiln_memo_write(e->context, answer_name(e, question).text, answer, strlen(answer));
+  kiln_status_free(status);
+}
+
 void kiln_cache_close(kiln_cache_entry *e, kiln_model *model) {
   if (!e) return;
   for (; model; model = model->next) {

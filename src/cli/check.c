@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "cli/cli.h"
+#include "cli/check_engine.h"
 #include "formats/plain_text.h"
 #include "serve/config/layout.h"
 #include "serve/control/repository.h"
@@ -113,7 +113,10 @@ static void destroy_context(void *context) { kiln_context_destroy(context); }
 
 static kiln_status *check(kiln_invocation *invocation) {
   kiln_arena *arena = invocation->arena;
-  if (!invocation->model) return kiln_invalid("give the repository's folder: kiln check DIR");
+  if (!invocation->model && invocation->model_options.engine) return kiln_check_engine(invocation);
+  if (!invocation->model)
+    return kiln_invalid(
+        "give the repository's folder, or an engine: kiln check DIR, or kiln check --engine NAME");
   kiln_context *context;
   KILN_TRY(kiln_context_create(&invocation->context_options, &context));
   kiln_arena_defer(arena, destroy_context, context);
@@ -151,14 +154,15 @@ static const kiln_option options[] = {
 const kiln_command kiln_command_check = {
     .name = "check",
     .summary = "Say which models of a repository will run, and how to mend the rest",
-    .usage = "DIR",
+    .usage = "DIR | --engine NAME",
     .description =
         "Loads and warms up each model of a Triton repository as 'kiln serve' would, one at a "
         "time, with no port open. DIR may also be one model's folder. Each gets a verdict: it "
         "runs, has an error, needs a plugin, or is "
         "unsupported. Errors give the file, the line and the corrected text. Exits with 0 only if "
-        "every model runs.",
-    .examples = "kiln check models\nkiln check models/resnet50\n",
+        "every model runs. With --engine and no DIR, runs a small example model on that engine, in "
+        "each format that it reads, and checks the answer.",
+    .examples = "kiln check models\nkiln check models/resnet50\nkiln check --engine openvino\n",
     .options = options,
     .defaults = &(const settings){0},
     .settings_size = sizeof(settings),

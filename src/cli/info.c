@@ -58,6 +58,13 @@ static kiln_status *print_request(kiln_trial *trial) {
   return kiln_print_text(command, stdout);
 }
 
+static void print_engine(void *user, const char *name, bool installed) {
+  (void)user;
+  printf(installed ? "  %-14s installed; `kiln check --engine %s` tries it\n"
+                   : "  %-14s not installed; `make plugin-%s` installs it\n",
+         name, name);
+}
+
 static kiln_status *info(kiln_invocation *invocation) {
   kiln_arena *arena = invocation->arena;
   kiln_trial trial;
@@ -66,7 +73,8 @@ static kiln_status *info(kiln_invocation *invocation) {
     printf("Version          %s\nCPU              %s\nInstruction set  %s\nThreads          %d\n",
            kiln_version(), kiln_cpu_info()->name, kiln_context_isa(trial.context),
            kiln_context_threads(trial.context));
-    return NULL;
+    puts("\nEngines\n  kiln           built in");
+    return kiln_engine_list(print_engine, NULL);
   }
   const kiln_signature *signature = trial.inputs.signature;
   kiln_memory memory = {.struct_size = sizeof memory};
@@ -95,7 +103,7 @@ const kiln_command kiln_command_info = {
     .description =
         "With MODEL, prints its inputs and outputs, a config.pbtxt for it, and a curl command that "
         "sends it a request. Without, prints Kiln's version, the CPU, and the instruction set and "
-        "threads that Kiln uses on it.",
+        "threads that Kiln uses on it, and the engines.",
     .examples =
         "kiln info resnet50.onnx\n"
         "\n"

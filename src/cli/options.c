@@ -10,8 +10,10 @@ const kiln_option kiln_common_options[] = {
      KILN_OPTION_INT, offsetof(kiln_invocation, context_options.threads), 1, 1024},
     {"precision", "NAME", "f32 (default), or auto, which also means float32", KILN_OPTION_TEXT,
      offsetof(kiln_invocation, model_options.precision)},
-    {"engine", "NAME", "kiln (default)", KILN_OPTION_TEXT,
-     offsetof(kiln_invocation, model_options.engine)},
+    {"engine", "NAME",
+     "kiln, fastest, or a plugin that 'kiln info' lists (default: kiln, or else a plugin that can "
+     "run the model)",
+     KILN_OPTION_TEXT, offsetof(kiln_invocation, model_options.engine)},
     {"device", "NAME", "cpu (default)", KILN_OPTION_TEXT,
      offsetof(kiln_invocation, model_options.device)},
     {"weight-cache", "DIR",

@@ -44,6 +44,9 @@ kiln_cache_entry *kiln_cache_open(const kiln_context *context, kiln_import *impo
 bool kiln_cache_fetch(kiln_cache_entry *entry, kiln_import *import);
 /* Saves the graphs, and exchanges them for equal ones whose constants lie in the cache's file. */
 void kiln_cache_store(kiln_cache_entry *entry, kiln_import *import);
+/* A short answer to a question about the model; empty if none was kept. */
+kiln_label kiln_cache_recall(kiln_cache_entry *entry, const char *question);
+void kiln_cache_remember(kiln_cache_entry *entry, const char *question, const char *answer);
 /* Gives the model, unless it is NULL, its shelves and the outcome. */
 void kiln_cache_close(kiln_cache_entry *entry, kiln_model *model);
 

@@ -15,8 +15,10 @@ struct kiln_model {
   kiln_context *context;
   kiln_graph *graph; /* whose arena holds the model too */
   const char *format;
-  const struct kiln_foreign *foreign; /* if a plugin runs it whole */
-  kiln_label cache_outcome;
+  const struct kiln_foreign *foreign;  /* if a plugin runs it whole */
+  const struct kiln_plugin *operators; /* the engine, if that is a plugin that takes operators */
+  size_t claimed_count;                /* of the nodes that it took */
+  kiln_label providers, cache_outcome;
   kiln_signature *signatures; /* they differ only in name */
   size_t signature_count;
   kiln_model *next;                   /* runs further signatures; this one holds a reference */

@@ -5,15 +5,20 @@
 
 #include "base/file.h"
 #include "base/library.h"
+#include "base/memory.h"
 #include "base/thread.h"
 
-const kiln_stock_plugin kiln_stock_plugins[] = {
-    {"onnxruntime", " onnx "},
-    {"tensorflow", " graphdef savedmodel "},
-    {"libtorch", " torchscript "},
-    {"openvino", " openvino onnx graphdef savedmodel "},
-    {"zendnn", " graphdef savedmodel torchscript "},
-    {"onednn", ""},
+/* Those that `make plugin-NAME` builds, in the order that they are tried. */
+static const struct stock {
+  const char *name;
+  const char *formats; /* of the whole models that it runs; NULL if it takes operators */
+} stocks[] = {
+    {"onnxruntime", "onnx"},
+    {"tensorflow", "graphdef savedmodel"},
+    {"libtorch", "torchscript"},
+    {"openvino", "openvino onnx graphdef savedmodel"},
+    {"zendnn", "graphdef savedmodel torchscript"},
+    {"onednn"},
     {0},
 };
 
@@ -25,10 +30,10 @@ static struct {
   size_t count;
 } loaded = {{PTHREAD_MUTEX_INITIALIZER}};
 
-static bool is_stock(const char *name) {
-  for (const kiln_stock_plugin *stock = kiln_stock_plugins; stock->name; stock++)
-    if (strcmp(name, stock->name) == 0) return true;
-  return false;
+static const struct stock *find_stock(const char *name) {
+  const struct stock *stock = stocks;
+  while (stock->name && strcmp(name, stock->name) != 0) stock++;
+  return stock->name ? stock : NULL;
 }
 
 /* A model's config may name an engine, so a name must not be able to lead out of its folder. */
@@ -40,27 +45,29 @@ static size_t name_length(const char *text) {
 static kiln_text list_folders(void) {
   kiln_text folders = {0};
   const char *rest = getenv("KILN_PLUGIN_PATH");
+  if (!rest) {
+    kiln_own_folder(&folders);
+    kiln_text_puts(&folders, "/plugins");
+  }
   for (size_t length; rest && *(rest += strspn(rest, ":")); rest += length) {
     length = strcspn(rest, ":");
     kiln_text_printf(&folders, "%.*s%c", (int)length, rest, '\0');
   }
-  kiln_own_folder(&folders);
-  kiln_text_puts(&folders, "/plugins");
   return folders;
 }
 
 static const char *next_folder(const kiln_text *folders, const char *folder) {
   const char *next = folder ? folder + strlen(folder) + 1 : folders->data;
-  return !folders->failed && next < folders->data + folders->size ? next : NULL;
+  return next && !folders->failed && next < folders->data + folders->size ? next : NULL;
 }
 
 static kiln_status *refuse_missing(const char *name) {
-  if (is_stock(name))
+  if (find_stock(name))
     return kiln_errorf(KILN_NOT_FOUND,
                        "the engine '%s' is not installed: `make plugin-%s` installs it", name,
                        name);
   kiln_text names = {0};
-  for (const kiln_stock_plugin *stock = kiln_stock_plugins; stock->name; stock++)
+  for (const struct stock *stock = stocks; stock->name; stock++)
     kiln_text_printf(&names, "%s, ", stock->name);
   kiln_status *status = kiln_errorf(
       KILN_NOT_FOUND,
@@ -147,11 +154,55 @@ const char **kiln_plugin_names(kiln_arena *arena, size_t *count) {
     }
   }
   *count = 0;
-  for (const kiln_stock_plugin *stock = kiln_stock_plugins; stock->name; stock++)
+  for (const struct stock *stock = stocks; stock->name; stock++)
     if (is_listed(stock->name, found, found_count)) KILN_APPEND(arena, names, *count, stock->name);
   for (size_t i = 0; i < found_count; i++)
     if (!is_listed(found[i], names, *count)) KILN_APPEND(arena, names, *count, found[i]);
   return names;
+}
+
+typedef struct listing {
+  kiln_arena *arena;
+  kiln_engine_visitor *visit;
+  void *user;
+} listing;
+
+static kiln_status *visit_all(void *argument) {
+  const listing *l = argument;
+  size_t count;
+  const char **names = kiln_plugin_names(l->arena, &count);
+  for (const struct stock *stock = stocks; stock->name; stock++)
+    l->visit(l->user, stock->name, is_listed(stock->name, names, count));
+  for (size_t i = 0; i < count; i++)
+    if (!find_stock(names[i])) l->visit(l->user, names[i], true);
+  return NULL;
+}
+
+kiln_status *kiln_engine_list(kiln_engine_visitor *visit, void *user) {
+  listing l = {NULL, visit, user};
+  KILN_TRY(kiln_arena_create(&kiln_system_allocator, &l.arena));
+  kiln_status *status = kiln_arena_guard(l.arena, visit_all, &l);
+  kiln_arena_destroy(l.arena);
+  return status;
+}
+
+kiln_status *kiln_engine_formats(const char *name, const char *const **formats) {
+  const kiln_plugin *plugin;
+  *formats = NULL;
+  KILN_TRY(kiln_plugin_get(name, &plugin));
+  if (plugin->models) *formats = plugin->models->formats;
+  return NULL;
+}
+
+bool kiln_plugin_may_run(const char *name, const char *format) {
+  const struct stock *stock = find_stock(name);
+  return !stock || !stock->formats || strstr(stock->formats, format);
+}
+
+const char *kiln_plugin_to_install(const char *format) {
+  const struct stock *stock = stocks;
+  while (stock->name && !(stock->formats && strstr(stock->formats, format))) stock++;
+  return stock->name;
 }
 
 bool kiln_plugin_reads(const kiln_plugin *plugin, const char *format) {

@@ -63,7 +63,8 @@ static kiln_status *read_model(kiln_config *config, const char *folder, const ch
   const char *nested = kiln_arena_printf(config->arena, "%s/model.onnx", path);
   if (kiln_file_kind_of(nested)) path = nested;
   kiln_status *status = kiln_model_load(config->context, path, &config->options, &served->model);
-  if (status) return kiln_backend_explain(status, verdict);
+  if (kiln_status_code(status) == KILN_UNIMPLEMENTED) *verdict = KILN_VERDICT_NEEDS_PLUGIN;
+  KILN_TRY(status);
   kiln_arena_defer(config->arena, release_model, served->model);
   return NULL;
 }

@@ -3,8 +3,8 @@
 #ifndef KILN_TOOLS_INPUTS_H
 #define KILN_TOOLS_INPUTS_H
 
+#include "base/sample_inputs.h"
 #include "formats/json.h"
-#include "serve/sample_inputs.h"
 
 /* Without "NAME=", the name is "", which stands for a model's only input. */
 typedef struct kiln_input_argument {

@@ -46,6 +46,7 @@ void kiln_trial_print(const kiln_trial *trial, FILE *stream) {
   const int threads = kiln_context_threads(trial->context);
   fprintf(stream, "%s on %s, %s, %d thread%s\n", kiln_printable(trial->arena, trial->path),
           kiln_cpu_info()->name, kiln_context_isa(trial->context), threads, threads > 1 ? "s" : "");
+  fprintf(stream, "Engine: %s\n", kiln_printable(trial->arena, kiln_model_providers(trial->model)));
   fprintf(stream, "Weight cache: %s\n",
           kiln_printable(trial->arena, kiln_model_weight_cache(trial->model)));
   kiln_table table = {trial->arena, "<<<<"};
@@ -62,6 +63,7 @@ void kiln_trial_write_json(const kiln_trial *trial, kiln_json_writer *json) {
   kiln_json_string(json, "cpu", kiln_cpu_info()->name);
   kiln_json_string(json, "isa", kiln_context_isa(trial->context));
   kiln_json_int(json, "threads", kiln_context_threads(trial->context));
+  kiln_json_string(json, "engine", kiln_model_engine(trial->model));
   kiln_json_string(json, "weight_cache", kiln_model_weight_cache(trial->model));
   kiln_inputs_write_json(&trial->inputs, json);
 }

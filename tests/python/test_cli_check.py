@@ -40,7 +40,7 @@ CASES = {
     "self": (ensemble("self", "self"), "has an error", "a step of itself"),
     "ping": (ensemble("ping", "pong"), "has an error", "form a cycle"),
     "pong": (ensemble("pong", "ping"), "has an error", "form a cycle"),
-    "custom": (folder("custom", CUSTOM), "needs a plugin", "none exists yet"),
+    "custom": (folder("custom", CUSTOM), "needs a plugin", "make plugin-onnxruntime"),
     "script": ({"script/1/model.pt": b"text"}, "has an error", "format is not recognised"),
     "keras": ({"keras/1/model.h5": b"\x89HDF\r\n"}, "has an error", "it is a Keras file"),
     "saved": ({"saved/1/model.graphdef": b""}, "has an error", "it is empty"),

@@ -8,7 +8,7 @@ static pt_value *refuse(pt_program *p, const char *what, const char *why) {
   kiln_status *status = kiln_unsupported(
       "'%s' has a %s that depends on the inputs, which Kiln cannot turn into a graph: %s. If it "
       "depends only on their sizes, fix those with --shape or in config.pbtxt. If it depends on "
-      "their contents, only libtorch can run it, and Kiln has no libtorch plugin",
+      "their contents, only libtorch can run it",
       *p->scope ? p->scope : "forward", what, why);
   kiln_status_free(p->op.status);
   p->op.status = status;

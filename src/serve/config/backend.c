@@ -111,13 +111,3 @@ kiln_status *kiln_backend_check_file(const char *file) {
   const char *suffix = strrchr(file, '.');
   return suffix ? kiln_backend_refuse(file, suffix) : NULL;
 }
-
-kiln_status *kiln_backend_explain(kiln_status *refusal, kiln_verdict *verdict) {
-  if (kiln_status_code(refusal) != KILN_UNIMPLEMENTED) return refusal;
-  kiln_status *status = kiln_unsupported(
-      "%s; that needs a plugin, and none exists yet, so export the model without it",
-      kiln_status_message(refusal));
-  kiln_status_free(refusal);
-  *verdict = KILN_VERDICT_NEEDS_PLUGIN;
-  return status;
-}

@@ -33,7 +33,5 @@ bool kiln_looks_like_model(const char *file);
 kiln_status *kiln_backend_check_file(const char *file);
 /* That error for `what`, which is kept in files with the suffix of such a backend. */
 kiln_status *kiln_backend_refuse(const char *what, const char *suffix);
-/* Takes over the engine's refusal of a model, and adds the way forward if a plugin would run it. */
-kiln_status *kiln_backend_explain(kiln_status *refusal, kiln_verdict *verdict);
 
 #endif

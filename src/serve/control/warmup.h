@@ -2,8 +2,8 @@
 #ifndef KILN_SERVE_CONTROL_WARMUP_H
 #define KILN_SERVE_CONTROL_WARMUP_H
 
+#include "base/sample_inputs.h"
 #include "serve/config/interface.h"
-#include "serve/sample_inputs.h"
 
 /* Runs the config's model_warmup samples, which must succeed, or else made-up inputs, a failure on
  * which is only logged. `*run_ns` is how long the quickest run computed, or UINT64_MAX if none

@@ -3,7 +3,7 @@
 #ifndef KILN_TOOLS_LOAD_REMOTE_H
 #define KILN_TOOLS_LOAD_REMOTE_H
 
-#include "serve/sample_inputs.h"
+#include "base/sample_inputs.h"
 #include "tools/load/driver.h"
 
 typedef struct kiln_remote_options {

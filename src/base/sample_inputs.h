@@ -1,7 +1,7 @@
 /* The inputs of a warm-up or a trial run: those that were given, and made-up ones for the rest.
  * Everything here needs a guard on the set's arena. */
-#ifndef KILN_SERVE_SAMPLE_INPUTS_H
-#define KILN_SERVE_SAMPLE_INPUTS_H
+#ifndef KILN_BASE_SAMPLE_INPUTS_H
+#define KILN_BASE_SAMPLE_INPUTS_H
 
 #include "base/arena.h"
 
@@ -30,5 +30,12 @@ bool kiln_input_is_fixed(const kiln_tensor *input);
 
 /* An element, as JSON, that a model is likely to accept all through this input. */
 const char *kiln_typical_element(const kiln_tensor *input);
+
+/* The relative L2 error of `got`. Infinite where types, shapes, integers, strings or values that
+ * are not finite differ. */
+double kiln_tensor_difference(const kiln_tensor *got, const kiln_tensor *want);
+
+/* The most by which two engines' answers may differ. */
+#define KILN_AGREEMENT 1e-4
 
 #endif

@@ -1,5 +1,6 @@
-#include "serve/sample_inputs.h"
+#include "base/sample_inputs.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/memory.h"
@@ -100,4 +101,32 @@ kiln_status *kiln_inputs_generate(kiln_inputs *inputs) {
     fill(tensor, &seed);
   }
   return NULL;
+}
+
+static bool are_equal(const kiln_tensor *a, const kiln_tensor *b) {
+  if (a->type != KILN_STRING) return !a->bytes || memcmp(a->data, b->data, a->bytes) == 0;
+  const kiln_string *x = a->data, *y = b->data;
+  for (size_t i = 0; i < a->bytes / sizeof *x; i++)
+    if (x[i].size != y[i].size || (x[i].size && memcmp(x[i].data, y[i].data, x[i].size) != 0))
+      return false;
+  return true;
+}
+
+double kiln_tensor_difference(const kiln_tensor *got, const kiln_tensor *want) {
+  if (got->type != want->type || got->rank != want->rank || got->bytes != want->bytes ||
+      memcmp(got->shape, want->shape, (size_t)KILN_MAX(got->rank, 0) * sizeof *got->shape) != 0)
+    return INFINITY;
+  if (!kiln_type_is_float(got->type)) return are_equal(got, want) ? 0 : INFINITY;
+  double errors = 0, squares = 0;
+  for (size_t i = 0; i < got->bytes / kiln_type_size(got->type); i++) {
+    const double x = kiln_load_real(got->type, got->data, i);
+    const double y = kiln_load_real(got->type, want->data, i);
+    if (isfinite(x) && isfinite(y)) {
+      errors += (x - y) * (x - y);
+      squares += y * y;
+    } else if (x != y && !(isnan(x) && isnan(y))) {
+      return INFINITY;
+    }
+  }
+  return errors == 0 ? 0 : sqrt(errors / squares);
 }
