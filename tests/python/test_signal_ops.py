@@ -39,6 +39,12 @@ def test_mel_spectrogram():
     assert oracle.load(model).signature.batch_dependence is None
 
 
+def test_a_real_signal_may_lack_its_last_axis():
+    text = "(float[n,200] x) => (y) { window = HannWindow(size)  y = STFT(x, hop, window) }"
+    model = parse(17, text, size=np.array(20), hop=np.array(5))
+    oracle.compare(model, random_inputs(model))
+
+
 def draw(body, x, opset=22):
     model = oracle.load(parse(opset, f"(float[m,n] x) => (y) {{ {body} }}"))
     return model.run({"x": np.float32(x)})["y"]

@@ -43,7 +43,9 @@ static void lower_mel(kiln_lowering *op) {
 static void lower_stft(kiln_lowering *op) {
   const kiln_node *node = &op->node;
   kiln_value *signal = node->inputs[0], *window = kiln_node_input(node, 2);
-  if (!kiln_has_rank(op, signal, "signal", 3, 3)) return;
+  if (!kiln_has_rank(op, signal, "signal", 2, 3)) return;
+  /* PyTorch leaves out the last axis of a real signal, and ONNX Runtime accepts that. */
+  if (signal->fact.shape.rank == 2) signal = BUILD(op, "Unsqueeze", signal, INTS(op, 2));
   kiln_value *total = kiln_build_size(op, signal, 1), *step = as_size(op, node->inputs[1]);
   kiln_value *length = kiln_node_input(node, 3) ? as_size(op, node->inputs[3])
                        : window                 ? kiln_build_size(op, window, 0)
