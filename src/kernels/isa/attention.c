@@ -155,12 +155,14 @@ KILN_INLINE void turn_square(const float *from, size_t from_pitch, size_t rows, 
                              float *to, size_t to_pitch, size_t lanes) {
   kiln_vf square[KILN_LANES];
   KILN_UNROLLED
-  for (size_t i = 0; i < KILN_LANES; i++)
-    square[i] = i < rows ? kiln_load_lanes(from + i * from_pitch, columns) : kiln_vf_zero();
+  for (size_t i = 0; i < KILN_LANES; i++, from += i < rows ? from_pitch : 0)
+    square[i] = kiln_load_lanes(from, columns);
   kiln_vf_transpose(square);
   KILN_UNROLLED
-  for (size_t i = 0; i < KILN_LANES; i++)
-    if (i < columns) kiln_store_lanes(to + i * to_pitch, square[i], lanes);
+  for (size_t i = 0; i < KILN_LANES; i++, to += to_pitch) {
+    kiln_store_lanes(to, square[i], lanes);
+    if (i + 1 == columns) break;
+  }
 }
 
 /* Transposes. The rows of `to` are filled up with zeros to `width`, which adds less than a vector.
@@ -170,11 +172,7 @@ static void turn(const float *from, size_t from_pitch, size_t rows, size_t colum
   for (size_t r = 0; r < rows; r += KILN_LANES) {
     for (size_t c = 0; c < columns; c += KILN_LANES) {
       const float *corner = from + r * from_pitch + c;
-      if (r + KILN_LANES <= rows && c + KILN_LANES <= columns)
-        turn_square(corner, from_pitch, KILN_LANES, KILN_LANES, to + c * to_pitch + r, to_pitch,
-                    KILN_LANES);
-      else
-        turn_square(corner, from_pitch, rows - r, KILN_MIN(columns - c, KILN_LANES),
+      turn_square(corner, from_pitch, rows - r, KILN_MIN(columns - c, KILN_LANES),
                     to + c * to_pitch + r, to_pitch, KILN_MIN(width - r, KILN_LANES));
     }
   }
