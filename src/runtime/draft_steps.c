@@ -8,7 +8,7 @@ enum {
   /* A node with fixed inputs is computed once, by its reference, if it touches this few elements.
    * A larger one is left to its tuned kernel, which costs less than planning each new shape would;
    * if it has none, it is computed once too, as long as the plan's budget lasts. */
-  SMALL_NODE_ELEMENTS = 4096,
+  SMALL_NODE_ELEMENTS = 512,
   FIXED_BYTES_BUDGET = 16 * 1024 * 1024,
 };
 
