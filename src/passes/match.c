@@ -127,15 +127,35 @@ static bool match_gather(const kiln_node *node, kiln_cut *out) {
   return out->start >= 0 && out->start < size.value;
 }
 
-static bool match_slice(const kiln_node *node, kiln_cut *out) {
-  const kiln_value *x = node->inputs[0], *axes = kiln_node_input(node, 3);
-  const kiln_value *steps = kiln_node_input(node, 4);
-  int64_t start, axis = 0;
-  if (!read_one_int(node->inputs[1], &start) || (axes && !read_one_int(axes, &axis)) ||
+static bool match_slice_start(const kiln_node *node, kiln_cut *out) {
+  const kiln_value *axes = kiln_node_input(node, 3), *steps = kiln_node_input(node, 4);
+  int64_t axis = 0;
+  if (!read_one_int(node->inputs[1], &out->start) || (axes && !read_one_int(axes, &axis)) ||
       (steps && !kiln_is_scalar(steps, 1))) {
     return false;
   }
-  out->axis = kiln_axis_of(x, axis);
+  out->axis = kiln_axis_of(node->inputs[0], axis);
+  return true;
+}
+
+bool kiln_match_slice_bounds(const kiln_node *node, kiln_cut *out) {
+  int64_t end;
+  if (node->op != &kiln_op_slice || !match_slice_start(node, out) ||
+      !read_one_int(node->inputs[2], &end) || out->start < INT32_MIN) {
+    return false;
+  }
+  const bool is_open = end >= INT32_MAX;
+  if (out->start < 0 ? end >= 0 && !is_open : is_open) return false;
+  if (is_open) end = 0;
+  if (end <= out->start) return false;
+  out->length = end - out->start;
+  return true;
+}
+
+static bool match_slice(const kiln_node *node, kiln_cut *out) {
+  if (!match_slice_start(node, out)) return false;
+  const kiln_value *x = node->inputs[0];
+  const int64_t start = out->start;
   const kiln_dim size = kiln_size(x, out->axis), length = kiln_size(node->outputs[0], out->axis);
   if (!kiln_dim_known(size) || !kiln_dim_known(length)) return false;
   out->start = start < 0 ? KILN_MAX(start + size.value, 0) : KILN_MIN(start, size.value);

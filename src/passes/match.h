@@ -47,6 +47,8 @@ typedef struct kiln_cut {
 
 /* Whether an output of a Slice, Split or Gather holds just a fixed range of its input 0. */
 bool kiln_match_cut(const kiln_node *node, int output, kiln_cut *out);
+/* Whether `node` is a Slice that holds at most such a range: a short axis may leave less of it. */
+bool kiln_match_slice_bounds(const kiln_node *node, kiln_cut *out);
 
 static inline bool kiln_is_norm(const kiln_node *node) {
   return node->op == &kiln_op_layer_normalization || node->op == &kiln_op_rms_normalization;

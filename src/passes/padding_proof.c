@@ -103,7 +103,7 @@ kiln_reading kiln_reading_of(const kiln_padding *p, const kiln_use *use) {
   if (node->op == &kiln_op_where && keeps_tokens) {
     reading = weighed_by(p, node->inputs[0], rank, 1);
     if (reading.by && use->index == 2) reading.kind = KILN_READS_UNLESS;
-  } else if (use->index == 0 && node->output_count == 1 && kiln_match_cut(node, 0, &reading.cut) &&
+  } else if (use->index == 0 && node->output_count == 1 && (kiln_match_cut(node, 0, &reading.cut) || kiln_match_slice_bounds(node, &reading.cut)) &&
              reading.cut.axis == 1) {
     reading.kind = KILN_READS_CUT;
   }

@@ -36,6 +36,8 @@ extern const kiln_rule kiln_projection_rules[];
 extern const kiln_rule kiln_attention_rules[];
 /* Scales, residuals and activations, into the node that they follow. */
 extern const kiln_rule kiln_epilogue_rules[];
+/* One shape for the tokens of an encoder. Broadcast and projection rules would undo it. */
+extern const kiln_rule kiln_token_shape_rules[];
 /* Leaves out the rows that nothing reads, such as all tokens but a classifier's. */
 extern const kiln_rule kiln_dead_row_rules[];
 

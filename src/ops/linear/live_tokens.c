@@ -80,8 +80,7 @@ static void keep_what_is_read(search *s) {
   size_t count = 0;
   const int64_t *read = kiln_attr_ints(s->call->node, "read", &count), length = (int64_t)s->length;
   for (size_t i = 0; i < count; i++)
-    if (read[i] >= -length && read[i] < length)
-      keep(s, (size_t)(read[i] < 0 ? read[i] + length : read[i]));
+    keep(s, (size_t)(read[i] < 0 ? KILN_MAX(read[i] + length, 0) : KILN_MIN(read[i], length - 1)));
   for (int i = 1 + s->own_masks; i < s->call->node->input_count; i++) {
     const kiln_view *in = &s->call->in[i];
     if (in->rank == 2)
