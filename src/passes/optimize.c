@@ -22,7 +22,8 @@ kiln_status *kiln_optimize(kiln_graph *graph) {
   KILN_TRY(KILN_RUN_PASS(graph, "fuse", kiln_fold_rules, kiln_movement_rules, kiln_projection_rules,
                          kiln_convolution_rules, kiln_epilogue_rules, kiln_merge_rules));
   KILN_TRY(KILN_RUN_PASS(graph, "dead rows", kiln_fold_rules, kiln_identity_rules,
-                         kiln_movement_rules, kiln_token_shape_rules, kiln_dead_row_rules, kiln_merge_rules));
+                         kiln_movement_rules, kiln_token_shape_rules, kiln_dead_row_rules,
+                         kiln_merge_rules));
   KILN_TRY(KILN_RUN_PASS(graph, "features", kiln_fold_rules, kiln_identity_rules,
                          kiln_movement_rules, kiln_pair_rules, kiln_embedding_rules,
                          kiln_ragged_bag_rules, kiln_column_rules, kiln_merge_rules));

@@ -116,8 +116,9 @@ static kiln_value *emit_weights(kiln_rewriter *rw, kiln_reading reading) {
 }
 
 static void emit_spans(packing *p) {
-  kiln_value **inputs =
-      KILN_NEW(p->rw.graph->arena, kiln_value *, 1 + p->own_masks.count + p->others.count);
+  const kiln_graph *graph = p->rw.graph;
+  kiln_value **inputs = KILN_NEW(graph->arena, kiln_value *,
+                                 1 + p->own_masks.count + p->others.count + graph->output_count);
   int count = 0;
   inputs[count++] = p->sizes = kiln_emit_dims(&p->rw, KILN_INT64, p->padding.sizes, 2, false);
   for (size_t i = 0; i < p->own_masks.count; i++) inputs[count++] = p->own_masks.items[i].by;
@@ -125,6 +126,12 @@ static void emit_spans(packing *p) {
     const kiln_reading reading = p->others.items[i];
     inputs[count++] =
         reading.kind == KILN_READS_VISIBLE ? reading.by : emit_weights(&p->rw, reading);
+  }
+  for (size_t port = 0; port < graph->output_count; port++) {
+    if (!p->is_packed[graph->outputs[port].value->id]) continue;
+    kiln_node *wanted = add_node(p, &kiln_op_is_wanted, NULL, 0);
+    kiln_attr_set_int(wanted, "port", (int64_t)port);
+    inputs[count++] = kiln_finish(&p->rw, wanted);
   }
   kiln_node *live = add_node(p, &kiln_op_live_tokens, inputs, count);
   kiln_attr_set_int(live, "own_masks", (int64_t)p->own_masks.count);
@@ -200,12 +207,24 @@ static void unpack_inputs(packing *p, kiln_node *node) {
     kiln_node_set_input(node, i, unpacked(p, node->inputs[i]));
 }
 
+/* The pooling that reads such an output has unpacked it. */
+static void unpack_outputs(const packing *p, size_t known_values) {
+  kiln_graph *graph = p->rw.graph;
+  for (size_t port = 0; port < graph->output_count; port++) {
+    kiln_value *x = graph->outputs[port].value;
+    if (x->id >= known_values || !p->is_packed[x->id]) continue;
+    kiln_value_replace(graph, x, p->twins[x->id]);
+    kiln_node_set_input(p->twins[x->id]->producer, 0, x);
+  }
+}
+
 kiln_status *kiln_skip_padding(kiln_graph *graph) {
   narrow_gaps(graph);
   packing p = {.rw.graph = graph};
   if (!kiln_find_padding(graph, &p.padding)) return NULL;
-  p.is_packed = KILN_NEW(graph->arena, bool, graph->value_count);
-  p.twins = KILN_NEW(graph->arena, kiln_value *, graph->value_count);
+  const size_t known_values = graph->value_count;
+  p.is_packed = KILN_NEW(graph->arena, bool, known_values);
+  p.twins = KILN_NEW(graph->arena, kiln_value *, known_values);
   if (!choose_nodes(&p) || !(p.own_masks.count + p.others.count)) return NULL;
 
   p.rw.node = put_early_nodes_first(&p);
@@ -213,6 +232,7 @@ kiln_status *kiln_skip_padding(kiln_graph *graph) {
   for (; p.rw.node && !p.rw.status; p.rw.node = p.rw.node->next)
     (p.is_packed[p.rw.node->outputs[0]->id] ? pack_node : unpack_inputs)(&p, p.rw.node);
   KILN_TRY_IN(p.rw.status, "pass 'padding'");
+  unpack_outputs(&p, known_values);
   kiln_graph_prune(graph);
   KILN_TRY_IN(kiln_graph_verify(graph), "after pass 'padding'");
   return NULL;

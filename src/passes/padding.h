@@ -20,11 +20,12 @@ typedef struct kiln_padding {
 typedef struct kiln_reading {
   enum {
     KILN_READS_ALL,
-    KILN_READS_ALIKE,    /* those that are needed of its own outputs, and what they attend to */
-    KILN_READS_CUT,      /* those in `cut` */
-    KILN_READS_VISIBLE,  /* those that the mask `by` does not hide */
-    KILN_READS_WEIGHTED, /* those where `by`, which has a number per token, is not 0 */
-    KILN_READS_UNLESS,   /* those where it is */
+    KILN_READS_IF_WANTED, /* all, in the runs that want this output of the graph */
+    KILN_READS_ALIKE,     /* those that are needed of its own outputs, and what they attend to */
+    KILN_READS_CUT,       /* those in `cut` */
+    KILN_READS_VISIBLE,   /* those that the mask `by` does not hide */
+    KILN_READS_WEIGHTED,  /* those where `by`, which has a number per token, is not 0 */
+    KILN_READS_UNLESS,    /* those where it is */
   } kind;
   kiln_value *by;
   int rank, axis; /* that weights broadcast to, and that has the tokens there */

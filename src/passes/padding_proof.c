@@ -86,24 +86,24 @@ static kiln_reading weighed_by(const kiln_padding *p, kiln_value *weights, int r
 kiln_reading kiln_reading_of(const kiln_padding *p, const kiln_use *use) {
   const kiln_node *node = use->node;
   kiln_reading reading = {KILN_READS_ALL};
-  if (!node) return reading;
+  if (!node) return (kiln_reading){KILN_READS_IF_WANTED};
   const int rank = kiln_rank(node->inputs[use->index]);
-  const kiln_value *y = node->outputs[0];
-  const bool keeps_batch = kiln_rank(y) == rank && kiln_dim_equal(kiln_size(y, 0), p->sizes[0]);
-  const bool keeps_tokens = keeps_batch && has_tokens(p, y);
+  const bool keeps_rank = kiln_rank(node->outputs[0]) == rank;
   if (kiln_may_pack(p, node) && kiln_varies_with_token(p, node, use->index))
     return (kiln_reading){KILN_READS_ALIKE};
   if (is_masked_attention(p, node) && (use->index == KEYS || use->index == VALUES))
     return (kiln_reading){KILN_READS_VISIBLE, node->inputs[MASK]};
-  if (node->op == &kiln_op_mul && keeps_tokens)
+  if (node->op == &kiln_op_mul && keeps_rank)
     return weighed_by(p, node->inputs[!use->index], rank, 1);
-  if (node->op == &kiln_op_matmul && keeps_batch && use->index == 1 && rank == 3 &&
+  if (node->op == &kiln_op_matmul && keeps_rank && use->index == 1 && rank == 3 &&
       !kiln_attr_int(node, "transB", 0))
     return weighed_by(p, node->inputs[0], rank, 2);
-  if (node->op == &kiln_op_where && keeps_tokens) {
+  if (node->op == &kiln_op_where && keeps_rank) {
     reading = weighed_by(p, node->inputs[0], rank, 1);
     if (reading.by && use->index == 2) reading.kind = KILN_READS_UNLESS;
-  } else if (use->index == 0 && node->output_count == 1 && (kiln_match_cut(node, 0, &reading.cut) || kiln_match_slice_bounds(node, &reading.cut)) &&
+  } else if (use->index == 0 && node->output_count == 1 &&
+             (kiln_match_cut(node, 0, &reading.cut) ||
+              kiln_match_slice_bounds(node, &reading.cut)) &&
              reading.cut.axis == 1) {
     reading.kind = KILN_READS_CUT;
   }
@@ -112,9 +112,14 @@ kiln_reading kiln_reading_of(const kiln_padding *p, const kiln_use *use) {
 
 static bool is_live_only(const kiln_padding *p, const kiln_value *x) {
   if (!kiln_is_f32(x) || !has_tokens(p, x)) return false;
+  unsigned kinds = 0;
   for (const kiln_use *use = x->uses; use; use = use->next)
-    if (kiln_reading_of(p, use).kind == KILN_READS_ALL) return false;
-  return true;
+    kinds |= 1u << kiln_reading_of(p, use).kind;
+  if (kinds & 1u << KILN_READS_ALL) return false;
+  if (!(kinds & 1u << KILN_READS_IF_WANTED)) return true;
+  /* An output is worth packing only for the runs that want just what is pooled from it. */
+  kinds &= ~(1u << KILN_READS_IF_WANTED);
+  return kinds && !(kinds & (1u << KILN_READS_ALIKE | 1u << KILN_READS_VISIBLE));
 }
 
 static kiln_stage stage_of(const kiln_padding *p, const kiln_node *node) {

@@ -69,7 +69,8 @@ static bool add_what_is_expanded(kiln_rewriter *rw, kiln_node *node) {
   for (int side = 0; side < 2; side++) {
     kiln_value *x = node->inputs[side];
     for (const kiln_use *use = only_renames_sizes(x, y) ? x->uses : NULL; use; use = use->next)
-      if (use->node && use->node->op == &kiln_op_expand && kiln_same_shape(use->node->outputs[0], y))
+      if (use->node && use->node->op == &kiln_op_expand &&
+          kiln_same_shape(use->node->outputs[0], y))
         return kiln_rewire(rw, node, side, kiln_emit_expand(rw, x, kiln_shape_in(y)));
   }
   return false;

@@ -208,7 +208,9 @@ static bool all_fixed(kiln_slot *const *slots, int count) {
 static bool is_small(const kiln_draft_step *s) {
   size_t room = SMALL_NODE_ELEMENTS;
   for (int i = 0; i < kiln_operand_count(s->node); i++) {
-    const size_t elements = s->in[i] ? kiln_view_count(&s->in[i]->operand.view) : 0;
+    /* Of a table, a Gather reads only what it writes. */
+    const bool is_read = s->in[i] && (i > 0 || s->node->op != &kiln_op_gather);
+    const size_t elements = is_read ? kiln_view_count(&s->in[i]->operand.view) : 0;
     if (elements > room) return false;
     room -= elements;
   }
@@ -231,6 +233,13 @@ static bool is_met(const kiln_draft_step *s) {
   return kiln_fact_scalar(&s->in[1]->fact, &holds) && holds != 0;
 }
 
+static kiln_status *tell_if_wanted(walk *w, const kiln_draft_step *s) {
+  KILN_TRY(allocate_contents(w, s->out[0]));
+  *(float *)s->out[0]->operand.view.data =
+      kiln_draft_wants(w->draft, (size_t)kiln_attr_int(s->node, "port", 0));
+  return NULL;
+}
+
 /* Either makes `s` a step, or leaves its outputs fixed. */
 static kiln_status *plan_node(walk *w, kiln_draft_step *s) {
   const kiln_node *node = s->node;
@@ -238,6 +247,7 @@ static kiln_status *plan_node(walk *w, kiln_draft_step *s) {
     plan_reshape(s);
     return NULL;
   }
+  if (node->op == &kiln_op_is_wanted) return tell_if_wanted(w, s);
   size_t bytes = 0;
   for (int i = 0; i < node->output_count; i++)
     bytes = kiln_size_add_saturated(bytes, s->out[i]->bytes);

@@ -6,6 +6,7 @@ from onnx import TensorProto
 
 import oracle
 from sketch import LOWEST, Sketch
+from zoo.agreement import check_outputs
 
 HEADS, DEPTH, LENGTH = 2, 8, 23
 WIDTH = HEADS * DEPTH
@@ -34,9 +35,9 @@ MASKS = [
 class Encoder:
     """`masking` takes the scores, and returns them masked."""
 
-    def __init__(self, masking, batch="batch", length="sequence", normalized=True):
+    def __init__(self, masking, batch="batch", length="sequence", mask_batch=None, normalized=True):
         self.g = g = Sketch()
-        self.input, self.mask = g.input(batch, length, WIDTH), g.input(batch, length)
+        self.input, self.mask = g.input(batch, length, WIDTH), g.input(mask_batch or batch, length)
         self.masking = masking(g, self.mask)
         self.hidden = self.norm(self.input) if normalized else self.input
 
@@ -61,7 +62,7 @@ class Encoder:
         return x
 
     def feed(self, mask):
-        feed = self.g.feed({"batch": len(mask), "sequence": LENGTH})
+        feed = self.g.feed({"batch": len(mask), "masks": len(mask), "sequence": LENGTH})
         return feed | {self.mask.name: mask}
 
     def rows_multiplied(self, *outputs, masks=MASKS):
@@ -149,10 +150,51 @@ def test_the_last_token_of_sequences_padded_on_the_left():
 @pytest.mark.parametrize("masking", MASKINGS)
 def test_hidden_states_stay_whole_but_for_keys_and_values(masking):
     e = Encoder(MASKINGS[masking])
-    x = e.encode()
-    heights = e.rows_multiplied(x, x.take(0, 1))
+    heights = e.rows_multiplied(e.encode())
     assert heights.count(REAL) == (0 if masking == "both_ways" else 4)
     assert heights.count(PADDED.size) == 12 - heights.count(REAL)
+
+
+@pytest.mark.parametrize("pool", [mean, lambda g, x, mask: x.take(0, 1)])
+def test_hidden_states_beside_a_pooling_are_whole_when_they_are_asked_for(pool):
+    e = Encoder(additive(LOWEST))
+    hidden = e.encode()
+    pooled = pool(e.g, hidden, e.mask)
+    assert set(e.rows_multiplied(pooled, hidden)) == {PADDED.size}
+
+    model, feed = e.g.model(pooled, hidden), e.feed(PADDED)
+    got, layers = oracle.load(model).profile(feed, [pooled.name])
+    check_outputs(got, {pooled.name: oracle.reference(model)(feed)[pooled.name]})
+    assert {layer.shape[:2] for layer in layers if layer.op == "MatMul"} == {(1, REAL)}
+
+
+def test_weights_may_widen_the_batch():
+    e = Encoder(additive(LOWEST))
+    weights = e.g.input("poolings", "sequence", 1, make=lambda _: PADDED[..., None])
+    assert set(e.rows_multiplied(e.encode() * weights, masks=[rows("11")])) == {LENGTH}
+
+
+@pytest.mark.parametrize(("start", "end", "live"), [(1, 5, 42), (-2, 2**62, 92), (20, 40, 92)])
+def test_a_range_of_a_free_length(start, end, live):
+    e = Encoder(additive(LOWEST))
+    assert set(e.rows_multiplied(e.g.Slice(e.encode(), [start], [end], [1]))) == {live}
+
+
+def test_tokens_that_are_flattened_as_in_the_first_bert():
+    e = Encoder(additive(-1e4))
+    g, sizes = e.g, (e.input.size(0), e.input.size(1), WIDTH)
+    x = e.hidden.reshape(-1, WIDTH)
+    for _ in range(2):
+        tokens = x.reshape(*sizes)
+        x = e.norm(e.attend(tokens, tokens).reshape(-1, WIDTH) + x)
+        x = e.norm(g.linear(g.Gelu(g.linear(x, 40, WIDTH)), WIDTH, 40) + x)
+    heights = e.rows_multiplied(g.Squeeze(g.Slice(x.reshape(*sizes), [0], [1], [1]), [1]))
+    assert sorted(heights) == [len(PADDED)] * 4 + [REAL] * 8
+
+
+def test_a_mask_with_a_batch_size_of_its_own_as_in_keras():
+    e = Encoder(additive(-1e9), mask_batch="masks")
+    assert max(e.rows_multiplied(e.encode().take(0, 1))) == REAL
 
 
 def test_a_mean_over_all_tokens_needs_them_all():

@@ -173,7 +173,7 @@ static void turn(const float *from, size_t from_pitch, size_t rows, size_t colum
     for (size_t c = 0; c < columns; c += KILN_LANES) {
       const float *corner = from + r * from_pitch + c;
       turn_square(corner, from_pitch, rows - r, KILN_MIN(columns - c, KILN_LANES),
-                    to + c * to_pitch + r, to_pitch, KILN_MIN(width - r, KILN_LANES));
+                  to + c * to_pitch + r, to_pitch, KILN_MIN(width - r, KILN_LANES));
     }
   }
 }

@@ -31,6 +31,8 @@
  *   `sizes` is [batch, length]. A token is live if its place is in `read`, if it is not 0 in some
  *   weights [batch, length], or if a mask of rank 4 does not hide it from a query. In the first
  *   `own_masks` masks the queries are the tokens themselves, and only the live ones count.
+ * IsWanted() -> [1, 1]
+ *   As weights for that: 1, or 0 in a run that does not ask for output `port` of the graph.
  * PackTokens(X, spans, like?)
  *   X is [batch, length, ...], or broadcasts to that. `like` was packed by the same spans: it gives
  *   the number of rows, which a plan would otherwise have to wait for.
@@ -40,10 +42,11 @@
 #ifndef KILN_OPS_LINEAR_LIST_H
 #define KILN_OPS_LINEAR_LIST_H
 
+// clang-format off
 #define KILN_LINEAR_OPS(X) \
-  X(attention)             \
-  X(live_tokens)           \
-  X(pack_tokens) X(unpack_tokens) X(conv) X(conv_transpose) X(grouped_matmul) X(matmul)
+  X(attention) X(conv) X(conv_transpose) X(grouped_matmul) X(is_wanted) \
+  X(live_tokens) X(matmul) X(pack_tokens) X(unpack_tokens)
+// clang-format on
 
 enum {
   KILN_BIAS_INPUT = 2,

@@ -1,4 +1,4 @@
-/* LiveTokens: reads the masks of one run, and finds the tokens that can reach an output. */
+/* LiveTokens reads the masks of one run, and finds the tokens that can reach an output. */
 #include <math.h>
 
 #include "kernels/attention.h"
@@ -16,13 +16,13 @@ static kiln_status *live_infer(const kiln_infer *infer) {
   const int64_t own_masks = kiln_attr_int(infer->node, "own_masks", 0);
   for (int i = 1; i < infer->node->input_count; i++) {
     const kiln_shape *shape = &infer->in[i]->shape;
-    if (infer->in[i]->type != KILN_FLOAT32 || shape->rank != (i <= own_masks ? 4 : shape->rank) ||
-        (shape->rank != 2 && shape->rank != 4))
+    const bool is_weights = i > own_masks && shape->rank == 2;
+    if (infer->in[i]->type != KILN_FLOAT32 || (shape->rank != 4 && !is_weights))
       return kiln_invalid("input %d is neither a mask nor weights", i);
-    const kiln_dim queries = i <= own_masks ? sizes[1] : shape->dims[shape->rank - 2];
-    KILN_TRY(kiln_check_mask(
-        shape, shape->rank == 2 ? &(kiln_shape){2, {sizes[0], sizes[1]}}
-                                : &(kiln_shape){4, {sizes[0], shape->dims[1], queries, sizes[1]}}));
+    if (is_weights) continue;
+    const kiln_dim queries = i <= own_masks ? sizes[1] : shape->dims[2];
+    KILN_TRY(
+        kiln_check_mask(shape, &(kiln_shape){4, {sizes[0], shape->dims[1], queries, sizes[1]}}));
   }
   const kiln_dim spans = kiln_dim_add(infer->symbols, sizes[0], kiln_dim_of(1));
   infer->out[0] = (kiln_fact){KILN_INT64, {2, {spans, kiln_dim_of(KILN_SPAN_FIELDS)}}};
@@ -44,11 +44,14 @@ static void keep(search *s, size_t token) {
   s->live = (kiln_range){KILN_MIN(s->live.begin, token), KILN_MAX(s->live.end, token + 1)};
 }
 
+/* Weights of another shape make their reader broadcast the tokens, or fail. */
 static void keep_weighted(search *s, const kiln_view *weights) {
-  const size_t columns = kiln_view_columns(weights);
-  const float *row = (const float *)weights->data + s->item % (size_t)weights->shape[0] * columns;
+  const size_t rows = kiln_view_rows(weights), columns = kiln_view_columns(weights);
+  const bool fits = (rows == 1 || rows == kiln_span_sequences(&s->call->out[0])) &&
+                    (columns == 1 || columns == s->length);
+  const float *all = weights->data;
   for (size_t token = 0; token < s->length; token++)
-    if (row[columns == 1 ? 0 : token] != 0) keep(s, token);
+    if (!fits || all[s->item % rows * columns + (columns == 1 ? 0 : token)] != 0) keep(s, token);
 }
 
 static kiln_matrix rows_of(const search *s, const kiln_view *mask, size_t head, size_t first) {
@@ -156,4 +159,22 @@ const kiln_op kiln_op_live_tokens = {
     .infer = live_infer,
     .reference = live_reference,
     .plan = live_plan,
+};
+
+static kiln_status *wanted_infer(const kiln_infer *infer) {
+  infer->out[0] = (kiln_fact){KILN_FLOAT32, {2, {kiln_dim_of(1), kiln_dim_of(1)}}};
+  return NULL;
+}
+
+static kiln_status *wanted_reference(const kiln_call *call) {
+  *(float *)call->out[0].data = 1;
+  return NULL;
+}
+
+const kiln_op kiln_op_is_wanted = {
+    .name = "IsWanted",
+    .flags = KILN_OP_INTERNAL,
+    .attrs = KILN_ATTRS({"port", KILN_ATTR_INT}),
+    .infer = wanted_infer,
+    .reference = wanted_reference,
 };
