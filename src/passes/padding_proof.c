@@ -17,7 +17,8 @@ static bool is_early(const kiln_padding *p, const kiln_value *x) {
 
 static bool is_masked_attention(const kiln_padding *p, const kiln_node *node) {
   return node->op == &kiln_op_attention && is_early(p, kiln_node_input(node, MASK)) &&
-         kiln_rank(node->inputs[MASK]) == 4;
+         kiln_rank(node->inputs[MASK]) == 4 && kiln_rank(node->inputs[KEYS]) == 3 &&
+         kiln_rank(node->inputs[VALUES]) == 3;
 }
 
 static bool operands_line_up(const kiln_padding *p, const kiln_node *node) {
