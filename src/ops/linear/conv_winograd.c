@@ -124,32 +124,44 @@ static double direct_ns(const kiln_kernels *kernels, const kiln_conv *conv) {
 
 /* ---- Planning ---- */
 
-static void schedule(const kiln_planning *planning, winograd_params *params, kiln_step *step) {
-  const kiln_kernels *kernels = planning->kernels;
-  const kiln_conv *conv = &params->conv;
-  const size_t widest = KILN_MAX(conv->channels, conv->columns);
-  const size_t threads = (size_t)planning->threads;
-  const double total_ns = winograd_ns(kernels, params);
-  step->scratch_bytes = kiln_winograd_scratch_bytes(kernels, conv->channels, conv->columns);
-
-  /* A block should stay in L2, but have enough rows to be worth reading all the filters for. */
+/* A block should stay in L2, but have enough rows to be worth reading all the filters for. */
+static size_t count_blocks(const winograd_params *params, size_t threads) {
   const size_t usual = 24, spare = KILN_WINOGRAD_MAX_BLOCK - usual;
   const size_t fewest = kiln_div_up(KILN_MAX(params->tiles, usual) - spare, usual);
-  const size_t blocks =
-      KILN_MIN(kiln_round_up(fewest, kiln_div_up(threads, conv->groups)), params->tiles);
-  const double longest_block_ns = 1e6;
-  const bool suits = (threads == 1 || params->tiles / blocks >= MEMORY_BOUND_ROWS) &&
-                     total_ns / (double)blocks <= longest_block_ns;
-  if (suits || conv->groups > 1) {
-    const size_t all = conv->groups * blocks;
-    const size_t tiles =
-        kiln_even_tiles(all, kiln_tile_count(planning, all, total_ns * (double)conv->groups));
-    params->blocks = blocks;
-    step->scratch_bytes += kiln_winograd_points_bytes(kiln_div_up(params->tiles, blocks), widest);
-    step->phases[0] = (kiln_phase){fused_tile, tiles};
-    return;
-  }
+  return KILN_MIN(kiln_round_up(fewest, kiln_div_up(threads, params->conv.groups)), params->tiles);
+}
 
+static bool is_better_fused(const kiln_planning *planning, const winograd_params *params) {
+  const double longest_block_ns = 1e6, meeting_ns = 1500;
+  const size_t threads = (size_t)planning->threads;
+  winograd_params block = *params;
+  block.tiles = kiln_div_up(params->tiles, params->blocks);
+  const double block_ns = winograd_ns(planning->kernels, &block);
+  /* Between stages, the points leave the core that made them. */
+  const size_t floats =
+      params->tiles * params->points * (params->conv.channels + params->conv.columns);
+  const double staged_ns =
+      winograd_ns(planning->kernels, params) + 3 * kiln_move_ns((double)floats);
+  return block_ns <= longest_block_ns && block_ns * (double)kiln_div_up(params->blocks, threads) <=
+                                             staged_ns / (double)threads + 2 * meeting_ns;
+}
+
+static void plan_fused(const kiln_planning *planning, const winograd_params *params,
+                       kiln_step *step) {
+  const kiln_conv *conv = &params->conv;
+  const size_t blocks = conv->groups * params->blocks;
+  const double ns = winograd_ns(planning->kernels, params) * (double)conv->groups;
+  /* The CPU's prefetcher runs on from one group of channels to the next. Without idle ones at the
+   * end, it would take lines from the scratch of another core, at a great cost. */
+  const size_t idle = planning->threads > 1 ? 12 * KILN_WINOGRAD_GROUP : 0;
+  step->scratch_bytes += kiln_winograd_points_bytes(kiln_div_up(params->tiles, params->blocks),
+                                                    KILN_MAX(conv->channels, conv->columns) + idle);
+  step->phases[0] =
+      (kiln_phase){fused_tile, kiln_even_tiles(blocks, kiln_tile_count(planning, blocks, ns))};
+}
+
+static void plan_staged(const kiln_planning *planning, winograd_params *params, kiln_step *step) {
+  const kiln_conv *conv = &params->conv;
   params->grid = (kiln_grid){params->points, params->tiles, conv->columns, conv->channels};
   step->workspace_bytes = kiln_winograd_points_bytes(params->tiles, conv->channels) +
                           kiln_winograd_points_bytes(params->tiles, conv->columns);
@@ -246,7 +258,12 @@ kiln_status *kiln_conv_plan_winograd(const kiln_planning *planning, const kiln_c
   winograd_params *params = kiln_arena_copy(planning->arena, &best, sizeof best);
   params->packed = packed;
   params->zeros = KILN_NEW(planning->arena, float, conv->channels);
-  schedule(planning, params, step);
+  params->blocks = count_blocks(params, (size_t)planning->threads);
+  step->scratch_bytes = kiln_winograd_scratch_bytes(kernels, conv->channels, conv->columns);
+  if (conv->groups > 1 || is_better_fused(planning, params))
+    plan_fused(planning, params, step);
+  else
+    plan_staged(planning, params, step);
   const uint64_t products =
       (uint64_t)best.tiles * best.points * conv->groups * conv->channels * conv->columns;
   step->saved_multiply_adds = step->multiply_adds - KILN_MIN(products, step->multiply_adds);
