@@ -46,23 +46,23 @@
 
 /* A loop in A and B whose `general` expression does not vectorise. Chunks in which every element is
  * `usual` take the `quick` one. */
-#define GUARDED_LOOP(name, type, result_type, usual, quick, general)                               \
-  static void name(size_t count, const void *first, const void *second, const void *third,         \
-                   void *out) {                                                                    \
-    const type *as = first, *bs = second;                                                          \
-    result_type *ys = out;                                                                         \
-    (void)bs, (void)third;                                                                         \
-    for (size_t at = 0; at < count; at += 32) {                                                    \
-      unsigned unusual = count - at < 32;                                                          \
-      if (!unusual)                                                                                \
-        for (size_t i = 0; i < 32; i++) unusual |= !(usual);                                       \
-      if (unusual) {                                                                               \
-        for (size_t i = 0; i < KILN_MIN(count - at, 32); i++) ys[at + i] = (result_type)(general); \
-        continue;                                                                                  \
-      }                                                                                            \
-      INDEPENDENT                                                                                  \
-      for (size_t i = 0; i < 32; i++) ys[at + i] = (result_type)(quick);                           \
-    }                                                                                              \
+#define GUARDED_LOOP(name, type, result_type, usual, quick, general)                       \
+  static void name(size_t count, const void *first, const void *second, const void *third, \
+                   void *out) {                                                            \
+    const type *as = first, *bs = second;                                                  \
+    (void)bs, (void)third;                                                                 \
+    for (size_t at = 0; at < count; at += 32) {                                            \
+      unsigned unusual = count - at < 32;                                                  \
+      if (!unusual)                                                                        \
+        for (size_t i = 0; i < 32; i++) unusual |= !(usual);                               \
+      if (unusual) {                                                                       \
+        for (size_t i = 0; i < KILN_MIN(count - at, 32); i++)                              \
+          ((result_type *)out)[at + i] = (result_type)(general);                           \
+        continue;                                                                          \
+      }                                                                                    \
+      INDEPENDENT                                                                          \
+      for (size_t i = 0; i < 32; i++) ((result_type *)out)[at + i] = (result_type)(quick); \
+    }                                                                                      \
   }
 
 KILN_INLINE bool fits_int32(int64_t x) { return x == (int32_t)x; }

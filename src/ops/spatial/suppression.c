@@ -55,9 +55,8 @@ static kiln_status *select_boxes(const kiln_call *call, int64_t *out, size_t *to
   for (size_t row = 0; row < kiln_view_rows(scores); row++) {
     const float *numbers = (const float *)call->in[BOXES].data + row / classes * count * 4;
     const float *row_scores = (const float *)scores->data + row * count;
-    size_t found = 0;
+    size_t found = 0, places[CHUNK] = {0};
     for (size_t first = 0; first < count; first += CHUNK) {
-      size_t places[CHUNK];
       const size_t listed =
           list_above(row_scores, first, KILN_MIN(count - first, CHUNK), lowest, places);
       for (size_t i = 0; i < listed; i++)
