@@ -95,6 +95,76 @@ static void rows_that_are_masked_whole(void **state) {
   }
 }
 
+/* Each query sees a band of keys, so blocks of queries skip keys at both ends, and blocks of keys
+ * are hidden whole from some of their queries. */
+static void keys_that_a_mask_hides(void **state) {
+  (void)state;
+  enum { TOKENS = 210 };
+  test_rng rng = {7};
+  const float fills[] = {-INFINITY, -FLT_MAX, -1e9f};
+  for (size_t i = 0; i < KILN_COUNT(fills); i++) {
+    test_node *t = start((attention_case){1, 1, TOKENS, TOKENS, 5, 67}, &rng);
+    kiln_attr_set_int(t->node, "mask_fills", (int64_t)i % 2);
+    float *mask =
+        test_add_random(t, TEST_VARIABLE, KILN_FLOAT32, TEST_SHAPE(TOKENS, TOKENS), -9, 9);
+    for (int query = 0; query < TOKENS; query++)
+      for (int key = 0; key < TOKENS; key++)
+        if (key < query - 3 || key > query + 110) mask[query * TOKENS + key] = fills[i];
+    test_check(t, "attention", PRODUCT_TOLERANCE);
+    test_node_destroy(t);
+  }
+}
+
+/* Three sequences padded to 30, of which one is empty or nearly so, and two rows of filler. */
+static void packed_sequences(void **state) {
+  (void)state;
+  test_rng rng = {8};
+  for (int packed_queries = 0; packed_queries < 2; packed_queries++) {
+    test_node *t = test_node_create(&kiln_op_attention, 1, &rng);
+    kiln_attr_set_int(t->node, "heads", 2);
+    kiln_attr_set_int(t->node, "packed_queries", packed_queries);
+    const test_shape packed = TEST_SHAPE(1, 31, 12);
+    const int64_t queries = packed_queries ? 30 : 7;
+    test_add_random(t, TEST_VARIABLE, KILN_FLOAT32,
+                    packed_queries ? packed : TEST_SHAPE(3, queries, 12), -1, 1);
+    for (int i = 0; i < 2; i++) test_add_random(t, TEST_VARIABLE, KILN_FLOAT32, packed, -1, 1);
+    test_add_random(t, TEST_VARIABLE, KILN_FLOAT32, TEST_SHAPE(3, 1, queries, 30), -3, 3);
+    const double middle = packed_queries ? 0 : 1; /* any query sees some key */
+    test_add_values(t, TEST_CONSTANT, KILN_INT64, TEST_SHAPE(4, 3),
+                    TEST_REALS(0, 6 - middle, 0, 4, middle, 6 - middle, 7, 23, 6, 0, 2, 29));
+    test_check(t, "attention", PRODUCT_TOLERANCE);
+    test_node_destroy(t);
+  }
+}
+
+static void spans_are_found_packed_and_restored(void **state) {
+  (void)state;
+  test_rng rng = {9};
+  test_node *t = test_node_create(&kiln_op_live_tokens, 1, &rng);
+  kiln_attr_set_int(t->node, "own_masks", 1);
+  kiln_attr_set_ints(t->node, "read", &(int64_t){-2}, 1);
+  test_add_values(t, TEST_CONSTANT, KILN_INT64, TEST_SHAPE(2), TEST_REALS(2, 4));
+  test_add_values(t, TEST_VARIABLE, KILN_FLOAT32, TEST_SHAPE(2, 1, 1, 4),
+                  TEST_REALS(-1e9, 0, -1e9, -1e9, -1e9, -1e9, 5, -3));
+  test_check(t, "live_tokens", TEST_EXACT);
+  test_expect_output(t, 0, TEST_SHAPE(3, 3), TEST_EXACT, TEST_REALS(1, 2, 0, 2, 2, 2, 0, 0, 4));
+  test_node_destroy(t);
+
+  for (int unpacks = 0; unpacks < 2; unpacks++) {
+    t = test_node_create(unpacks ? &kiln_op_unpack_tokens : &kiln_op_pack_tokens, 1, &rng);
+    test_add_values(t, TEST_VARIABLE, KILN_FLOAT32, TEST_SHAPE(1, 4, 1), TEST_REALS(5, 6, 7, 8));
+    test_add_values(t, TEST_CONSTANT, KILN_INT64, TEST_SHAPE(3, 3),
+                    TEST_REALS(1, 2, 0, 3, 1, 2, 0, 1, 3));
+    if (unpacks) test_add_values(t, TEST_CONSTANT, KILN_INT64, TEST_SHAPE(2), TEST_REALS(2, 4));
+    test_check(t, "copy_tokens", TEST_EXACT);
+    if (unpacks)
+      test_expect_output(t, 0, TEST_SHAPE(2, 4, 1), TEST_EXACT, TEST_REALS(0, 5, 6, 0, 0, 0, 0, 7));
+    else
+      test_expect_output(t, 0, TEST_SHAPE(1, 4, 1), TEST_EXACT, TEST_REALS(6, 7, 8, 0));
+    test_node_destroy(t);
+  }
+}
+
 static void a_mask_of_the_wrong_length_is_refused(void **state) {
   (void)state;
   test_rng rng = {5};
@@ -111,6 +181,9 @@ int main(void) {
       cmocka_unit_test(a_mask_repeats_over_the_batch),
       cmocka_unit_test(long_sequences),
       cmocka_unit_test(rows_that_are_masked_whole),
+      cmocka_unit_test(keys_that_a_mask_hides),
+      cmocka_unit_test(packed_sequences),
+      cmocka_unit_test(spans_are_found_packed_and_restored),
       cmocka_unit_test(a_mask_of_the_wrong_length_is_refused),
   };
   return cmocka_run_group_tests(tests, NULL, NULL);

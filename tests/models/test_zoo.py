@@ -44,6 +44,13 @@ def test_classifiers_recognise_the_photos(name):
     assert espresso == 967
 
 
+def test_distilbert_skips_its_padding():
+    inputs = zoo.samples("distilbert")[1]
+    layers = oracle.load(zoo.model_file("distilbert")).profile(inputs)[1]
+    rows = [np.prod(layer.shape[:-1]) for layer in layers if layer.op == "MatMul"]
+    assert max(rows) == inputs["attention_mask"].sum() < inputs["attention_mask"].size
+
+
 def test_distilbert_tells_praise_from_blame():
     logits = oracle.load(zoo.model_file("distilbert")).run(zoo.samples("distilbert")[1])["logits"]
     assert logits.argmax(axis=1).tolist() == [1, 0, 0]
