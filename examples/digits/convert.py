@@ -28,7 +28,9 @@ def read_layers() -> list[list[Any]]:
 
 def write_graph(layers: list[list[Any]]) -> None:
     with tf.Graph().as_default() as graph:
-        x = tf.transpose(tf.compat.v1.placeholder("float32", [None, 1, 8, 8], "image"), [0, 2, 3, 1])
+        x = tf.transpose(
+            tf.compat.v1.placeholder("float32", [None, 1, 8, 8], "image"), [0, 2, 3, 1]
+        )
         for weights, bias in layers[:2]:
             x = tf.nn.conv2d(x, weights.transpose(2, 3, 1, 0), 1, "SAME")
             x = tf.nn.relu(tf.nn.bias_add(x, bias))

@@ -205,7 +205,6 @@ static kiln_status *load_with(fixture *f, kiln_model_options options, kiln_model
 static void options_that_do_not_exist_are_refused(void **state) {
   fixture *f = *state;
   kiln_model *model;
-  test_expect_message(load_with(f, (kiln_model_options){.engine = "x"}, &model), "expected kiln");
   test_expect_message(load_with(f, (kiln_model_options){.precision = "int8"}, &model), "'f32' or");
   test_expect_message(load_with(f, (kiln_model_options){.device = "gpu"}, &model), "'cpu'");
   test_expect_message(load_with(f, (kiln_model_options){.max_threads = -1}, &model), "at least 0");

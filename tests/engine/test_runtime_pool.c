@@ -29,8 +29,8 @@ typedef struct counting_job {
 
 static atomic_int all_busy, most_busy, finished;
 
-static void enter(atomic_int *busy, atomic_int *most) {
-  const int now = ++*busy;
+static void enter(atomic_int *busy, atomic_int *most, int threads) {
+  const int now = *busy += threads;
   for (int seen = *most; seen < now && !atomic_compare_exchange_weak(most, &seen, now);) continue;
 }
 
@@ -49,8 +49,8 @@ static kiln_status *advance(kiln_job *job, uint32_t *tiles) {
 
 static kiln_status *run_tile(kiln_job *job, uint32_t index, void *scratch) {
   counting_job *c = (counting_job *)job;
-  enter(&all_busy, &most_busy);
-  enter(&c->busy, &c->most_busy);
+  enter(&all_busy, &most_busy, 1 + (int)job->guests);
+  enter(&c->busy, &c->most_busy, 1);
   memset(scratch, (int)index, SCRATCH);
   c->visits[index]++;
   const int ticket = ++c->tiles_run;
@@ -58,7 +58,7 @@ static kiln_status *run_tile(kiln_job *job, uint32_t index, void *scratch) {
   if (!status && ((uint8_t *)scratch)[SCRATCH - 1] != index)
     status = kiln_invalid("shared scratch");
   c->busy--;
-  all_busy--;
+  all_busy -= 1 + (int)job->guests;
   return status;
 }
 
@@ -122,7 +122,7 @@ static kiln_status *yield(counting_job *c, int ticket) {
 typedef struct caller {
   kiln_thread thread;
   kiln_pool *pool;
-  int priority;
+  int priority, threads;
   kiln_status *status;
 } caller;
 
@@ -132,6 +132,7 @@ static void call_repeatedly(void *argument) {
     counting_job c = make_job(self->pool, i, self->priority);
     c.in_tile = yield;
     c.job.width = 1 + (size_t)i % 5;
+    if (c.job.width == 1) c.job.guests = (size_t)(i % self->threads);
     self->status = kiln_pool_run(self->pool, &c.job);
   }
 }
@@ -143,11 +144,15 @@ static void every_tile_runs_once_within_the_seats(void **state) {
     caller callers[5];
     counting_job jobs[30];
     for (int i = 0; i < (int)KILN_COUNT(callers); i++) {
-      callers[i] = (caller){.pool = pool, .priority = i % 2};
+      callers[i] = (caller){.pool = pool, .priority = i % 2, .threads = threads};
       test_expect_ok(kiln_thread_start(&callers[i].thread, "caller", call_repeatedly, &callers[i]));
     }
     for (int i = 0; i < (int)KILN_COUNT(jobs); i++) {
       jobs[i] = make_job(pool, 3 * i, i % 3);
+      if (i % 4 == 0) {
+        jobs[i].job.width = 1;
+        jobs[i].job.guests = (size_t)(threads - 1);
+      }
       start(&jobs[i]);
     }
     for (size_t i = 0; i < KILN_COUNT(callers); i++) {

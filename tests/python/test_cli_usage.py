@@ -58,7 +58,7 @@ def test_arguments_after_two_dashes_are_not_options(cli, tmp_path):
 
 def test_info_describes_the_machine(cli, monkeypatch):
     monkeypatch.setenv("KILN_MAX_ISA", "portable")
-    lines = cli("info", "--threads", 3).stdout.splitlines()
+    lines = cli("info", "--threads", 3).stdout.split("\n\n")[0].splitlines()
     facts = dict(re.split(r"  +", line, maxsplit=1) for line in lines)
     assert cli("--version").stdout == f"kiln {facts['Version']}\n"
     assert (facts["Instruction set"], facts["Threads"]) == ("portable", "3")

@@ -1,0 +1,156 @@
+"""Choosing an engine, with a plugin that answers 2 x whatever the model says."""
+
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import kiln
+from cli_models import save
+from onnx_text import parse
+from serving import Server, json_request, write_files
+
+ROOT = Path(__file__).resolve().parents[2]
+ENDS = "(float[n] x) => (float[n] y)"
+UNKNOWN = parse(18, ENDS + " { y = local.Twice(x) }")
+SQUARES = parse(18, ENDS + " { y = Mul(x, x) }")
+# Thousands of times slower than the plugin.
+DOUBLES_SLOWLY = parse(
+    18,
+    ENDS
+    + """ {
+        same = Loop(turns, , x) <body = turn (int64 i, bool on, float[n] a) => (bool go, float[n] b)
+            { go = Identity(on)  b = Neg(a) }>
+        y = Add(same, x) }""",
+    turns=np.array(10000),
+)
+X = np.float32([1, 3, 5])
+
+
+@pytest.fixture(scope="module")
+def plugins(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plugins")
+    builds = {"mock": [], "newer": ['-DMOCK_NAME="newer"', "-DMOCK_ABI=999"], "misnamed": []}
+    for name, flags in builds.items():
+        (folder / name).mkdir()
+        source, plugin = ROOT / "tests/plugins/mock.c", folder / name / f"{name}.so"
+        command = ["cc", "-shared", "-fPIC", f"-I{ROOT}/include", *flags, source, "-o", plugin]
+        subprocess.run(command, check=True)
+    return write_files(folder, {"junk/junk.so": "not a library"})
+
+
+@pytest.fixture
+def install(plugins, monkeypatch):
+    def run(*names):
+        monkeypatch.setenv("KILN_PLUGIN_PATH", ":".join(str(plugins / name) for name in names))
+
+    run("mock")
+    return run
+
+
+@pytest.fixture
+def answer(cli, tmp_path):
+    """Returns the output and what was logged, or with `status` only the latter."""
+
+    def run(model, *options, status=0):
+        np.save(tmp_path / "x.npy", X)
+        arguments = save(model, tmp_path / "m.onnx"), "--input=x.npy", "--output-dir=.", *options
+        log = cli("run", *arguments, status=status, cwd=tmp_path).stderr
+        return log if status else (np.load(tmp_path / "y.npy").tolist(), log)
+
+    return run
+
+
+def test_kiln_is_the_default(install, answer):
+    assert answer(SQUARES) == ([1, 9, 25], "")
+    assert answer(SQUARES, "--engine=mock") == ([2, 6, 10], "")
+
+
+def test_a_model_that_kiln_cannot_run_goes_to_a_plugin(install, answer):
+    install("junk", "mock")
+    output, log = answer(UNKNOWN)
+    assert output == [2, 6, 10]
+    assert "the engine 'mock' runs this model" in log
+    assert "Twice" in log
+    assert "Twice" in answer(UNKNOWN, "--engine=kiln", status=1)
+    install()
+    assert "`make plugin-onnxruntime`" in answer(UNKNOWN, status=1)
+
+
+@pytest.mark.parametrize(
+    ("engine", "message"),
+    [
+        ("newer", "built for plugin ABI 999"),
+        ("misnamed", "must call itself 'misnamed'"),
+        ("junk", "cannot load the plugin 'junk'"),
+        ("mkldnn", "`make plugin-onednn` installs it"),
+        ("../mock/mock", "there is no engine '../mock/mock'"),
+    ],
+)
+def test_a_plugin_that_cannot_be_used(install, answer, engine, message):
+    install("newer", "misnamed", "junk")
+    assert message in answer(SQUARES, f"--engine={engine}", status=1)
+
+
+def test_a_format_that_the_engine_does_not_read(install, cli):
+    done = cli("bench", ROOT / "examples/digits/digits.pb", "--engine=mock", status=1)
+    assert "its format is graphdef, but the engine 'mock' reads only: onnx" in done.stderr
+
+
+def test_explain_names_the_provider(install, cli, tmp_path):
+    model = save(SQUARES, tmp_path / "m.onnx")
+    report = json.loads(cli("explain", model, "--engine=mock", "--json", "--seconds=0.01").stdout)
+    assert report["engine"] == "mock"
+    assert [layer["provider"] for layer in report["layers"]] == ["mock"]
+
+
+def test_fastest_leaves_out_an_engine_that_disagrees(install, answer):
+    output, log = answer(SQUARES, "--engine=fastest")
+    assert output == [1, 9, 25]
+    assert "'mock' is left out: its output 'y' differs from that of 'kiln'" in log
+
+
+def test_fastest_remembers_the_winner(install, kiln_program, tmp_path):
+    model = save(DOUBLES_SLOWLY, tmp_path / "m.onnx")
+    for expected in "'mock' takes", "'mock' won an earlier race":
+        options = "--engine=fastest", f"--weight-cache={tmp_path / 'cache'}"
+        with Server(kiln_program, model, *options) as server:
+            assert expected in server.log
+            assert "mock runs it whole, on Mock 1.0" in server.log
+
+
+def test_failing_plugins_leave_other_models_serving(install, kiln_program, tmp_path):
+    install("mock", "newer")
+    files = {}
+    for engine in "kiln", "mock", "newer", "openvino":
+        files[f"{engine}/1/model.onnx"] = SQUARES
+        files[f"{engine}/config.pbtxt"] = f"""max_batch_size: 0
+            input {{ name: "x" data_type: TYPE_FP32 dims: -1 }}
+            output {{ name: "y" data_type: TYPE_FP32 dims: -1 }}
+            parameters {{ key: "kiln.engine" value {{ string_value: "{engine}" }} }}"""
+    with Server(kiln_program, "--model-repository", write_files(tmp_path, files)) as server:
+        assert "plugin ABI 999" in server.log
+        assert "make plugin-openvino" in server.log
+        assert "mock: the input is empty" in server.post("mock", json_request(x=X[:0])).error(400)
+        for engine, expected in ("kiln", [1, 9, 25]), ("mock", [2, 6, 10]):
+            assert server.infer(engine, {"x": X}).as_numpy("y").tolist() == expected
+
+
+def test_through_the_binding(install):
+    model = kiln.Model(SQUARES.SerializeToString(), engine="mock")
+    assert model.engine == "mock"
+    assert model.signature.batch_dependence is None
+    assert model.run({"x": X})["y"].tolist() == [2, 6, 10]
+    with pytest.raises(kiln.KilnError, match="expects float32"):
+        model.run({"x": X.astype(np.int32)})
+    assert "only a plugin" in kiln.Model(UNKNOWN.SerializeToString()).signature.batch_dependence
+
+
+def test_info_and_check(install, cli):
+    listed = cli("info").stdout
+    assert "`kiln check --engine mock`" in listed
+    assert "`make plugin-libtorch`" in listed
+    assert cli("check", "--engine=kiln").stdout.count("sees a 7") == 3
+    assert "expects [?]" in cli("check", "--engine=mock", status=1).stderr
