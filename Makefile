@@ -178,6 +178,7 @@ $(BUILD)/tests/program/%: $(BUILD)/obj/tests/program/%.c.o $(BUILD)/obj/support.
 clean:
 	rm -rf build $(EXTENSION)
 
-include scripts/tasks.mk scripts/python.mk scripts/operators.mk scripts/fuzz.mk scripts/lint.mk
+include scripts/tasks.mk scripts/python.mk scripts/operators.mk scripts/fuzz.mk scripts/plugins.mk
+include scripts/lint.mk
 
 -include $(shell find $(BUILD)/obj -name '*.d' 2>/dev/null)

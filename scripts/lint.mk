@@ -1,6 +1,6 @@
 # Formatters, linters and the layer check.
 
-C_FILES := $(shell find $(wildcard include src tests examples bench python) -name '*.[ch]' -o -name '*.cc')
+C_FILES := $(shell find $(wildcard include src plugins tests examples bench python) -name '*.[ch]' -o -name '*.cc')
 ISA_SOURCES := $(call sources,src/kernels/isa tests/isa)
 TIDY_SOURCES := $(filter-out %.h $(ISA_SOURCES),$(C_FILES))
 TIDY_ISAS := portable avx2 avx512 neon sve
@@ -41,7 +41,7 @@ define run_tidy
 endef
 
 $(BUILD)/tidy/%.ok: % $(TIDY_INPUTS)
-	$(call run_tidy,$(if $(filter python/%,$<),$(PYTHON_INCLUDES)))
+	$(call run_tidy,$(if $(filter python/%,$<),$(PYTHON_INCLUDES)) $(call plugin_flags,$<))
 
 define tidy_isa_rule
 $(BUILD)/tidy/$(1)/%.ok: % $(TIDY_INPUTS)

@@ -13,6 +13,7 @@ declare -A debian=(
   [test]="libcmocka-dev python3-dev python3-venv"
   [emulators]="libsimde-dev gcc-aarch64-linux-gnu g++-aarch64-linux-gnu qemu-user"
   [fuzz]="clang libclang-rt-dev"
+  [plugins]="python3-venv"
   [triton]="nghttp2-client"
   [lint]="clang-format clang-tidy shellcheck python3-venv"
 )

@@ -10,7 +10,7 @@ PORT := 8000
 .PHONY: help run test test-full test-clients test-long test-variant c-tests bench
 
 help: ## List these targets
-	sed -n 's/^\([a-z-]*\):.*## /\1|/p' scripts/*.mk | awk -F'|' '{ printf "make %-17s %s\n", $$1, $$2 }'
+	sed -n 's/^\([a-zA-Z-]*\):.*## /\1|/p' scripts/*.mk | awk -F'|' '{ printf "make %-17s %s\n", $$1, $$2 }'
 
 run: ## Serve the example model and send it a request (PORT=8000)
 	$(SETUP) build
