@@ -123,7 +123,11 @@ static size_t lay_out_block(const kiln_draft *draft) {
     s->workspace = (kiln_lifetime){index, index, s->step.workspace_bytes};
     KILN_APPEND(draft->arena, items, count, &s->workspace);
   }
-  return kiln_assign_offsets(draft->arena, items, count);
+  const kiln_plan_request *request = draft->request;
+  const size_t size = kiln_assign_offsets(draft->arena, items, count);
+  const bool has_room = size < request->max_run_bytes / 4;
+  return request->threads > 1 && has_room ? kiln_centre_offsets(draft->arena, items, count, size)
+                                          : size;
 }
 
 static size_t lay_out_kept(const kiln_draft *draft) {

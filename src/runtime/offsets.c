@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-enum { REMEMBERED = 4 };
+enum { REMEMBERED = 4, MOST_ADDED_BYTES = 4 << 20 };
 
 typedef struct packer {
   const kiln_lifetime **live; /* in order of offset */
@@ -71,4 +71,41 @@ size_t kiln_assign_offsets(kiln_arena *arena, kiln_lifetime *const *items, size_
     p.size = KILN_MAX(p.size, item->offset + padded(item));
   }
   return p.size;
+}
+
+/* ---- Around midlines ---- */
+
+/* Holds one item at a time, in its middle. */
+typedef struct berth {
+  size_t bytes, offset, free_from;
+} berth;
+
+/* The smallest that fits is best, and then the largest that must grow. */
+static bool suits_better(const berth *a, const berth *b, size_t bytes) {
+  if (a->bytes == b->bytes) return a->free_from > b->free_from;
+  return KILN_MIN(a->bytes, b->bytes) >= bytes ? a->bytes < b->bytes : a->bytes > b->bytes;
+}
+
+size_t kiln_centre_offsets(kiln_arena *arena, kiln_lifetime *const *items, size_t count,
+                           size_t size) {
+  enum { MOST_BERTHS = 64 };
+  if (size > SIZE_MAX / MOST_BERTHS) return size;
+  berth berths[MOST_BERTHS], *end = berths, **homes = KILN_NEW(arena, berth *, count);
+  for (size_t i = 0; i < count; i++) {
+    const size_t bytes = padded(items[i]);
+    for (berth *b = berths; b < end; b++)
+      if (b->free_from <= items[i]->first && (!homes[i] || suits_better(b, homes[i], bytes)))
+        homes[i] = b;
+    if (!homes[i] && end == berths + MOST_BERTHS) return size;
+    if (!homes[i]) *(homes[i] = end++) = (berth){0};
+    homes[i]->bytes = KILN_MAX(homes[i]->bytes, bytes);
+    homes[i]->free_from = KILN_MIN(items[i]->last, SIZE_MAX - 1) + 1;
+  }
+  size_t total = 0;
+  for (berth *b = berths; b < end; total += b++->bytes) b->offset = total;
+  if (total > size + KILN_MIN(size, MOST_ADDED_BYTES)) return size;
+  for (size_t i = 0; i < count; i++)
+    items[i]->offset =
+        homes[i]->offset + kiln_round_up((homes[i]->bytes - padded(items[i])) / 2, KILN_CACHE_LINE);
+  return total;
 }
