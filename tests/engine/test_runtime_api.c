@@ -241,7 +241,9 @@ static void a_run_past_the_memory_limit_is_refused_before_allocating(void **stat
 static void the_profile_tells_what_ran(void **state) {
   fixture *f = *state;
   kiln_graph *graph = two_by_two(&f->rng);
-  kiln_value *slow = test_apply(graph, &kiln_op_atan, TEST_VALUES(graph->outputs[0].value));
+  kiln_op untuned = kiln_op_atan;
+  untuned.plan = NULL;
+  kiln_value *slow = test_apply(graph, &untuned, TEST_VALUES(graph->outputs[0].value));
   kiln_graph_add_output(graph, "slow", slow, NULL);
   kiln_model *model = test_model(f->context, graph);
   f->request.outputs = &(kiln_tensor){"slow"};
