@@ -15,7 +15,7 @@
 #define KILN_NARROW_MASK_GAP 9e3f
 
 typedef struct kiln_attention {
-  size_t queries, keys, key_depth, value_depth;
+  size_t queries, keys, key_depth, value_depth; /* each at least 1 */
   float scale, mask_gap;
   bool nan_to_zero; /* a row of probabilities that are NaN counts as zeros */
   bool mask_fills;  /* an absorbing fill in the mask hides even a score that is not finite */

@@ -287,7 +287,7 @@ KILN_INLINE void mix_values(size_t vectors, const kiln_attention *head, kiln_ran
 }
 
 KILN_INLINE void attend_block(size_t vectors, const kiln_attention head, float *scratch) {
-  const size_t width = vectors * KILN_LANES, blocks = kiln_div_up(head.keys, BLOCK_KEYS);
+  const size_t width = vectors * KILN_LANES, blocks = (head.keys - 1) / BLOCK_KEYS + 1;
   float *scores = scratch, *queries = scores + BLOCK_KEYS * width;
   float *mixed = queries + head.key_depth * width;
   turn(head.q, head.q_pitch, head.queries, head.key_depth, queries, width, width);
