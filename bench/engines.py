@@ -132,10 +132,10 @@ def load_tensorflow(path: Path, inputs: Arrays, threads: int, options: Options =
     return run, tf.__version__
 
 
-def compiled_for(path: Path, inputs: Arrays, compiler: str, suffix: str) -> Path:
-    """Where a peer keeps the code that it makes for a file, these inputs' shapes and this CPU."""
+def compiled_for(path: Path, inputs: Arrays, threads: int, compiler: str, suffix: str) -> Path:
+    """Where a peer keeps the code that it makes for this CPU, which suits only one thread count."""
     shapes = "-".join("x".join(map(str, array.shape)) for array in inputs.values())
-    return path.with_name(f"{path.stem}.{compiler}-{shapes}{suffix}")
+    return path.with_name(f"{path.stem}.{compiler}-{threads}-{shapes}{suffix}")
 
 
 def load_pytorch(path: Path, inputs: Arrays, threads: int, options: Options = PLAIN) -> Loaded:
@@ -158,7 +158,7 @@ def load_pytorch(path: Path, inputs: Arrays, threads: int, options: Options = PL
 
     torch.set_num_threads(threads)
     torch.set_grad_enabled(False)
-    package = compiled_for(path, inputs, f"zentorch-{zentorch.__version__}", ".pt2")
+    package = compiled_for(path, inputs, threads, f"zentorch-{zentorch.__version__}", ".pt2")
     model = _inductor.aoti_load_package(str(cached(package, compile_to))).loader
 
     def run(arrays: Arrays) -> Arrays:
@@ -169,7 +169,7 @@ def load_pytorch(path: Path, inputs: Arrays, threads: int, options: Options = PL
 
 
 def load_tvm(path: Path, inputs: Arrays, threads: int, options: Options = PLAIN) -> Loaded:
-    """For a model with one output. It is tuned for one thread count, by timing candidates."""
+    """For a model with one output. It is tuned by timing candidates."""
     import onnx
     import tvm
     from tvm import relax
@@ -188,7 +188,7 @@ def load_tvm(path: Path, inputs: Arrays, threads: int, options: Options = PLAIN)
         )
         tvm.compile(pipeline(from_onnx(onnx.load(path), shapes)), target).export_library(library)
 
-    library = cached(compiled_for(path, inputs, f"tvm-{tvm.__version__}-{threads}", ".so"), tune)
+    library = cached(compiled_for(path, inputs, threads, f"tvm-{tvm.__version__}", ".so"), tune)
     main = relax.VirtualMachine(tvm.runtime.load_module(str(library)), tvm.cpu())["main"]
 
     def run(arrays: Arrays) -> Arrays:
