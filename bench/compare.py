@@ -38,6 +38,7 @@ MODELS = {
 }
 MEAN = Model("Geometric mean", (1.5, 1.5), 1.35)
 PEERS = {"ort": ORT, "openvino": OPENVINO, "pytorch": PYTORCH, "tvm": TVM}
+SMALL_ENOUGH_FOR_TVM = {"deepfm", "mobilenet_v2"}
 
 
 def target(model: Model, threads: int) -> float:
@@ -53,8 +54,8 @@ def case_of(key: str, engines: list[str]) -> Case:
     else:
         path = zoo.model_file(name, "published" if name == "minilm" else "torchscript")
         inputs = zoo.batch(name) if batch else zoo.samples(name)[0]
-    # DeepFM is not a PyTorch network, and is the only one that TVM can be tuned for in minutes.
-    peers = {each: path for each in engines if each != (PYTORCH if name == "deepfm" else TVM)}
+    unfit = {PYTORCH: name == "deepfm", TVM: name not in SMALL_ENOUGH_FOR_TVM}
+    peers = {each: path for each in engines if not unfit.get(each)}
     if PYTORCH in peers:
         peers[PYTORCH] = zoo.model_file("minilm_source" if name == "minilm" else name, "pt2")
     return Case(MODELS[key].title, {"ONNX": path}, peers, inputs)

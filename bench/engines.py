@@ -25,7 +25,6 @@ class Options:
 
 
 PLAIN = Options()
-TVM_TRIALS = 256
 
 
 def load_kiln(path: Path, inputs: Arrays, threads: int, options: Options = PLAIN) -> Loaded:
@@ -169,26 +168,23 @@ def load_pytorch(path: Path, inputs: Arrays, threads: int, options: Options = PL
 
 
 def load_tvm(path: Path, inputs: Arrays, threads: int, options: Options = PLAIN) -> Loaded:
-    """For a model with one output. It is tuned by timing candidates."""
+    """For a model with one output. Its operators are fused, but not tuned."""
     import onnx
     import tvm
     from tvm import relax
     from tvm.relax.frontend.onnx import from_onnx
 
-    def tune(library: Path) -> None:
+    def compile_to(library: Path) -> None:
         shapes = {name: list(array.shape) for name, array in inputs.items()}
         cpu = tvm.target.codegen.llvm_get_system_cpu()
         target = tvm.target.Target({"kind": "llvm", "mcpu": cpu, "num-cores": threads})
-        pipeline = relax.get_pipeline(
-            "static_shape_tuning",
-            total_trials=TVM_TRIALS,
-            max_trials_per_task=64,
-            target=target,
-            work_dir=str(library.parent),
-        )
-        tvm.compile(pipeline(from_onnx(onnx.load(path), shapes)), target).export_library(library)
+        options = {"total_trials": 0, "target": target, "work_dir": str(library.parent)}
+        pipeline = relax.get_pipeline("static_shape_tuning", **options)
+        module = pipeline(from_onnx(onnx.load(path), shapes))
+        tvm.compile(module, target).export_library(str(library))
 
-    library = cached(compiled_for(path, inputs, threads, f"tvm-{tvm.__version__}", ".so"), tune)
+    library = compiled_for(path, inputs, threads, f"tvm-{tvm.__version__}", ".so")
+    cached(library, compile_to)
     main = relax.VirtualMachine(tvm.runtime.load_module(str(library)), tvm.cpu())["main"]
 
     def run(arrays: Arrays) -> Arrays:
@@ -210,7 +206,7 @@ QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3"}
 ZENDNN = {"TF_ENABLE_ZENDNN_OPTS": "1", "TF_ENABLE_ONEDNN_OPTS": "0"}
 
 KILN, ORT, OPENVINO = "Kiln", "ONNX Runtime", "OpenVINO"
-PYTORCH, TENSORFLOW, ZENTF, TVM = "PyTorch", "TensorFlow", "TensorFlow with zentf", "TVM"
+PYTORCH, TENSORFLOW, ZENTF, TVM = "PyTorch", "TensorFlow", "TensorFlow with zentf", "TVM untuned"
 ENGINES = {
     KILN: Engine(load_kiln),
     ORT: Engine(load_onnxruntime),

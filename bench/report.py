@@ -5,7 +5,7 @@ import statistics
 from pathlib import Path
 
 import page
-from engines import KILN, ORT, TVM_TRIALS
+from engines import KILN, ORT
 from turns import Result, Turns
 
 COLOURS = ["#d9531e", "#4d6a8a", "#a9b8c6", "#6b8f71", "#c9b458"]
@@ -50,10 +50,10 @@ def method(turns: Turns) -> str:
         "input's shape when they load; Kiln is not. ONNX Runtime has all graph optimizations on. "
         "OpenVINO has the latency hint, and is pinned to float32. PyTorch's network is frozen and "
         "compiled by AOTInductor, with zentorch's pass. The others read the same ONNX file.",
-        f"**Empty cells.** TVM is tuned by MetaSchedule with {TVM_TRIALS} trials, and only for "
-        "DeepFM: tuning the others takes hours, and without it TVM runs plain loops. DeepFM is not "
-        "a PyTorch network. TensorFlow reads none of these files, so it is among the "
-        "[other models](#other-models)' peers.",
+        "**The other peers.** TVM's figures are not its best: without a search by MetaSchedule, "
+        "which is too slow for this benchmark, it runs plain loops, so it gets only the two "
+        "smallest models. DeepFM is not a PyTorch network. TensorFlow reads none of these files, "
+        "so it runs among the [other models](#other-models), with and without zentf.",
         "**Timing and checking.** Each engine has its own process, on the same cores, and is "
         f"frozen while another runs. {turns.method()} The reference is {ORT}. A time in brackets "
         "is from the trial alone, and the error is Kiln's worst.",

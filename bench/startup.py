@@ -78,6 +78,9 @@ def method() -> str:
         f"must be within {TOLERANCE:.0e} of ONNX Runtime's. Memory is the peak growth of the "
         "resident set, mapped files included, over the load and three runs. A figure is the median "
         f"of {ROUNDS} loads.",
+        "**Virtual machines.** Some hand free memory back to their host, and touching it again is "
+        "slow. So four times the file's size is touched and freed just before each engine's load. "
+        "Without that, Kiln's first load can lose on such a machine, as it asks for huge pages.",
         "**Caches.** In a first load Kiln's weight cache is empty, and the peers have none. In a "
         "cached one each engine has its own: OpenVINO its model cache, and ONNX Runtime the "
         "optimized model that it saved with its weights packed.",

@@ -106,8 +106,8 @@ class Turns(contextlib.ExitStack):
                 for entrant in order:
                     entrant.turn([case.inputs], self.seconds, expected)
                 order.append(order.pop(0))
-        for engine in [KILN, *case.peers]:
-            self.worker(engine, threads).unload()
+        for entrant in kilns + peers:
+            entrant.worker.unload()
         return Result(
             case.title,
             threads,

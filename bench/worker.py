@@ -1,5 +1,6 @@
 """An engine in a process of its own, which is frozen except during its turns."""
 
+import mmap
 import os
 import re
 import signal
@@ -16,12 +17,20 @@ from zoo import CACHE, Arrays
 
 
 class Refused(Exception):
-    """The engine failed or answered wrongly, and can go on with other work."""
+    """The engine failed or answered wrongly."""
 
 
 def _memory(field: str) -> int:
     found = re.findall(rf"^{field}:\s+(\d+) kB", Path("/proc/self/status").read_text(), re.M)
     return 1024 * int(found[0])
+
+
+def _touch_free_memory(size: int) -> None:
+    """A virtual machine may have handed it to its host, which is slow to give it back."""
+    with mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE) as memory:
+        memory.madvise(mmap.MADV_HUGEPAGE)
+        for at in range(0, size, mmap.PAGESIZE):
+            memory[at] = 1
 
 
 class _Host:
@@ -53,6 +62,7 @@ class _Host:
         return times[1:] or times, outputs
 
     def first_answer(self, path: Path, inputs: Arrays, options: Options) -> Any:
+        _touch_free_memory(4 * path.stat().st_size)
         Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
         before, start = _memory("VmRSS"), time.perf_counter()
         run = self.engine.load(path, inputs, self.threads, options)[0]
@@ -114,11 +124,11 @@ class Worker:
 
     def _ask(self, *request: Any) -> Any:
         self._process.send_signal(signal.SIGCONT)
-        self._pipe.send(request)
         try:
+            self._pipe.send(request)
             fault, result = self._pipe.recv()
-        except EOFError:
-            raise RuntimeError(f"the process of {self.engine} failed") from None
+        except (EOFError, ConnectionError):
+            raise Refused(f"the process of {self.engine} has ended") from None
         self._process.send_signal(signal.SIGSTOP)  # idle pools spin, which would slow the next
         if fault:
             raise Refused(f"{self.engine} failed: {fault}")
