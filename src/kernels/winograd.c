@@ -46,12 +46,17 @@ KILN_INLINE void find_pixels(const kiln_winograd *job, place at, size_t side,
   const size_t top = at.y - window->height.pad_begin, left = at.x - window->width.pad_begin;
   const size_t pitch = job->input.pitch;
   const float *image = job->input.image, *zeros = job->zeros;
+  const bool has_all_columns = left < width && left + side <= width;
   size_t first = corner_at(job, at);
-  for (size_t y = 0; y < side; y++, first += width * pitch) {
+  for (size_t y = 0; y < side; y++, first += width * pitch, pixels += side) {
     const size_t room = top + y < height ? width : 0;
+    if (room && has_all_columns) {
 #pragma GCC unroll 6
-    for (size_t x = 0; x < side; x++)
-      *pixels++ = left + x < room ? image + (first + x * pitch) : zeros;
+      for (size_t x = 0; x < side; x++) pixels[x] = image + first + x * pitch;
+    } else {
+      for (size_t x = 0; x < side; x++)
+        pixels[x] = left + x < room ? image + (first + x * pitch) : zeros;
+    }
   }
 }
 
@@ -133,17 +138,18 @@ static void transform(const kiln_winograd *job, place at, size_t tiles,
   }
 }
 
-static kiln_winograd_product product_at(const kiln_winograd *job, size_t point, size_t tiles,
+static kiln_winograd_product product_of(const kiln_winograd *job, size_t tiles,
                                         kiln_winograd_points inputs,
                                         kiln_winograd_points products) {
-  const size_t depth = job->input.channels;
   return (kiln_winograd_product){
-      .inputs = points_at(inputs, 0, point),
-      .products = points_at(products, 0, point),
+      .inputs = inputs,
+      .products = products,
       .tiles = tiles,
-      .depth = depth,
+      .depth = job->input.channels,
+      .points = {0, job->form->side * job->form->side},
       .columns = {0, job->columns},
-      .filters = job->packed + point * kiln_gemm_packed_count(job->kernels, depth, job->columns),
+      .filters = job->packed,
+      .filter_pitch = kiln_gemm_packed_count(job->kernels, job->input.channels, job->columns),
   };
 }
 
@@ -163,8 +169,31 @@ static void finish(const kiln_winograd *job, place at, size_t tiles,
   }
 }
 
+/* What a block will write, and what the next one will read. Returns false if there is no next. */
+static bool plan_fetches(const kiln_winograd *job, place at, size_t tiles,
+                         kiln_winograd_fetch *restrict sources,
+                         kiln_winograd_fetch *restrict targets) {
+  const kiln_window_axis *width = &job->input.window->width;
+  const size_t side = job->form->side, m = job->form->outputs;
+  const size_t in_bytes = job->input.pitch * sizeof(float);
+  const size_t out_bytes = job->output.pitch * sizeof(float);
+  for (size_t y = 0; y < side; y++)
+    for (size_t x = 0; x < side; x++) {
+      /* A tile's first two columns are its neighbour's last. */
+      sources->offsets[y * side + x] = x >= 2 ? (y * width->input + x) * in_bytes : SIZE_MAX;
+      targets->offsets[y * side + x] =
+          x < m && y < m ? (y * width->output + x) * out_bytes : SIZE_MAX;
+    }
+  for (size_t i = 0; i < tiles; i++, advance(job, &at))
+    targets->corners[i] = (uintptr_t)target_at(job, at).output.data;
+  if (at.image == job->input.window->batch) return false;
+  for (size_t i = 0; i < tiles; i++, advance(job, &at))
+    sources->corners[i] = (uintptr_t)job->input.image + corner_at(job, at) * sizeof(float);
+  return true;
+}
+
 void kiln_winograd_block(const kiln_winograd *job, kiln_range tiles) {
-  const size_t count = tiles.end - tiles.begin, side = job->form->side, m = job->form->outputs;
+  const size_t count = tiles.end - tiles.begin;
   const size_t reserved =
       kiln_winograd_scratch_bytes(job->kernels, job->input.channels, job->columns);
   /* Each point's product replaces the input of the point before it, which halves the footprint. */
@@ -174,27 +203,11 @@ void kiln_winograd_block(const kiln_winograd *job, kiln_range tiles) {
   const place first = place_of(job, tiles.begin);
   transform(job, first, count, inputs);
 
-  /* What this block will write, and what the next one will read. */
-  uintptr_t targets[KILN_WINOGRAD_MAX_BLOCK], sources[KILN_WINOGRAD_MAX_BLOCK];
-  place at = first;
-  for (size_t i = 0; i < count; i++, advance(job, &at))
-    targets[i] = (uintptr_t)target_at(job, at).output.data;
-  const bool is_last = at.image == job->input.window->batch;
-  for (size_t i = 0; i < count; i++, advance(job, &at))
-    sources[i] = (uintptr_t)job->input.image + corner_at(job, at) * sizeof(float);
-
-  const kiln_window_axis *width = &job->input.window->width;
-  for (size_t y = 0; y < side; y++)
-    for (size_t x = 0; x < side; x++) {
-      kiln_winograd_product product = product_at(job, y * side + x, count, inputs, products);
-      /* A tile's first two columns are its neighbour's last. */
-      if (!is_last && x >= 2)
-        product.sources = (kiln_winograd_fetch){sources, (y * width->input + x) * job->input.pitch};
-      if (x < m && y < m)
-        product.targets =
-            (kiln_winograd_fetch){targets, (y * width->output + x) * job->output.pitch};
-      job->kernels->conv->winograd->multiply(&product);
-    }
+  kiln_winograd_fetch sources, targets;
+  kiln_winograd_product product = product_of(job, count, inputs, products);
+  product.sources = plan_fetches(job, first, count, &sources, &targets) ? &sources : NULL;
+  product.targets = &targets;
+  job->kernels->conv->winograd->multiply(&product);
   finish(job, first, count, products);
 }
 
@@ -208,8 +221,9 @@ void kiln_winograd_multiply(const kiln_winograd *job, size_t point, kiln_range t
                             kiln_range columns, kiln_winograd_points inputs,
                             kiln_winograd_points products) {
   kiln_winograd_product product =
-      product_at(job, point, tiles.end - tiles.begin, points_at(inputs, tiles.begin, 0),
+      product_of(job, tiles.end - tiles.begin, points_at(inputs, tiles.begin, 0),
                  points_at(products, tiles.begin, 0));
+  product.points = (kiln_range){point, point + 1};
   product.columns = columns;
   job->kernels->conv->winograd->multiply(&product);
 }

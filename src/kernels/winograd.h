@@ -57,20 +57,22 @@ typedef struct kiln_winograd_form {
                    const kiln_winograd_target *target);
 } kiln_winograd_form;
 
-/* A pixel per tile, to be fetched into the cache: `offset` floats from each of `corners`. */
+/* Pixels to be fetched into the cache while each point of each tile is multiplied. */
 typedef struct kiln_winograd_fetch {
-  const uintptr_t *corners; /* NULL for none */
-  size_t offset;
+  uintptr_t corners[KILN_WINOGRAD_MAX_BLOCK];
+  /* In bytes from a tile's corner, or SIZE_MAX for none. */
+  size_t offsets[KILN_WINOGRAD_MAX_SIDE * KILN_WINOGRAD_MAX_SIDE];
 } kiln_winograd_fetch;
 
-/* One point of some tiles, times panels of that point's filters. */
+/* Points of some tiles, each times panels of its own filters. */
 typedef struct kiln_winograd_product {
-  kiln_winograd_points inputs, products;
+  kiln_winograd_points inputs, products; /* at the first tile and point 0 */
   size_t tiles, depth;
-  kiln_range columns;
+  kiln_range points, columns;
   const float *filters;
-  /* Transforms would wait for memory, so products fetch their pixels for them. */
-  kiln_winograd_fetch sources, targets;
+  size_t filter_pitch; /* from one point's to the next */
+  /* Transforms would wait for memory, so products fetch their pixels for them. Both may be NULL. */
+  const kiln_winograd_fetch *sources, *targets;
 } kiln_winograd_product;
 
 typedef struct kiln_winograd_kernels {

@@ -206,6 +206,10 @@ KILN_INLINE bool output_vector(size_t m, const float *from, const kiln_winograd_
 KILN_INLINE size_t transform_output(size_t m, kiln_winograd_points points, size_t channels,
                                     kiln_winograd_target target) {
   size_t c = 0;
+  /* The usual case has a loop of its own, in which the compiler knows as much. */
+  if (target.rows == m && target.columns == m && target.output.bias && !target.output.residual)
+    for (; c + KILN_LANES <= channels; c += KILN_LANES)
+      if (!output_vector(m, kiln_winograd_channel(points, c), &target, c, KILN_LANES)) return c;
   for (; c + KILN_LANES <= channels; c += KILN_LANES)
     if (!output_vector(m, kiln_winograd_channel(points, c), &target, c, KILN_LANES)) return c;
   if (c == channels ||

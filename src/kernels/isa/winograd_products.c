@@ -13,32 +13,35 @@ enum {
 /* A strip of tiles times a panel. */
 typedef struct strip {
   const kiln_winograd_product *product;
-  size_t tile, column;
+  size_t point, tile, column;
+  const float *panel;
   uintptr_t ahead; /* the next panel is fetched a little at a time */
   size_t step;
 } strip;
 
-KILN_INLINE void fetch_pixels(kiln_winograd_fetch fetch, size_t tile, size_t rows, size_t channel) {
+KILN_INLINE void fetch_pixels(const kiln_winograd_fetch *fetch, const strip *s, size_t rows,
+                              size_t channel) {
+  if (!fetch || fetch->offsets[s->point] == SIZE_MAX) return;
+  const size_t offset = fetch->offsets[s->point] + channel * sizeof(float);
   KILN_UNROLLED
-  for (size_t r = 0; r < rows; r++)
-    kiln_prefetch(fetch.corners[tile + r] + (fetch.offset + channel) * sizeof(float));
+  for (size_t r = 0; r < rows; r++) kiln_prefetch(fetch->corners[s->tile + r] + offset);
 }
 
 KILN_INLINE void multiply_strip(strip *s, size_t rows, size_t vectors) {
   const kiln_winograd_product *product = s->product;
   const size_t width = vectors * KILN_LANES, depth = product->depth, step = s->step;
-  const float *b = product->filters + s->column * depth;
+  const size_t corner = s->tile * TILE_PITCH + s->point * GROUP;
+  const float *b = s->panel;
   uintptr_t ahead = s->ahead;
   kiln_vf sums[MAX_SUMS];
   KILN_UNROLLED
   for (size_t i = 0; i < rows * vectors; i++) sums[i] = kiln_vf_zero();
 
-  for (size_t n = 0; product->targets.corners && n < width; n += GROUP)
-    fetch_pixels(product->targets, s->tile, rows, s->column + n);
+  for (size_t n = 0; n < width; n += GROUP) fetch_pixels(product->targets, s, rows, s->column + n);
   for (size_t first = 0; first < depth; first += GROUP) {
-    const float *a = kiln_winograd_channel(product->inputs, first) + s->tile * TILE_PITCH;
+    const float *a = kiln_winograd_channel(product->inputs, first) + corner;
     if (s->column == product->columns.begin) {
-      if (product->sources.corners) fetch_pixels(product->sources, s->tile, rows, first);
+      fetch_pixels(product->sources, s, rows, first);
       KILN_UNROLLED
       for (size_t r = 0; r < rows; r++) __builtin_prefetch(a + r * TILE_PITCH + GROUP);
     }
@@ -62,14 +65,14 @@ KILN_INLINE void multiply_strip(strip *s, size_t rows, size_t vectors) {
   }
 
   const kiln_winograd_points products = product->products;
-  const size_t tile = s->tile, column = s->column;
+  const size_t column = s->column;
   KILN_UNROLLED
   for (size_t v = 0; v < vectors; v++) {
-    float *to = kiln_winograd_channel(products, column + v * KILN_LANES) + tile * TILE_PITCH;
+    float *to = kiln_winograd_channel(products, column + v * KILN_LANES) + corner;
     KILN_UNROLLED
     for (size_t r = 0; r < rows; r++) kiln_vf_store(to + r * TILE_PITCH, sums[r * vectors + v]);
   }
-  s->tile = tile + rows;
+  s->tile += rows;
   s->ahead = ahead;
 }
 
@@ -86,20 +89,35 @@ KILN_INLINE void multiply_strip(strip *s, size_t rows, size_t vectors) {
   static void products_##rows##x##vectors(strip *s) { multiply_strip(s, rows, vectors); }
 EACH_STRIP(DEFINE)
 
-void KILN_ISA(kiln_winograd_products)(const kiln_winograd_product *product) {
+/* How the tiles are cut for a panel: into strips of nearly equal height. */
+typedef struct cut {
+  void (*const *kernels)(strip *); /* by height, from 1 */
+  size_t strips, rows, taller;
+  size_t lead, step; /* of the fetching of filters, in bytes */
+} cut;
+
+static cut cut_for(const kiln_winograd_product *product, size_t columns) {
 #define ADDRESS(rows, vectors) [(vectors)-1][(rows)-1] = products_##rows##x##vectors,
   static void (*const kernels[KILN_PANEL_VECTORS][MAX_STRIP])(strip *) = {EACH_STRIP(ADDRESS)};
-  for (size_t n = product->columns.begin; n < product->columns.end; n += KILN_PANEL_COLUMNS) {
-    const size_t vectors =
-        kiln_div_up(KILN_MIN(product->columns.end - n, KILN_PANEL_COLUMNS), KILN_LANES);
-    const size_t strips = kiln_div_up(product->tiles, KILN_MIN(MAX_SUMS / vectors, MAX_STRIP));
-    const size_t rows = product->tiles / strips, taller = product->tiles % strips;
-    const size_t width = vectors * KILN_LANES, row_bytes = width * sizeof(float);
-    strip s = {.product = product,
-               .column = n,
-               .ahead = (uintptr_t)(product->filters + n * product->depth) +
-                        KILN_MAX(row_bytes * product->depth, LEAST_FILTERS_AHEAD),
-               .step = kiln_div_up(row_bytes, strips * kiln_div_up(width, 2 * GROUP))};
-    for (size_t i = 0; i < strips; i++) kernels[vectors - 1][rows - (i >= taller)](&s);
-  }
+  const size_t vectors = kiln_div_up(columns, KILN_LANES), width = vectors * KILN_LANES;
+  const size_t strips = kiln_div_up(product->tiles, KILN_MIN(MAX_SUMS / vectors, MAX_STRIP));
+  return (cut){kernels[vectors - 1],
+               strips,
+               product->tiles / strips,
+               product->tiles % strips,
+               KILN_MAX(width * product->depth * sizeof(float), LEAST_FILTERS_AHEAD),
+               kiln_div_up(width * sizeof(float), strips * kiln_div_up(width, 2 * GROUP))};
+}
+
+void KILN_ISA(kiln_winograd_products)(const kiln_winograd_product *product) {
+  const kiln_range columns = product->columns;
+  const cut whole = cut_for(product, KILN_PANEL_COLUMNS);
+  const cut last = cut_for(product, (columns.end - 1) % KILN_PANEL_COLUMNS + 1);
+  for (size_t point = product->points.begin; point < product->points.end; point++)
+    for (size_t n = columns.begin; n < columns.end; n += KILN_PANEL_COLUMNS) {
+      const cut *c = n + KILN_PANEL_COLUMNS < columns.end ? &whole : &last;
+      const float *panel = product->filters + point * product->filter_pitch + n * product->depth;
+      strip s = {product, point, 0, n, panel, (uintptr_t)panel + c->lead, c->step};
+      for (size_t i = 0; i < c->strips; i++) c->kernels[c->rows - (i >= c->taller)](&s);
+    }
 }
