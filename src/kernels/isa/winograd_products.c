@@ -7,7 +7,7 @@ enum {
   TILE_PITCH = KILN_WINOGRAD_TILE_PITCH,
   MAX_SUMS = KILN_VECTOR_REGISTERS / 4 * 3,
   MAX_STRIP = 12,
-  LEAST_FILTERS_AHEAD = 8192, /* bytes */
+  LEAST_FILTERS_AHEAD = 4096, /* bytes */
 };
 
 /* A strip of tiles times a panel. */
