@@ -1,5 +1,8 @@
 /* Plain loops from one element type to another, which the compiler vectorises. */
 #include <math.h>
+#ifdef __F16C__
+#include <immintrin.h>
+#endif
 
 #include "kernels/isa/loops.h"
 #include "kernels/isa/math.h"
@@ -73,11 +76,33 @@ LOOP(to_int32_int16, int16_t, int16_t, int32_t, A)
 LOOP(to_int32_uint16, uint16_t, uint16_t, int32_t, A)
 LOOP(to_int64_uint32, uint32_t, uint32_t, int64_t, A)
 LOOP(to_float32_int8, int8_t, int8_t, float, A)
-LOOP(to_float32_float16, uint16_t, uint16_t, float, widen_half(A))
+LOOP(widen_halves, uint16_t, uint16_t, float, widen_half(A))
 LOOP(to_float32_bfloat16, uint16_t, uint16_t, float, float_of((uint32_t)A << 16))
-LOOP(to_float16_float32, float, float, uint16_t, narrow_to_half(A))
+LOOP(narrow_to_halves, float, float, uint16_t, narrow_to_half(A))
 LOOP(to_bfloat16_float32, float, float, uint16_t, narrow_to_bfloat(A))
 LOOP(to_uint8_float32, float, float, uint8_t, saturate_to_byte(A))
+
+/* x86 has instructions for these two, which compilers do not use in a loop. */
+static void to_float32_float16(size_t count, const void *x, const void *b, const void *c, void *y) {
+  const uint16_t *from = x;
+  float *to = y;
+#ifdef __F16C__
+  for (; count >= 8; count -= 8, from += 8, to += 8)
+    _mm256_storeu_ps(to, _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)from)));
+#endif
+  widen_halves(count, from, b, c, to);
+}
+
+static void to_float16_float32(size_t count, const void *x, const void *b, const void *c, void *y) {
+  const float *from = x;
+  uint16_t *to = y;
+#ifdef __F16C__
+  for (; count >= 8; count -= 8, from += 8, to += 8)
+    _mm_storeu_si128((__m128i *)to,
+                     _mm256_cvtps_ph(_mm256_loadu_ps(from), _MM_FROUND_TO_NEAREST_INT));
+#endif
+  narrow_to_halves(count, from, b, c, to);
+}
 
 #define INTEGERS(name)                                                                  \
   [KILN_BOOL] = name##_uint8, [KILN_UINT8] = name##_uint8, [KILN_INT32] = name##_int32, \
