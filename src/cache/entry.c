@@ -236,6 +236,7 @@ static kiln_status *store(kiln_cache_entry *e, kiln_import *import) {
   if (e->hasher.bytes > e->context->weight_cache_bytes)
     return kiln_invalid("the model is larger than the limit of %zu bytes",
                         e->context->weight_cache_bytes);
+  if (import->has_custom_operators) return kiln_invalid("the model has a custom operator");
   if (!kiln_build_id().size) return kiln_invalid("Kiln was linked without a build ID");
   KILN_TRY(kiln_hasher_persist(&e->hasher));
   e->key = key_with(e, &e->digests);

@@ -1,6 +1,7 @@
 /* Arithmetic on 16-bit floats is done in float32, which has the fusions and the tuned kernels.
  * Results are rounded only where they leave the graph, and by the model's own Casts.
  * The memo has the float32 twin of each 16-bit value that has one. */
+#include "ops/plugin/custom.h"
 #include "passes/emit.h"
 #include "passes/rules.h"
 
@@ -25,6 +26,7 @@ static bool only_moves(const kiln_op *op) {
 
 static bool should_widen(const kiln_rewriter *rw, const kiln_node *node) {
   if (node->op == &kiln_op_bit_cast) return false; /* it reads the 16 bits themselves */
+  if (kiln_op_is_custom(node->op)) return false;
   for (int i = 0; i < node->input_count; i++) {
     if (!is_narrow(node->inputs[i])) continue;
     const kiln_value *twin = twin_of(rw, node->inputs[i]);

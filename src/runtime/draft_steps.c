@@ -1,6 +1,7 @@
 #include <string.h>
 
 #include "ops/registry.h"
+#include "runtime/claims.h"
 #include "runtime/draft.h"
 #include "runtime/pack_store.h"
 
@@ -180,22 +181,31 @@ static kiln_status *run_reference(const kiln_tile *tile) {
   return tile->call->node->op->reference(tile->call);
 }
 
-static kiln_status *choose_kernel(walk *w, kiln_draft_step *s) {
-  const kiln_plan_request *request = w->draft->request;
+static kiln_status *choose_own_kernel(const kiln_planning *planning, kiln_draft_step *s) {
   const kiln_op *op = s->node->op;
-  if (op->plan && request->kernels) {
-    const kiln_planning planning = {call_of(w, s),         request->kernels,    request->threads,
-                                    w->draft->plan->arena, kiln_pack_store_get, &w->packer};
-    KILN_TRY(op->plan(&planning, &s->step));
-  }
+  if (op->plan && planning->kernels) KILN_TRY(op->plan(planning, &s->step));
   if (s->step.kernel) return NULL;
-  const char *reason = !request->kernels ? "tuned kernels are turned off"
-                       : op->plan        ? "no tuned kernel takes these types and shapes"
-                                         : "the operator has no tuned kernel";
+  const char *reason = !planning->kernels ? "tuned kernels are turned off"
+                       : op->plan         ? "no tuned kernel takes these types and shapes"
+                                          : "the operator has no tuned kernel";
   s->step = (kiln_step){.kernel = "reference",
                         .reason = s->step.reason ? s->step.reason : reason,
                         .phases = {{run_reference, 1}},
                         .multiply_adds = s->step.multiply_adds};
+  return NULL;
+}
+
+static kiln_status *choose_kernel(walk *w, kiln_draft_step *s) {
+  const kiln_plan_request *request = w->draft->request;
+  const kiln_planning planning = {call_of(w, s),         request->kernels,    request->threads,
+                                  w->draft->plan->arena, kiln_pack_store_get, &w->packer};
+  const char *refusal = NULL;
+  if (request->operators)
+    KILN_TRY(kiln_plan_claimed(request->operators, &planning, w->draft->arena, &s->step, &refusal));
+  if (!s->step.kernel) KILN_TRY(choose_own_kernel(&planning, s));
+  if (refusal && s->step.reason)
+    refusal = kiln_arena_printf(planning.arena, "%s; %s", refusal, s->step.reason);
+  if (refusal) s->step.reason = refusal;
   return NULL;
 }
 
@@ -254,7 +264,7 @@ static kiln_status *plan_node(walk *w, kiln_draft_step *s) {
   KILN_TRY(kiln_draft_check_budget(w->draft, bytes));
 
   const bool may_compute = all_fixed(s->in, node->input_count) && !kiln_draft_gives_strings(s) &&
-                           node->op != &kiln_op_nonce &&
+                           node->op != &kiln_op_nonce && node->op->reference &&
                            w->fixed_bytes + bytes <= FIXED_BYTES_BUDGET;
   if (may_compute && is_small(s)) return compute_now(w, s);
   for (int i = 0; i < node->output_count; i++) {

@@ -19,6 +19,17 @@ static kiln_status *list_installed(void *argument) {
   return NULL;
 }
 
+/* Leaves `*out` NULL, and does not fail, if the plugin lacks one of the operators too. */
+static kiln_status *try_custom_operators(kiln_choice *c, const kiln_plugin *plugin,
+                                         kiln_model **out) {
+  if (!plugin->operators || !plugin->operators->custom || strcmp(c->source.format, "onnx") != 0)
+    return NULL;
+  kiln_status *status = kiln_load_own(c->context, &c->source, plugin, c->arena, out);
+  if (kiln_status_code(status) != KILN_UNIMPLEMENTED) return status;
+  kiln_status_free(status);
+  return NULL;
+}
+
 /* Consumes `refusal`, which is why Kiln's own engine cannot run the model. */
 static kiln_status *fall_back(kiln_choice *c, kiln_status *refusal, kiln_model **out) {
   installed list = {c->arena};
@@ -28,7 +39,8 @@ static kiln_status *fall_back(kiln_choice *c, kiln_status *refusal, kiln_model *
     if (!kiln_plugin_may_run(list.names[i], c->source.format)) continue;
     const kiln_plugin *plugin;
     kiln_status *status = kiln_plugin_get(list.names[i], &plugin);
-    if (!status && kiln_plugin_reads(plugin, c->source.format))
+    if (!status) status = try_custom_operators(c, plugin, out);
+    if (!status && !*out && kiln_plugin_reads(plugin, c->source.format))
       status = kiln_foreign_load(c->context, plugin, c->source, NULL, out);
     if (status) kiln_text_printf(&notes, "; %s", kiln_status_message(status));
     kiln_status_free(status);
@@ -40,7 +52,7 @@ static kiln_status *fall_back(kiln_choice *c, kiln_status *refusal, kiln_model *
   kiln_status *status = NULL;
   if (*out)
     kiln_log(&c->context->log, KILN_LOG_WARNING,
-             "the engine '%s' runs this model, as Kiln's own %s", (*out)->foreign->plugin->name,
+             "the engine '%s' runs this model, as Kiln's own %s", kiln_model_engine(*out),
              kiln_status_message(refusal));
   else
     status = kiln_unsupported("%s%s", kiln_status_message(refusal), kiln_text_string(&notes));

@@ -18,6 +18,9 @@ typedef struct kiln_import {
   size_t budget;       /* see kiln_import_spend */
   int depth;           /* of the branches and loops that are being built */
 
+  const struct kiln_plugin *operators; /* NULL, or a plugin whose custom operators may be used */
+  bool has_custom_operators;
+
   /* Optional. Is told of each other file, by its name from the main one's folder, before the first
    * look at it. */
   void (*depend)(void *user, const char *name);

@@ -3,6 +3,7 @@
 
 #include "base/file.h"
 #include "runtime/cache.h"
+#include "runtime/claims.h"
 #include "runtime/engines.h"
 #include "runtime/unread.h"
 
@@ -106,10 +107,9 @@ static kiln_status *make_model(kiln_context *context, kiln_import *import, const
 kiln_status *kiln_load_own(kiln_context *context, kiln_plugin_source *source,
                            const kiln_plugin *operators, kiln_arena *arena, kiln_model **out) {
   *out = NULL;
-  if (operators) return kiln_unsupported("the engine '%s' runs no whole models", operators->name);
-  kiln_import import = {source->path,         source->data,
-                        source->bytes,        .options = source->options,
-                        .log = &context->log, .scratch = arena};
+  kiln_import import = {
+      source->path,         source->data,     source->bytes,         .options = source->options,
+      .log = &context->log, .scratch = arena, .operators = operators};
   const char *path = source->path;
   if (path) KILN_TRY(kiln_blame_source(kiln_arena_guard(arena, find_file, &import), path));
   KILN_TRY(kiln_arena_create(&context->allocator, &import.scratch));
@@ -117,5 +117,8 @@ kiln_status *kiln_load_own(kiln_context *context, kiln_plugin_source *source,
   kiln_arena_destroy(import.scratch);
   source->path = import.path;
   source->format = import.format;
+  if (status || !operators || !(status = kiln_offer_nodes(*out, operators))) return status;
+  kiln_model_release(*out);
+  *out = NULL;
   return status;
 }

@@ -164,6 +164,7 @@ static kiln_status *start_draft(void *argument) {
       .graph = l->frame->routine->graph,
       .allocator = &model->context->allocator,
       .kernels = model->context->references_only ? NULL : model->context->kernels,
+      .operators = model->operators,
       .threads = model->threads,
       .packs = &model->packs,
       .bindings = run->bindings,

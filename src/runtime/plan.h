@@ -135,7 +135,8 @@ typedef struct kiln_plan_request {
   kiln_plan_key key;
   const kiln_graph *graph;
   const kiln_allocator *allocator;
-  const kiln_kernels *kernels; /* NULL: only references */
+  const kiln_kernels *kernels;         /* NULL: only references */
+  const struct kiln_plugin *operators; /* NULL, or the plugin that is offered each node first */
   int threads;
   struct kiln_pack_store *packs;
   const int64_t *bindings; /* of the graph's symbols */

@@ -211,9 +211,3 @@ bool kiln_plugin_reads(const kiln_plugin *plugin, const char *format) {
     if (strcmp(*known, format) == 0) return true;
   return false;
 }
-
-kiln_status *kiln_plugin_status(const char *name, kiln_plugin_error *error) {
-  error->message[sizeof error->message - 1] = '\0';
-  return kiln_errorf(error->code == KILN_OK ? KILN_INTERNAL : error->code, "%s: %s", name,
-                     *error->message ? error->message : "it failed without saying why");
-}

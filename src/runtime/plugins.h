@@ -6,7 +6,7 @@
 #define KILN_RUNTIME_PLUGINS_H
 
 #include "base/arena.h"
-#include "kiln/plugin.h"
+#include "ops/plugin/node.h"
 
 /* `name` may be an alias. Fails with KILN_NOT_FOUND if the plugin is not installed. The result
  * lives as long as the process. */
@@ -22,8 +22,5 @@ bool kiln_plugin_may_run(const char *name, const char *format);
 const char *kiln_plugin_to_install(const char *format);
 
 bool kiln_plugin_reads(const kiln_plugin *plugin, const char *format);
-
-/* What a plugin reported. */
-KILN_MUST_USE kiln_status *kiln_plugin_status(const char *name, kiln_plugin_error *error);
 
 #endif

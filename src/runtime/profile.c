@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "ops/registry.h"
 #include "ops/sparse/rule.h"
+#include "runtime/claims.h"
 #include "runtime/run.h"
 
 kiln_status *kiln_profile_start(kiln_run *run) {
@@ -122,6 +123,7 @@ void kiln_profile_step(kiln_run *run, const kiln_plan_step *step) {
   layer->isa = is_reference ? "portable" : run->model->context->kernels->name;
   if (!is_kept) count_work(layer, step);
   describe_output(layer, &step->operands[step->node->input_count].view);
+  kiln_describe_claimed(&step->step, layer);
   start_timing(run, layer);
 }
 

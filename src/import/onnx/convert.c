@@ -1,5 +1,6 @@
 /* The walk over a list of nodes: resolve names, choose how to translate, and name the results. */
 #include "import/onnx/node.h"
+#include "ops/plugin/custom.h"
 
 /* Passes add inputs and attributes to standard operators, and rely on a file having none. */
 static kiln_status *refuse_extensions(const kiln_node *node, const char *type) {
@@ -18,6 +19,15 @@ static kiln_status *refuse_extensions(const kiln_node *node, const char *type) {
              : NULL;
 }
 
+static void build_custom(kiln_lowering *op, const kiln_custom_operator *custom) {
+  kiln_node *node = &op->node;
+  op->import->has_custom_operators = true;
+  const kiln_op *descriptor = kiln_custom_op(op->graph->arena, op->import->operators, custom, node);
+  op->type = descriptor->name;
+  kiln_build_node(op, descriptor, kiln_attrs_except(op, NULL), node->inputs, node->input_count,
+                  node->outputs, node->output_count);
+}
+
 static void translate(kiln_lowering *op) {
   const char *type = kiln_onnx_current_name(op->type);
   const char *domain = kiln_onnx_message_of(op)->domain;
@@ -25,8 +35,11 @@ static void translate(kiln_lowering *op) {
     kiln_failed(op, kiln_invalid("the model does not say which opset it uses"));
   if (kiln_failed(op, kiln_onnx_read_attributes(op))) return;
   const kiln_composite *own = kiln_onnx_find_lowering(domain, op->type);
+  const kiln_custom_operator *custom = kiln_custom_find(op->import->operators, domain, op->type);
   if (own) {
     kiln_composite_lower(op, own);
+  } else if (custom && !kiln_onnx_knows(domain, op->type)) {
+    build_custom(op, custom);
   } else if (!kiln_failed(op, refuse_extensions(&op->node, type))) {
     kiln_onnx_upgrade(op);
     if (!op->node.outputs[0]) kiln_build_as_is(op, type);

@@ -3,6 +3,7 @@
 
 #include "import/lower/missing.h"
 #include "import/onnx/node.h"
+#include "ops/plugin/custom.h"
 
 typedef struct survey {
   kiln_onnx_import *import;
@@ -52,6 +53,7 @@ static void note_operator(survey *job, const onnx_node *node) {
     kiln_name_put(&job->visited, key, job);
     return;
   }
+  if (kiln_custom_find(job->import->base->operators, node->domain, node->op_type)) return;
   job->for_one_cpu |= kiln_is(node->domain, "com.microsoft.nchwc") ||
                       kiln_is(node->domain, "com.ms.internal.nhwc") ||
                       strncmp(node->op_type, "Nhwc", 4) == 0;
