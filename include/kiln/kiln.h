@@ -347,6 +347,10 @@ typedef struct kiln_layer {
   const char *within;    /* the name of the If or Loop layer whose body has this one, or NULL */
   uint64_t weight_bytes; /* of `bytes`, the constants that it reads whole */
   uint64_t saved_multiply_adds; /* of `multiply_adds`, those that the kernel's algorithm avoids */
+  /* For each input that an earlier layer computed, that layer's index. The inputs of a body come
+   * from its If or Loop. None if a plugin ran the whole model. */
+  const size_t *feeders;
+  size_t feeder_count;
 } kiln_layer;
 
 /* Layer `index` of a profiled run that succeeded, or NULL past the last. It lives with the run. */

@@ -41,6 +41,8 @@ static kiln_status *copy_layer(void *argument) {
   const char **sources = KILN_NEW(arena, const char *, layer.source_count);
   for (size_t i = 0; i < layer.source_count; i++) sources[i] = copy_or(arena, layer.sources[i], "");
   layer.sources = sources;
+  layer.feeders = NULL;
+  layer.feeder_count = 0;
   KILN_APPEND(arena, run->layers, run->layer_count, layer);
   return NULL;
 }

@@ -6,10 +6,21 @@
 #include "runtime/claims.h"
 #include "runtime/run.h"
 
+static size_t count_inputs(const kiln_routines *routines) {
+  size_t count = 0;
+  for (size_t i = 0; i < routines->count; i++)
+    for (const kiln_node *node = routines->list[i].graph->first; node; node = node->next)
+      count += (size_t)node->input_count;
+  return count;
+}
+
 kiln_status *kiln_profile_start(kiln_run *run) {
   const kiln_routines *routines = &run->model->routines;
   if (!run->layers)
     run->layers = kiln_arena_try_alloc(run->arena, routines->node_count, sizeof *run->layers);
+  if (!run->feeders)
+    run->feeders = kiln_arena_try_alloc(run->arena, count_inputs(routines), sizeof *run->feeders);
+  run->feeder_count = 0;
   for (kiln_frame *frame = run->frames; frame < run->frames + routines->count; frame++) {
     const size_t count = frame->routine->graph->value_count;
     if (!frame->layers)
@@ -17,7 +28,7 @@ kiln_status *kiln_profile_start(kiln_run *run) {
     if (!frame->layers) return kiln_out_of_memory();
     memset(frame->layers, 0, count * sizeof *frame->layers);
   }
-  return run->layers ? NULL : kiln_out_of_memory();
+  return run->layers && run->feeders ? NULL : kiln_out_of_memory();
 }
 
 static const char *precision_of(kiln_type type) {
@@ -82,6 +93,20 @@ static void count_work(kiln_layer *layer, const kiln_plan_step *step) {
   }
 }
 
+static void add_feeders(kiln_run *run, const kiln_node *node, kiln_layer *layer) {
+  layer->feeders = run->feeders + run->feeder_count;
+  for (int i = 0; i < node->input_count; i++) {
+    const kiln_value *input = node->inputs[i];
+    if (!input || input->buffer) continue;
+    const kiln_frame *frame = input->producer ? run->frame : run->frame->outer;
+    const kiln_node *feeder = input->producer ? input->producer : run->frame->routine->owner;
+    const uint32_t number = feeder ? frame->layers[feeder->outputs[0]->id] : 0;
+    if (!number) continue;
+    run->feeders[run->feeder_count++] = number - 1;
+    layer->feeder_count++;
+  }
+}
+
 /* A node has one layer, however often it runs. */
 static kiln_layer *layer_of(kiln_run *run, const kiln_node *node) {
   uint32_t *number = &run->frame->layers[node->outputs[0]->id];
@@ -99,6 +124,7 @@ static kiln_layer *layer_of(kiln_run *run, const kiln_node *node) {
       .isa = "portable",
       .precision = precision_of(node->outputs[0]->fact.type),
       .within = owner ? owner->name : NULL};
+  add_feeders(run, node, layer);
   return layer;
 }
 

@@ -115,6 +115,8 @@ struct kiln_run {
   size_t output_count;
   kiln_layer *layers; /* made by the first profiled run, with room for every node */
   size_t layer_count;
+  size_t *feeders; /* those of all layers, with room for every input of every node */
+  size_t feeder_count;
   kiln_layer *layer; /* that is being timed */
   uint64_t layer_start_ns;
   kiln_status *status;

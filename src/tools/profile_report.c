@@ -200,6 +200,9 @@ static void write_layer(const kiln_profile *profile, const kiln_profile_row *row
   kiln_json_begin_array(json, "sources");
   for (size_t i = 0; i < layer->source_count; i++) kiln_json_string(json, NULL, layer->sources[i]);
   kiln_json_end_array(json);
+  kiln_json_begin_array(json, "feeders");
+  for (size_t i = 0; i < layer->feeder_count; i++) kiln_json_uint(json, NULL, layer->feeders[i]);
+  kiln_json_end_array(json);
   kiln_json_elements(json, "shape", KILN_INT64, layer->shape, (size_t)layer->rank);
   kiln_json_string(json, "within", layer->within);
   kiln_json_uint(json, "calls", layer->calls);

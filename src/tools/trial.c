@@ -33,7 +33,9 @@ kiln_request kiln_trial_request(const kiln_trial *trial) {
                         .inputs = trial->inputs.tensors,
                         .input_count = trial->inputs.count,
                         .outputs = trial->outputs,
-                        .output_count = trial->output_count};
+                        .output_count = trial->output_count,
+                        .priority = trial->priority,
+                        .timeout_ns = trial->timeout_ns};
 }
 
 kiln_status *kiln_trial_run(const kiln_trial *trial, const kiln_request *request, kiln_run **out) {

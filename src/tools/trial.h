@@ -17,6 +17,8 @@ typedef struct kiln_trial {
   kiln_inputs inputs;   /* empty at first */
   kiln_tensor *outputs; /* those that the options name */
   size_t output_count;
+  int priority; /* of each run; these two are 0 unless the model has other work */
+  uint64_t timeout_ns;
 } kiln_trial;
 
 /* Without a `path` there is only a context. */
