@@ -288,10 +288,11 @@ static line_params cut_into_runs(const kiln_conv *conv, size_t taps) {
   const size_t shared = common_divisor(width->stride, width->dilation);
   line_params p = {*conv, taps, POINTS + 1 - taps, width->stride / shared,
                    width->dilation / shared};
-  const size_t span = p.outputs * p.output_step;
   p.runs = p.tap_step * kiln_div_up(kiln_div_up(width->kernel, p.tap_step), taps);
+  const size_t span = p.outputs * p.output_step;
+  const size_t spans = width->output / span;  // NOLINT(clang-analyzer-core.DivideZero)
   p.segments_per_line =
-      width->output / span * p.output_step + KILN_MIN(width->output % span, p.output_step);
+      spans * p.output_step + KILN_MIN(width->output - spans * span, p.output_step);
   p.segments = window->batch * window->depth.output * window->height.output * p.segments_per_line;
   p.depth = filter_lines(window) * p.runs * conv->channels;
   return p;
