@@ -70,7 +70,8 @@ class _Host:
         seconds = time.perf_counter() - start
         for _ in range(2):
             run(inputs)
-        del run  # Kiln finishes writing its cache
+        outputs = {name: array.copy() for name, array in outputs.items()}
+        del run  # with nothing left that holds its model, Kiln finishes writing its cache
         return seconds, _memory("VmHWM") - before, outputs
 
 
