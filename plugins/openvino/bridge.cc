@@ -1,0 +1,217 @@
+/* The engine "openvino": compiling and running on its CPU device. */
+#include <chrono>
+#include <mutex>
+#include <openvino/core/version.hpp>
+
+#include "common/error.h"
+#include "read.h"
+
+namespace kiln_openvino {
+namespace {
+
+/* Never destroyed: the process may end while another thread runs a model. */
+ov::Core *core;
+
+/* Holds a run's outputs, and then waits for another run. */
+struct Request {
+  ov::InferRequest infer;
+  std::vector<std::vector<kiln_string>> strings; /* by output */
+};
+
+struct Model {
+  Model() = default;
+  Model(const Model &) = delete;
+  ~Model() { plugin_signature_free(&signature); }
+
+  ov::CompiledModel compiled;
+  plugin_signature signature = {};
+  bool has_state = false;
+  std::mutex lock; /* for `idle` */
+  std::vector<std::unique_ptr<Request>> idle;
+};
+
+constexpr size_t most_idle_requests = 64;
+
+/* Its messages begin with places in its own source. */
+std::string without_places(const std::string &message) {
+  std::istringstream lines(message);
+  std::string kept;
+  for (std::string line; std::getline(lines, line);)
+    if (line.rfind("Exception from ", 0) != 0) kept += line + "\n";
+  return kept;
+}
+
+template <typename Work>
+bool guarded(kiln_plugin_error *error, const Work &work) {
+  try {
+    work();
+    return true;
+  } catch (const Refusal &refusal) {
+    return plugin_fail(error, refusal.code, "%s", refusal.what());
+  } catch (const std::bad_alloc &) {
+    return plugin_out_of_memory(error);
+  } catch (const std::exception &fault) {
+    return plugin_fail(error, KILN_INVALID_ARGUMENT, "%s", without_places(fault.what()).c_str());
+  } catch (...) {
+    return plugin_fail(error, KILN_INTERNAL, "it threw an unknown exception");
+  }
+}
+
+ov::AnyMap properties(const kiln_plugin_settings &settings) {
+  return {
+      ov::hint::performance_mode(ov::hint::PerformanceMode::LATENCY),
+      ov::inference_num_threads(settings.threads),
+      ov::hint::enable_hyper_threading(true), /* or it may use fewer threads than it is given */
+      ov::hint::enable_cpu_pinning(false),    /* it would pin the calling thread too */
+      ov::hint::inference_precision(ov::element::f32),
+      ov::hint::kv_cache_precision(ov::element::f32),
+      ov::hint::dynamic_quantization_group_size(0),
+      ov::enable_profiling(true), /* cannot be set for one run; it reads the clock twice a layer */
+  };
+}
+
+bool load(const kiln_plugin_settings *settings, const kiln_plugin_source *source, void **out,
+          kiln_plugin_error *error) {
+  return guarded(error, [&] {
+    auto model = std::make_unique<Model>();
+    std::shared_ptr<ov::Model> graph = read_model(*core, *source);
+    Ports::settle(graph, *source, model->signature);
+    model->has_state = !graph->get_variables().empty();
+    model->compiled = core->compile_model(graph, "CPU", properties(*settings));
+    model->idle.reserve(most_idle_requests);
+    *out = model.release();
+  });
+}
+
+const kiln_signature *signature(void *model, size_t index) {
+  return index ? nullptr : &static_cast<Model *>(model)->signature.view;
+}
+
+/* The CPU device computes with 32 bits, and would cut a wider number short. */
+template <typename Integer>
+void check_range(const kiln_tensor &tensor) {
+  const auto *values = static_cast<const Integer *>(tensor.data);
+  for (size_t i = 0; i < tensor.bytes / sizeof *values; i++)
+    if (values[i] > INT32_MAX || int64_t(values[i]) < INT32_MIN)
+      throw Refusal(KILN_INVALID_ARGUMENT, "input '" + std::string(tensor.name) + "' holds " +
+                                               std::to_string(values[i]) +
+                                               ", but it computes with 32-bit integers");
+}
+
+ov::Tensor wrap(const kiln_tensor &tensor) {
+  const ov::Shape shape(tensor.shape, tensor.shape + tensor.rank);
+  if (tensor.type == KILN_INT64) check_range<int64_t>(tensor);
+  if (tensor.type == KILN_UINT64) check_range<uint64_t>(tensor);
+  if (tensor.type == KILN_UINT32) check_range<uint32_t>(tensor);
+  if (tensor.type != KILN_STRING && tensor.bytes)
+    return {their_type(tensor.type), shape, tensor.data};
+  ov::Tensor copy(their_type(tensor.type), shape);
+  const auto *strings = static_cast<const kiln_string *>(tensor.data);
+  for (size_t i = 0; i < tensor.bytes / sizeof *strings; i++)
+    copy.data<std::string>()[i].assign(strings[i].data, strings[i].size);
+  return copy;
+}
+
+kiln_tensor unwrap(ov::Tensor tensor, std::vector<kiln_string> &strings) {
+  const ov::Shape &shape = tensor.get_shape();
+  if (shape.size() > KILN_MAX_RANK)
+    throw Refusal(KILN_UNIMPLEMENTED, "an output has too many axes");
+  kiln_tensor out = {nullptr, our_type(tensor.get_element_type()), int(shape.size())};
+  std::copy(shape.begin(), shape.end(), out.shape);
+  if (out.type != KILN_STRING) {
+    out.bytes = tensor.get_byte_size();
+    out.data = out.bytes ? tensor.data() : nullptr;
+    return out;
+  }
+  strings.resize(tensor.get_size());
+  const std::string *theirs = strings.empty() ? nullptr : tensor.data<std::string>();
+  for (size_t i = 0; i < strings.size(); i++) strings[i] = {theirs[i].data(), theirs[i].size()};
+  out.data = strings.data();
+  out.bytes = strings.size() * sizeof(kiln_string);
+  return out;
+}
+
+/* It keeps only each layer's mean over all runs, so this run's time is shared out by those. */
+void report_layers(const ov::InferRequest &request, std::chrono::nanoseconds took,
+                   const kiln_plugin_call &call) {
+  const std::vector<ov::ProfilingInfo> infos = request.get_profiling_info();
+  std::chrono::duration<double> total{};
+  for (const auto &info : infos) total += info.real_time;
+  kiln_layer layer = {};
+  for (const auto &info : infos) {
+    if (!info.real_time.count()) continue;
+    /* Such as "brgconv_avx512_1x1_f32". */
+    const std::string &kernel = info.exec_type;
+    const std::string precision = kernel.substr(kernel.rfind('_') + 1);
+    layer.name = info.node_name.c_str();
+    layer.op = info.node_type.c_str();
+    layer.kernel = kernel.c_str();
+    layer.precision = precision.c_str();
+    layer.isa = nullptr;
+    for (const char *isa : {"sse42", "avx2", "avx512", "amx"})
+      if (kernel.find(isa) != kernel.npos) layer.isa = isa;
+    layer.duration_ns = uint64_t(info.real_time / total * double(took.count()));
+    call.report(call.user, &layer);
+    layer.start_ns += layer.duration_ns;
+  }
+}
+
+std::unique_ptr<Request> take_request(Model &model) {
+  std::unique_lock<std::mutex> held(model.lock);
+  if (model.idle.empty()) {
+    held.unlock();
+    auto request = std::make_unique<Request>(Request{model.compiled.create_infer_request()});
+    request->strings.resize(model.signature.view.output_count);
+    return request;
+  }
+  std::unique_ptr<Request> request = std::move(model.idle.back());
+  model.idle.pop_back();
+  return request;
+}
+
+bool run(void *handle, kiln_plugin_call *call, kiln_plugin_error *error) {
+  Model &model = *static_cast<Model *>(handle);
+  return guarded(error, [&] {
+    std::unique_ptr<Request> request = take_request(model);
+    ov::InferRequest &infer = request->infer;
+    if (model.has_state) infer.reset_state(); /* or one caller's data would reach the next */
+    for (size_t i = 0; i < model.signature.view.input_count; i++)
+      infer.set_tensor(model.compiled.inputs()[i], wrap(call->inputs[i]));
+    const auto start = std::chrono::steady_clock::now();
+    infer.infer();
+    if (call->report) report_layers(infer, std::chrono::steady_clock::now() - start, *call);
+    for (size_t i = 0; i < model.signature.view.output_count; i++)
+      if (call->wanted[i])
+        call->outputs[i] =
+            unwrap(infer.get_tensor(model.compiled.outputs()[i]), request->strings[i]);
+    call->holder = request.release();
+  });
+}
+
+void release_outputs(void *handle, void *holder) {
+  Model &model = *static_cast<Model *>(handle);
+  std::unique_ptr<Request> request(static_cast<Request *>(holder));
+  const std::lock_guard<std::mutex> held(model.lock);
+  if (model.idle.size() < most_idle_requests) model.idle.push_back(std::move(request));
+}
+
+void release(void *model) { delete static_cast<Model *>(model); }
+
+}  // namespace
+}  // namespace kiln_openvino
+
+const kiln_plugin *kiln_plugin_entry(kiln_plugin_error *error) {
+  using namespace kiln_openvino;
+  static const char *const formats[] = {"openvino", "onnx", "graphdef", "savedmodel", nullptr};
+  static const kiln_model_provider models = {formats,         load,   signature, run,
+                                             release_outputs, release};
+  static char library[64];
+  static const kiln_plugin plugin = {KILN_PLUGIN_ABI, "openvino", library, &models};
+  const bool works = guarded(error, [] {
+    const std::string build = ov::get_openvino_version().buildNumber;
+    snprintf(library, sizeof library, "OpenVINO %s", build.substr(0, build.find('-')).c_str());
+    core = new ov::Core;
+    core->set_property(ov::enable_mmap(false)); /* a mapped file may be overwritten */
+  });
+  return works ? &plugin : nullptr;
+}
