@@ -153,7 +153,7 @@ typedef struct kiln_context_options {
    * $KILN_MAX_ISA, or the best. */
   const char *max_isa;
   kiln_allocator allocator; /* zero: the system's */
-  kiln_log_sink log;        /* zero: nothing is logged */
+  kiln_log_sink log;        /* zero: nothing is logged, or with $KILN_VERBOSE all goes to stderr */
   /* The CPUs of each NUMA node. The threads are shared out among the sets and stay on them, a run
    * keeps to one set, and each set packs its own copy of the weights. None: threads are free. */
   const kiln_cpu_set *cpu_sets;
@@ -299,6 +299,7 @@ typedef struct kiln_request {
   uint64_t timeout_ns; /* from the call that starts the run; 0: none */
   bool profile;        /* record each kiln_layer */
   int cpu_set;         /* to run on, counting from 1; 0: the caller's own, or else the least busy */
+  bool trace;          /* record each kiln_layer and each kiln_slice */
 } kiln_request;
 
 /* Runs to the end, computing on the calling thread too. */
@@ -355,6 +356,23 @@ typedef struct kiln_layer {
 
 /* Layer `index` of a profiled run that succeeded, or NULL past the last. It lives with the run. */
 KILN_API const kiln_layer *kiln_run_layer(const kiln_run *run, size_t index);
+
+/* A stretch of time in which one thread computed tiles of one layer. */
+typedef struct kiln_slice {
+  /* They differ for a chain, whose tiles pass through these two layers and all between, and for a
+   * plugin that runs the whole model. */
+  size_t first_layer, last_layer;
+  uint64_t start_ns; /* by the system's monotonic clock */
+  uint64_t duration_ns;
+  uint64_t tiles;
+  uint64_t thread; /* the system's number for it */
+} kiln_slice;
+
+/* A run records no more than these. */
+#define KILN_MAX_SLICES 65536
+
+/* Slice `index` of a traced run that succeeded, or NULL past the last. It lives with the run. */
+KILN_API const kiln_slice *kiln_run_slice(const kiln_run *run, size_t index);
 
 #ifdef __cplusplus
 }

@@ -1,6 +1,9 @@
 #include "base/log.h"
 
 #include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/text.h"
 
@@ -17,3 +20,16 @@ void kiln_log(const kiln_log_sink *sink, kiln_log_level level, const char *forma
   kiln_text_free(&raw);
   kiln_text_free(&line);
 }
+
+bool kiln_verbose_is_set(void) {
+  const char *value = getenv("KILN_VERBOSE");
+  return value && *value && strcmp(value, "0") != 0;
+}
+
+static void write_to_stderr(void *user, kiln_log_level level, const char *line) {
+  (void)user;
+  if (level >= KILN_LOG_WARNING || kiln_verbose_is_set())
+    fprintf(stderr, "kiln: %s%s\n", level == KILN_LOG_WARNING ? "warning: " : "", line);
+}
+
+const kiln_log_sink kiln_stderr_log = {write_to_stderr};

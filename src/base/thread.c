@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 void kiln_mutex_init(kiln_mutex *mutex) {
   /* Locks are held briefly, so a short spin usually saves the trip to the kernel. */
@@ -71,3 +72,9 @@ kiln_status *kiln_thread_bind(kiln_thread *thread, const kiln_cpu_set *cpus) {
 void kiln_thread_join(kiln_thread *thread) { pthread_join(thread->handle, NULL); }
 
 void kiln_thread_yield(void) { sched_yield(); }
+
+uint64_t kiln_thread_id(void) {
+  static _Thread_local uint64_t id; /* saves a system call */
+  if (!id) id = (uint64_t)gettid();
+  return id;
+}

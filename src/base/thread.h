@@ -43,6 +43,8 @@ kiln_status *kiln_thread_bind(kiln_thread *thread, const kiln_cpu_set *cpus);
 void kiln_thread_join(kiln_thread *thread);
 /* Offers this core to any other thread that is ready. */
 void kiln_thread_yield(void);
+/* The system's number for this thread. */
+uint64_t kiln_thread_id(void);
 
 /* One turn of a busy wait. */
 static inline void kiln_spin_pause(void) {

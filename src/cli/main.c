@@ -18,14 +18,6 @@ static const kiln_command *const commands[] = {
     NULL,
 };
 
-static void write_to_stderr(void *user, kiln_log_level level, const char *line) {
-  (void)user;
-  if (level >= KILN_LOG_WARNING)
-    fprintf(stderr, "kiln: %s%s\n", level == KILN_LOG_WARNING ? "warning: " : "", line);
-}
-
-static const kiln_log_sink stderr_log = {write_to_stderr};
-
 typedef struct program {
   int argc; /* of the arguments still to be read; at least 1 until there is a command */
   char **argv;
@@ -98,13 +90,13 @@ int main(int argc, char **argv) {
     kiln_cli_print_overview(stderr, commands);
     return EXIT_USAGE;
   }
-  program p = {argc - 1, argv + 1, named, .invocation.context_options.log = stderr_log};
+  program p = {argc - 1, argv + 1, named, .invocation.context_options.log = kiln_stderr_log};
   kiln_status *status = kiln_arena_create(&kiln_system_allocator, &p.invocation.arena);
   if (!status) status = kiln_arena_guard(p.invocation.arena, dispatch, &p);
   kiln_arena_destroy(p.invocation.arena);
   if (!status) return 0;
 
-  kiln_log(&stderr_log, KILN_LOG_ERROR, "%s", kiln_status_message(status));
+  kiln_log(&kiln_stderr_log, KILN_LOG_ERROR, "%s", kiln_status_message(status));
   kiln_status_free(status);
   if (p.understood) return EXIT_FAILED;
   fprintf(stderr, "Try '%s%s%s--help'.\n", named ? "" : "kiln ", p.command ? p.command->name : "",

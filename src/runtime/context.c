@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/cpu.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "runtime/cache_settings.h"
 #include "runtime/cpu_sets.h"
@@ -30,8 +31,10 @@ static kiln_status *populate(const kiln_context_options *options, kiln_context *
               "%s", options->max_isa ? "max_isa" : "KILN_MAX_ISA");
   kiln_context like = {.allocator = options->allocator,
                        .log = options->log,
+                       .verbose = kiln_verbose_is_set(),
                        .machine_memory = kiln_machine_memory(),
                        .references_only = cap && strcmp(cap, KILN_REFERENCE_ISA) == 0};
+  if (like.verbose && !like.log.write) like.log = kiln_stderr_log;
   KILN_TRY(kiln_cache_settings_read(options, &like));
   const int threads = options->threads ? options->threads : kiln_cpu_count();
   kiln_context **last = out;

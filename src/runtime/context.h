@@ -12,7 +12,8 @@ enum { KILN_MAX_CPUS = 1024 };
 struct kiln_context {
   kiln_allocator allocator;
   kiln_log_sink log;
-  int threads; /* of its own pool */
+  bool verbose; /* every run is profiled, and logs its layers */
+  int threads;  /* of its own pool */
   size_t machine_memory;
   const kiln_kernels *kernels;
   bool references_only;

@@ -100,6 +100,7 @@ static kiln_status *end_steps(kiln_run *run) {
 
 /* A band's error would count places from the band's first row, so the steps find it again. */
 static kiln_status *end_bands(kiln_run *run) {
+  if (run->timeline.serial) kiln_timeline_end_bands(run);
   if (atomic_load_explicit(&run->band_failed, memory_order_relaxed)) {
     run->stage = KILN_STEPPING;
     return NULL;

@@ -10,8 +10,8 @@
 static _Thread_local const kiln_run *calling_back;
 
 static kiln_status *set_up(kiln_run *run, const kiln_request *request) {
-  run->start_ns = request->profile || request->timeout_ns ? kiln_now_ns() : 0;
-  run->profile = request->profile;
+  run->profile = request->profile || request->trace || run->model->context->verbose;
+  run->start_ns = run->profile || request->timeout_ns ? kiln_now_ns() : 0;
   run->layer_count = 0;
   KILN_TRY(kiln_run_bind(run, request));
   if (run->model->foreign) {
@@ -20,6 +20,7 @@ static kiln_status *set_up(kiln_run *run, const kiln_request *request) {
     if (run->profile) KILN_TRY(kiln_profile_start(run));
     kiln_run_prepare_job(run);
   }
+  if (request->trace) kiln_timeline_start(run);
   run->job.priority = request->priority;
   const bool has_deadline =
       request->timeout_ns && request->timeout_ns < KILN_NO_DEADLINE - run->start_ns;
@@ -29,6 +30,12 @@ static kiln_status *set_up(kiln_run *run, const kiln_request *request) {
 
 static void count_running(const kiln_run *run, int change) {
   atomic_fetch_add_explicit(&run->model->context->running, change, memory_order_relaxed);
+}
+
+static void end(kiln_run *run) {
+  count_running(run, -1);
+  kiln_run_return_workspace(run);
+  if (run->model->context->verbose) kiln_log_layers(run);
 }
 
 /* Takes a run from the model of the request's signature and CPU set. */
@@ -52,8 +59,7 @@ kiln_status *kiln_model_run(kiln_model *model, const kiln_request *request, kiln
   kiln_run *run;
   KILN_TRY(begin(model, request, true, &run));
   kiln_status *status = kiln_pool_run(run->model->context->pool, &run->job);
-  count_running(run, -1);
-  kiln_run_return_workspace(run);
+  end(run);
   if (status)
     kiln_run_recycle(run);
   else
@@ -63,8 +69,7 @@ kiln_status *kiln_model_run(kiln_model *model, const kiln_request *request, kiln
 
 static void finish(kiln_job *job, kiln_status *status) {
   kiln_run *run = (kiln_run *)job;
-  count_running(run, -1);
-  kiln_run_return_workspace(run);
+  end(run);
   run->status = status;
   if (status) run->output_count = run->layer_count = 0;
   if (run->done) {

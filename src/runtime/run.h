@@ -6,6 +6,7 @@
 #include "base/characters.h"
 #include "runtime/datum.h"
 #include "runtime/model.h"
+#include "runtime/timeline.h"
 
 /* The memory of a run while it computes. */
 typedef struct kiln_workspace {
@@ -119,6 +120,7 @@ struct kiln_run {
   size_t feeder_count;
   kiln_layer *layer; /* that is being timed */
   uint64_t layer_start_ns;
+  kiln_timeline timeline;
   kiln_status *status;
 
   /* For runs that were started. */
@@ -225,5 +227,10 @@ void kiln_profile_leave(kiln_run *run);
 void kiln_profile_bands(kiln_run *run);
 /* After a turn, with its first output. */
 void kiln_profile_result(kiln_run *run, const kiln_node *node, const kiln_datum *result);
+
+/* verbose.c */
+
+/* Those of a profiled run that has ended, however it did. */
+void kiln_log_layers(const kiln_run *run);
 
 #endif

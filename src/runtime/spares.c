@@ -98,6 +98,7 @@ void kiln_run_recycle(kiln_run *run) {
   kiln_model *model = run->model;
   release_plans(run);
   if (run->foreign) kiln_foreign_clear(run);
+  if (run->timeline.serial) kiln_timeline_clear(run);
   kiln_status_free(run->status);
   run->status = NULL;
   run->released = false;

@@ -1,5 +1,6 @@
 /* Runs the tiles of steps, and whole bands. Each thread works out the addresses for itself, from
  * the plan, so it need not fetch them from the cache of the thread that started the phase. */
+#include "base/clock.h"
 #include "runtime/bands.h"
 #include "runtime/chain.h"
 #include "runtime/run.h"
@@ -68,6 +69,8 @@ kiln_status *kiln_run_tile(kiln_run *run, size_t index, void *scratch) {
 static kiln_status *run_whole_step(kiln_run *run, const band *b, const kiln_plan_step *step,
                                    void *scratch) {
   if (!step->step.phases[0].run) return NULL;
+  const uint64_t start_ns = run->timeline.serial ? kiln_now_ns() : 0;
+  size_t tiles = 0;
   kiln_call call;
   kiln_tile tile = first_tile(run, b, step, scratch, &call);
   for (int i = 0; i < KILN_MAX_PHASES && step->step.phases[i].run; i++) {
@@ -75,7 +78,9 @@ static kiln_status *run_whole_step(kiln_run *run, const band *b, const kiln_plan
     tile.count = phase->tiles;
     for (tile.round = 0; tile.round < kiln_phase_rounds(phase); tile.round++)
       for (tile.index = 0; tile.index < tile.count; tile.index++) KILN_TRY(phase->run(&tile));
+    tiles += tile.round * tile.count;
   }
+  if (start_ns) kiln_timeline_add_band(run, step, start_ns, tiles);
   return NULL;
 }
 
