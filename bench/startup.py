@@ -98,6 +98,7 @@ def main() -> None:
         *(f"{e}, ms" for e in engines),
         "Kiln's speed",
         "Target",
+        "Over the peers' first load",
         *(f"{e}, MB" for e in engines),
     ]
     table = page.Table(["Model", "Load"], titles)
@@ -115,6 +116,7 @@ def main() -> None:
                 *(page.number(times[kind][engine]) for engine in engines),
                 page.speed(speed),
                 page.target(speed, target),
+                page.speed(min(times["First"][peer] for peer in PEERS) / times[kind][KILN]),
                 f"{sizes[kind][KILN]:.0f}" + ("" if is_leanest else " (**more**)"),
                 *(f"{sizes[kind][peer]:.0f}" for peer in PEERS),
             )
