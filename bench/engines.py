@@ -22,6 +22,7 @@ class Options:
     free_shapes: bool = False  # otherwise a peer is told the inputs' shapes when it loads
     callers: int = 1  # threads that call at once
     cache: Path | None = None  # a folder in which the engine may keep what it has prepared
+    plugin: str = ""  # the engine that Kiln is asked for
 
 
 PLAIN = Options()
@@ -32,7 +33,7 @@ def load_kiln(path: Path, inputs: Arrays, threads: int, options: Options = PLAIN
 
     os.environ["KILN_WEIGHT_CACHE"] = str(options.cache or "off")
     context = kiln.Context(threads)
-    model = kiln.Model(path, context)
+    model = kiln.Model(path, context, engine=options.plugin)
 
     def run_by_position(arrays: Arrays) -> Arrays:
         return model.run({f"input__{i}": array for i, array in enumerate(arrays.values())})
@@ -131,6 +132,22 @@ def load_tensorflow(path: Path, inputs: Arrays, threads: int, options: Options =
     return run, tf.__version__
 
 
+def load_torchscript(path: Path, inputs: Arrays, threads: int, options: Options = PLAIN) -> Loaded:
+    import torch
+    from torch.jit._serialization import load
+
+    torch.set_num_threads(threads)
+    module = load(str(path)).eval()
+
+    def run(arrays: Arrays) -> Arrays:
+        with torch.inference_mode():
+            made = module(*map(torch.from_numpy, arrays.values()))
+        outputs = [made] if isinstance(made, torch.Tensor) else made
+        return {f"output__{i}": tensor.numpy() for i, tensor in enumerate(outputs)}
+
+    return run, torch.__version__.split("+")[0]
+
+
 def compiled_for(path: Path, inputs: Arrays, threads: int, compiler: str, suffix: str) -> Path:
     """Where a peer keeps the code that it makes for this CPU, which suits only one thread count."""
     shapes = "-".join("x".join(map(str, array.shape)) for array in inputs.values())
@@ -207,11 +224,13 @@ ZENDNN = {"TF_ENABLE_ZENDNN_OPTS": "1", "TF_ENABLE_ONEDNN_OPTS": "0"}
 
 KILN, ORT, OPENVINO = "Kiln", "ONNX Runtime", "OpenVINO"
 PYTORCH, TENSORFLOW, ZENTF, TVM = "PyTorch", "TensorFlow", "TensorFlow with zentf", "TVM untuned"
+TORCHSCRIPT = "TorchScript"
 ENGINES = {
     KILN: Engine(load_kiln),
     ORT: Engine(load_onnxruntime),
     OPENVINO: Engine(load_openvino),
     PYTORCH: Engine(load_pytorch, "zentorch-venv", KEEP_PAGES),
+    TORCHSCRIPT: Engine(load_torchscript, None, KEEP_PAGES),
     TENSORFLOW: Engine(load_tensorflow, None, KEEP_PAGES | QUIET),
     ZENTF: Engine(load_tensorflow, "zentf-venv", KEEP_PAGES | QUIET | ZENDNN),
     TVM: Engine(load_tvm, "tvm-venv"),

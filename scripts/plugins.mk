@@ -57,6 +57,11 @@ add_plugin = $(eval $(call plugin_rules,$(1),$(call sources,plugins/$(1)) $(2)))
 .PHONY: $(PLUGINS:%=plugin-%)
 $(PLUGINS:%=plugin-%): plugin-%: $(BUILD)/plugins/%.so
 
+# ZenDNN needs two more frameworks, so only the long tests and the benchmarks have it.
+.PHONY: plugins all-plugins
+plugins: $(filter-out %-zendnn,$(PLUGINS:%=plugin-%))
+all-plugins: $(PLUGINS:%=plugin-%)
+
 plugin-NAME: ## Fetch a vendor's library and build its engine: see docs/engines.md
 	echo "For NAME, write one of: $(PLUGINS)"
 

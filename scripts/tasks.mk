@@ -31,7 +31,7 @@ test-full: test ## Those, real models, other clients, sanitizers, and emulated A
 	for variant in $(VARIANTS); do $(MAKE) VARIANT=$$variant test-variant || exit; done
 
 # The frameworks leave a core idle, so the variants are built meanwhile.
-test-models:
+test-models: plugins
 	$(PYTEST) tests/models -m 'not long'
 
 build-variants:
@@ -46,11 +46,11 @@ test-clients: ## One part of test-full: KServe's and AMD's clients, grpcurl, per
 
 test-long: ## The wide sweeps, the server's soak, and fuzzing
 	$(SETUP) build test models
-	$(MAKE) all $(EXTENSION)
+	$(MAKE) all $(EXTENSION) all-plugins
 	$(PYTEST) tests/python tests/models -m long
 	$(MAKE) fuzz
 
-BENCH_PARTS := $(addprefix bench-,models startup wide formats operators server recommender)
+BENCH_PARTS := $(addprefix bench-,models startup wide formats operators plugins server recommender)
 .PHONY: $(BENCH_PARTS) bench-setup bench-peers
 
 bench: ## Kiln beside its peers, into docs/performance.md: each of the next
@@ -79,6 +79,14 @@ bench-formats: bench-setup ## The same network in each format
 
 bench-operators: bench-setup ## Each operator beside ONNX Runtime (OPERATORS='TopK Reduce*' only prints)
 	$(PYTHON) bench/operators.py $(OPERATORS)
+
+bench-plugins: bench-setup ## Each plugin beside its library, and the cost of profiling (ENGINES=openvino only prints)
+	$(MAKE) $(if $(ENGINES),$(ENGINES:%=plugin-%),all-plugins) $(BUILD)/bench/profiling
+	$(PYTHON) bench/plugins.py $(ENGINES)
+
+$(BUILD)/bench/profiling: $(BUILD)/obj/bench/profiling.c.o $(BUILD)/libkiln.a
+	mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(IMPORT_LIBS)
 
 TRITON_BACKEND := build/triton-backends/identity/libtriton_identity.so
 

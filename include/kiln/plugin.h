@@ -29,6 +29,7 @@ typedef struct kiln_plugin_settings {
   int threads;           /* the most that may compute at once, the calling one included */
   const char *precision; /* "f32": nothing may be computed in a narrower type than the model's */
   kiln_log_sink log;     /* never zero */
+  int runs;              /* of a whole model: the most at once, each with `threads` of its own */
 } kiln_plugin_settings;
 
 /* ---- Whole models ---- */

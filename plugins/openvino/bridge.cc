@@ -60,7 +60,8 @@ bool guarded(kiln_plugin_error *error, const Work &work) {
 ov::AnyMap properties(const kiln_plugin_settings &settings) {
   return {
       ov::hint::performance_mode(ov::hint::PerformanceMode::LATENCY),
-      ov::inference_num_threads(settings.threads),
+      ov::num_streams(settings.runs), /* each has one run at a time, and its share of the threads */
+      ov::inference_num_threads(settings.runs * settings.threads),
       ov::hint::enable_hyper_threading(true), /* or it may use fewer threads than it is given */
       ov::hint::enable_cpu_pinning(false),    /* it would pin the calling thread too */
       ov::hint::inference_precision(ov::element::f32),
@@ -131,28 +132,39 @@ kiln_tensor unwrap(ov::Tensor tensor, std::vector<kiln_string> &strings) {
   return out;
 }
 
+using Info = ov::ProfilingInfo;
+
+/* Such a node is listed after the one that it became part of. */
+bool is_fused(const Info &info) { return info.exec_type == "undef"; }
+bool is_layer(const Info &info) {
+  return !is_fused(info) && info.exec_type.rfind("unknown", 0) != 0;
+}
+/* It rounds down to whole microseconds. */
+double mean_time(const Info &info) { return double(info.real_time.count()) + 0.5; }
+
 /* It keeps only each layer's mean over all runs, so this run's time is shared out by those. */
 void report_layers(const ov::InferRequest &request, std::chrono::nanoseconds took,
                    const kiln_plugin_call &call) {
-  const std::vector<ov::ProfilingInfo> infos = request.get_profiling_info();
-  std::chrono::duration<double> total{};
-  for (const auto &info : infos) total += info.real_time;
-  kiln_layer layer = {};
-  for (const auto &info : infos) {
-    if (!info.real_time.count()) continue;
-    /* Such as "brgconv_avx512_1x1_f32". */
-    const std::string &kernel = info.exec_type;
-    const std::string precision = kernel.substr(kernel.rfind('_') + 1);
-    layer.name = info.node_name.c_str();
-    layer.op = info.node_type.c_str();
+  const std::vector<Info> infos = request.get_profiling_info();
+  double total = 0;
+  for (const Info &info : infos) total += is_layer(info) ? mean_time(info) : 0;
+  uint64_t start_ns = 0;
+  std::vector<const char *> sources;
+  for (auto info = infos.begin(); info != infos.end(); ++info) {
+    if (!is_layer(*info)) continue;
+    sources = {info->node_name.c_str()};
+    for (auto next = info + 1; next != infos.end() && is_fused(*next); ++next)
+      sources.push_back(next->node_name.c_str());
+    const std::string &kernel = info->exec_type; /* such as "brgconv_avx512_1x1_f32" */
+    kiln_layer layer = {sources[0], info->node_type.c_str(), sources.data(), sources.size()};
     layer.kernel = kernel.c_str();
-    layer.precision = precision.c_str();
-    layer.isa = nullptr;
+    layer.precision = layer.kernel + (kernel.rfind('_') + 1);
     for (const char *isa : {"sse42", "avx2", "avx512", "amx"})
       if (kernel.find(isa) != kernel.npos) layer.isa = isa;
-    layer.duration_ns = uint64_t(info.real_time / total * double(took.count()));
+    layer.start_ns = start_ns;
+    layer.duration_ns = uint64_t(mean_time(*info) / total * double(took.count()));
     call.report(call.user, &layer);
-    layer.start_ns += layer.duration_ns;
+    start_ns += layer.duration_ns;
   }
 }
 

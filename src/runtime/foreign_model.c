@@ -33,9 +33,9 @@ static kiln_status *load_in_plugin(void *argument) {
   loading *l = argument;
   const kiln_context *context = l->context;
   holding *held = l->held = KILN_NEW(l->graph->arena, holding, 1);
-  *held = (holding){l->plugin,
-                    {KILN_MIN(l->source->options->max_threads, context->threads), "f32",
-                     context->log.write ? context->log : (kiln_log_sink){discard_line}}};
+  const int threads = KILN_MIN(l->source->options->max_threads, context->threads);
+  const kiln_log_sink log = context->log.write ? context->log : (kiln_log_sink){discard_line};
+  *held = (holding){l->plugin, {threads, "f32", log, context->threads / threads}};
   kiln_arena_defer(l->graph->arena, release, held);
   kiln_plugin_error error = {0};
   held->is_loaded = l->plugin->models->load(&held->settings, l->source, &held->handle, &error);
