@@ -1,6 +1,8 @@
 /* Convolutions and matrix products in oneDNN's terms. */
 #include "onednn/product.h"
 
+static uint64_t count_of(const kiln_tensor *tensor) { return tensor->bytes / sizeof(float); }
+
 /* oneDNN names the channels second, wherever they lie. */
 static onednn_layout channels_last(const kiln_tensor *image) {
   const onednn_layout dense = onednn_dense(image->rank, image->shape);
@@ -19,25 +21,63 @@ static onednn_geometry measure_convolution(const kiln_plugin_node *node) {
   dnnl_dims_t grouped = {groups, w->shape[0] / groups};
   for (int axis = 1; axis < w->rank; axis++) grouped[axis + 1] = w->shape[axis];
   const onednn_layout plain = onednn_dense(w->rank, w->shape);
-  return (onednn_geometry){
-      channels_last(&node->inputs[INPUT]), groups == 1 ? plain : onednn_dense(w->rank + 1, grouped),
-      onednn_dense(1, w->shape), channels_last(node->outputs), plain.strides[0]};
+  return (onednn_geometry){channels_last(&node->inputs[INPUT]),
+                           groups == 1 ? plain : onednn_dense(w->rank + 1, grouped),
+                           onednn_dense(1, w->shape), channels_last(node->outputs),
+                           count_of(node->outputs) * (uint64_t)plain.strides[0]};
+}
+
+typedef struct window {
+  dnnl_dims_t strides, gaps, before, after;
+} window;
+
+static window window_of(const kiln_plugin_node *node) {
+  const size_t axes = (size_t)node->inputs[INPUT].rank - 2;
+  window w = {0};
+  for (size_t i = 0; i < axes; i++) {
+    w.strides[i] = onednn_int(node, "strides", i, 1);
+    w.gaps[i] = onednn_int(node, "dilations", i, 1) - 1;
+    w.before[i] = onednn_int(node, "pads", i, 0);
+    w.after[i] = onednn_int(node, "pads", axes + i, 0);
+  }
+  return w;
 }
 
 static dnnl_status_t describe_convolution(const kiln_plugin_node *node, const onednn_operands *o,
                                           const_dnnl_primitive_attr_t attributes,
                                           dnnl_primitive_desc_t *out) {
-  const size_t axes = (size_t)node->inputs[INPUT].rank - 2;
-  dnnl_dims_t strides = {0}, gaps = {0}, before = {0}, after = {0};
-  for (size_t i = 0; i < axes; i++) {
-    strides[i] = onednn_int(node, "strides", i, 1);
-    gaps[i] = onednn_int(node, "dilations", i, 1) - 1;
-    before[i] = onednn_int(node, "pads", i, 0);
-    after[i] = onednn_int(node, "pads", axes + i, 0);
-  }
+  const window w = window_of(node);
   return dnnl_convolution_forward_primitive_desc_create(
       out, onednn_engine, dnnl_forward_inference, dnnl_convolution_direct, o->x, o->w, o->bias,
-      o->y, strides, gaps, before, after, attributes);
+      o->y, w.strides, w.gaps, w.before, w.after, attributes);
+}
+
+/* ONNX has the input's channels first in these weights, and oneDNN the output's. */
+static onednn_geometry measure_transposed(const kiln_plugin_node *node) {
+  onednn_geometry g = measure_convolution(node);
+  const int out = g.w.rank - node->inputs[WEIGHTS].rank, in = out + 1;
+  const onednn_layout stored = g.w;
+  g.w.sizes[out] = stored.sizes[in];
+  g.w.sizes[in] = stored.sizes[out];
+  g.w.strides[out] = stored.strides[in];
+  g.w.strides[in] = stored.strides[out];
+  g.bias = onednn_dense(1, &g.y.sizes[1]);
+  g.multiply_adds = count_of(&node->inputs[INPUT]) * (uint64_t)stored.strides[out];
+  return g;
+}
+
+static dnnl_status_t describe_transposed(const kiln_plugin_node *node, const onednn_operands *o,
+                                         const_dnnl_primitive_attr_t attributes,
+                                         dnnl_primitive_desc_t *out) {
+  window w = window_of(node);
+  /* What is left of the whole result after the output: less than 0 with `output_padding`. */
+  for (int i = 0; i < node->outputs->rank - 2; i++)
+    w.after[i] = (node->inputs[INPUT].shape[i + 1] - 1) * w.strides[i] +
+                 (node->inputs[WEIGHTS].shape[i + 2] - 1) * (w.gaps[i] + 1) + 1 - w.before[i] -
+                 node->outputs->shape[i + 1];
+  return dnnl_deconvolution_forward_primitive_desc_create(
+      out, onednn_engine, dnnl_forward_inference, dnnl_deconvolution_direct, o->x, o->w, o->bias,
+      o->y, w.strides, w.gaps, w.before, w.after, attributes);
 }
 
 /* The size of one of the axes that stack matrices, counted from the last of those. */
@@ -53,8 +93,8 @@ static onednn_geometry measure_product(const kiln_plugin_node *node) {
   int64_t rows = a->rank > 1 ? a->shape[a->rank - 2] : 1;
   int stacks = (a->rank > b->rank ? a->rank : b->rank) - 2;
   /* One B for all is one tall product. */
-  if (b->bytes == (size_t)(depth * columns) * sizeof(float)) {
-    rows = (int64_t)(a->bytes / sizeof(float)) / depth;
+  if ((int64_t)count_of(b) == depth * columns) {
+    rows = (int64_t)count_of(a) / depth;
     stacks = 0;
   }
   dnnl_dims_t x, w, bias, y;
@@ -70,7 +110,8 @@ static onednn_geometry measure_product(const kiln_plugin_node *node) {
   w[column] = y[column] = bias[column] = columns;
   bias[row] = 1;
   onednn_geometry geometry = {onednn_dense(rank, x), onednn_dense(rank, w),
-                              onednn_dense(rank, bias), onednn_dense(rank, y), depth};
+                              onednn_dense(rank, bias), onednn_dense(rank, y),
+                              count_of(node->outputs) * (uint64_t)depth};
   if (is_transposed) {
     geometry.w.strides[row] = 1;
     geometry.w.strides[column] = depth;
@@ -89,6 +130,7 @@ static dnnl_status_t describe_product(const kiln_plugin_node *node, const onednn
 const onednn_operator *onednn_find_operator(const char *op) {
   static const onednn_operator operators[] = {
       {"Conv", measure_convolution, describe_convolution},
+      {"ConvTranspose", measure_transposed, describe_transposed},
       {"MatMul", measure_product, describe_product},
       {0},
   };

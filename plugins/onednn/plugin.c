@@ -4,9 +4,9 @@
 #include "onednn/product.h"
 
 static const char *claim(const kiln_plugin_node *node) {
-  if (!onednn_find_operator(node->op)) return "it takes only Conv and MatMul";
+  if (!onednn_find_operator(node->op)) return "it takes only convolutions and matrix products";
   if (node->outputs->type != KILN_FLOAT32) return "it takes only float32";
-  if (strcmp(node->op, "Conv") == 0 && !onednn_int(node, "channels_last", 0, 0))
+  if (strcmp(node->op, "MatMul") != 0 && !onednn_int(node, "channels_last", 0, 0))
     return "it takes only images whose channels are last";
   return NULL;
 }

@@ -13,3 +13,7 @@ $(onednn_SDK): scripts/requirements/onednn.conda
 	mv $@.part $@
 
 $(call add_plugin,onednn)
+
+.PHONY: bench-onednn
+bench-onednn: bench-setup $(BUILD)/plugins/onednn.so
+	$(PYTHON) bench/onednn.py

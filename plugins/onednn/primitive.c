@@ -2,6 +2,8 @@
 
 #include <dnnl_debug.h>
 #include <dnnl_threadpool.h>
+#include <stdatomic.h>
+#include <stdlib.h>
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -33,33 +35,60 @@ dnnl_status_t onednn_attributes(const_dnnl_post_ops_t post_ops, dnnl_primitive_a
   return dnnl_primitive_attr_set_post_ops(*out, post_ops);
 }
 
-const_dnnl_primitive_desc_t onednn_descriptor_of(const_dnnl_primitive_t primitive) {
+const_dnnl_primitive_desc_t onednn_descriptor_of(const onednn_primitive *primitive) {
   const_dnnl_primitive_desc_t descriptor = NULL;
-  dnnl_primitive_get_primitive_desc(primitive, &descriptor);
+  dnnl_primitive_get_primitive_desc(primitive->handle, &descriptor);
   return descriptor;
 }
 
-const_dnnl_memory_desc_t onednn_argument_of(const_dnnl_primitive_t primitive, int id) {
+const_dnnl_memory_desc_t onednn_argument_of(const onednn_primitive *primitive, int id) {
   return dnnl_primitive_desc_query_md(onednn_descriptor_of(primitive), dnnl_query_exec_arg_md, id);
 }
 
-/* Memory objects hold addresses, so runs that overlap cannot share them. */
-dnnl_status_t onednn_execute(const_dnnl_primitive_t primitive, const kiln_plugin_work *work,
-                             int threads, const onednn_argument arguments[ONEDNN_MOST_ARGUMENTS]) {
-  dnnl_exec_arg_t bound[ONEDNN_MOST_ARGUMENTS] = {0};
-  int count = 0;
-  dnnl_status_t status = dnnl_success;
-  for (const onednn_argument *a = arguments; a < arguments + ONEDNN_MOST_ARGUMENTS && !status;
-       a++) {
+/* ---- Executing ---- */
+
+/* Memory objects hold addresses, so executions that overlap cannot share them. */
+typedef struct onednn_binding {
+  dnnl_exec_arg_t arguments[ONEDNN_MOST_ARGUMENTS];
+  int count;
+} binding;
+
+static void free_binding(binding *b) {
+  for (int i = 0; b && i < b->count; i++) dnnl_memory_destroy(b->arguments[i].memory);
+  free(b);
+}
+
+static dnnl_status_t bind(const onednn_primitive *primitive, const onednn_argument *arguments,
+                          binding *b) {
+  dnnl_exec_arg_t *bound = b->arguments;
+  for (const onednn_argument *a = arguments; a < arguments + ONEDNN_MOST_ARGUMENTS; a++) {
     if (!a->data) continue;
-    bound[count].arg = a->id;
-    status = dnnl_memory_create(&bound[count].memory, onednn_argument_of(primitive, a->id),
-                                onednn_engine, (void *)a->data);
-    count += !status;
+    if (bound == b->arguments + b->count) {
+      bound->arg = a->id;
+      ONEDNN_TRY(dnnl_memory_create(&bound->memory, onednn_argument_of(primitive, a->id),
+                                    onednn_engine, DNNL_MEMORY_NONE));
+      b->count++;
+    }
+    ONEDNN_TRY(dnnl_memory_set_data_handle(bound++->memory, (void *)a->data));
   }
-  if (!status) status = onednn_execute_on(work, threads, onednn_engine, primitive, count, bound);
-  while (count--) dnnl_memory_destroy(bound[count].memory);
+  return dnnl_success;
+}
+
+dnnl_status_t onednn_execute(onednn_primitive *primitive, const kiln_plugin_work *work,
+                             const onednn_argument arguments[ONEDNN_MOST_ARGUMENTS]) {
+  binding *b = atomic_exchange(&primitive->spare, NULL);
+  if (!b && !(b = calloc(1, sizeof *b))) return dnnl_out_of_memory;
+  dnnl_status_t status = bind(primitive, arguments, b);
+  if (!status)
+    status = onednn_execute_on(work, primitive->threads, onednn_engine, primitive->handle, b->count,
+                               b->arguments);
+  free_binding(atomic_exchange(&primitive->spare, b));
   return status;
+}
+
+void onednn_destroy(onednn_primitive *primitive) {
+  free_binding(primitive->spare);
+  dnnl_primitive_destroy(primitive->handle);
 }
 
 /* ---- Weights ---- */
@@ -88,15 +117,15 @@ typedef struct reordering {
 static bool reorder(void *user, void *packed) {
   const reordering *r = user;
   dnnl_primitive_desc_t descriptor = NULL;
-  dnnl_primitive_t primitive = NULL;
+  onednn_primitive primitive = {.threads = 1};
   const onednn_argument arguments[ONEDNN_MOST_ARGUMENTS] = {{DNNL_ARG_FROM, r->data},
                                                             {DNNL_ARG_TO, packed}};
   const bool failed = dnnl_threadpool_interop_set_max_concurrency(1) ||
                       dnnl_reorder_primitive_desc_create(&descriptor, r->from, onednn_engine, r->to,
                                                          onednn_engine, NULL) ||
-                      dnnl_primitive_create(&primitive, descriptor) ||
-                      onednn_execute(primitive, NULL, 1, arguments);
-  dnnl_primitive_destroy(primitive);
+                      dnnl_primitive_create(&primitive.handle, descriptor) ||
+                      onednn_execute(&primitive, NULL, arguments);
+  onednn_destroy(&primitive);
   dnnl_primitive_desc_destroy(descriptor);
   return !failed;
 }

@@ -8,12 +8,11 @@
 #include "common/error.h"
 
 typedef struct product {
-  dnnl_primitive_t primitive;
+  onednn_primitive primitive;
   /* Optional. Scales and shifts the input into the scratch, from `prologue_offset`. */
-  dnnl_primitive_t prologue;
+  onednn_primitive prologue;
   size_t prologue_offset;
   const void *packed; /* NULL if the weights are read where they lie */
-  int threads;
 } product;
 
 /* ---- Running ---- */
@@ -22,11 +21,11 @@ static const void *input_data(const kiln_plugin_node *node, size_t index) {
   return onednn_has_input(node, index) ? node->inputs[index].data : NULL;
 }
 
-static dnnl_status_t execute(const product *p, const kiln_plugin_work *work) {
+static dnnl_status_t execute(product *p, const kiln_plugin_work *work) {
   const kiln_plugin_node *node = work->node;
   const void *x = node->inputs[INPUT].data, *residual = input_data(node, RESIDUAL);
   void *y = node->outputs->data;
-  if (p->prologue) {
+  if (p->prologue.handle) {
     const void *scaled = (char *)work->scratch + p->prologue_offset;
     const onednn_argument arguments[ONEDNN_MOST_ARGUMENTS] = {
         {DNNL_ARG_SRC_0, x},
@@ -34,7 +33,7 @@ static dnnl_status_t execute(const product *p, const kiln_plugin_work *work) {
         {DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1, node->inputs[INPUT_SHIFT].data},
         {DNNL_ARG_DST, scaled},
         {DNNL_ARG_SCRATCHPAD, work->scratch}};
-    ONEDNN_TRY(onednn_execute(p->prologue, work, p->threads, arguments));
+    ONEDNN_TRY(onednn_execute(&p->prologue, work, arguments));
     x = scaled;
   }
   /* oneDNN adds to the output, which Kiln puts over the residual unless that is read again. */
@@ -45,7 +44,7 @@ static dnnl_status_t execute(const product *p, const kiln_plugin_work *work) {
       {DNNL_ARG_BIAS, input_data(node, BIAS)},
       {DNNL_ARG_DST, y},
       {DNNL_ARG_SCRATCHPAD, work->scratch}};
-  return onednn_execute(p->primitive, work, p->threads, arguments);
+  return onednn_execute(&p->primitive, work, arguments);
 }
 
 static bool run(void *state, const kiln_plugin_work *work, kiln_plugin_error *error) {
@@ -55,8 +54,8 @@ static bool run(void *state, const kiln_plugin_work *work, kiln_plugin_error *er
 
 static void release(void *state) {
   product *p = state;
-  dnnl_primitive_destroy(p->primitive);
-  dnnl_primitive_destroy(p->prologue);
+  onednn_destroy(&p->primitive);
+  onednn_destroy(&p->prologue);
   free(p);
 }
 
@@ -136,7 +135,7 @@ static dnnl_status_t make_prologue(draft *d, const kiln_plugin_node *node, const
   ONEDNN_TRY(onednn_attributes(d->post_ops, &d->attributes));
   ONEDNN_TRY(dnnl_binary_primitive_desc_create(&d->descriptor, onednn_engine, dnnl_binary_mul, o->x,
                                                o->w, o->x, d->attributes));
-  return dnnl_primitive_create(&p->prologue, d->descriptor);
+  return dnnl_primitive_create(&p->prologue.handle, d->descriptor);
 }
 
 static dnnl_status_t make_primitive(draft *d, const kiln_plugin_preparation *preparation,
@@ -159,16 +158,17 @@ static dnnl_status_t make_primitive(draft *d, const kiln_plugin_preparation *pre
   ONEDNN_TRY(onednn_attributes(d->post_ops, &d->attributes));
   ONEDNN_TRY(onednn_find_operator(node->op)->describe(node, o, d->attributes, &d->descriptor));
   if (strncmp(implementation_of(d->descriptor), "ref", 3) == 0) return dnnl_unimplemented;
-  ONEDNN_TRY(dnnl_primitive_create(&p->primitive, d->descriptor));
+  ONEDNN_TRY(dnnl_primitive_create(&p->primitive.handle, d->descriptor));
   if (!packs) return dnnl_success;
   p->packed = onednn_pack(preparation, WEIGHTS, d->plain_weights,
-                          onednn_argument_of(p->primitive, DNNL_ARG_WEIGHTS));
+                          onednn_argument_of(&p->primitive, DNNL_ARG_WEIGHTS));
   return p->packed ? dnnl_success : dnnl_runtime_error;
 }
 
-static size_t scratchpad_bytes(const_dnnl_primitive_t primitive) {
-  return primitive ? dnnl_memory_desc_get_size(onednn_argument_of(primitive, DNNL_ARG_SCRATCHPAD))
-                   : 0;
+static size_t scratchpad_bytes(const onednn_primitive *primitive) {
+  return primitive->handle
+             ? dnnl_memory_desc_get_size(onednn_argument_of(primitive, DNNL_ARG_SCRATCHPAD))
+             : 0;
 }
 
 /* Most implementations end their names in it. The rest call whichever is best. */
@@ -187,10 +187,10 @@ bool onednn_prepare(const kiln_plugin_preparation *preparation, kiln_plugin_kern
   const onednn_geometry geometry = onednn_find_operator(node->op)->measure(node);
   product *p = calloc(1, sizeof *p);
   if (!p) return plugin_out_of_memory(error);
-  p->threads = preparation->threads;
+  p->primitive.threads = p->prologue.threads = preparation->threads;
 
   draft before = {0}, itself = {0};
-  dnnl_status_t status = dnnl_threadpool_interop_set_max_concurrency(p->threads);
+  dnnl_status_t status = dnnl_threadpool_interop_set_max_concurrency(preparation->threads);
   if (!status && onednn_has_input(node, INPUT_SCALE))
     status = make_prologue(&before, node, &geometry.x, p);
   if (!status) status = make_primitive(&itself, preparation, &geometry, p);
@@ -202,8 +202,8 @@ bool onednn_prepare(const kiln_plugin_preparation *preparation, kiln_plugin_kern
   }
 
   p->prologue_offset =
-      (scratchpad_bytes(p->primitive) + scratchpad_bytes(p->prologue) + 63) / 64 * 64;
-  const char *name = implementation_of(onednn_descriptor_of(p->primitive));
+      (scratchpad_bytes(&p->primitive) + scratchpad_bytes(&p->prologue) + 63) / 64 * 64;
+  const char *name = implementation_of(onednn_descriptor_of(&p->primitive));
   *kernel = (kiln_plugin_kernel){
       .run = run,
       .release = release,
@@ -211,8 +211,8 @@ bool onednn_prepare(const kiln_plugin_preparation *preparation, kiln_plugin_kern
       .name = name,
       .isa = isa_of(name),
       .precision = "f32",
-      .multiply_adds = node->outputs->bytes / sizeof(float) * (uint64_t)geometry.depth,
-      .scratch_bytes = p->prologue_offset + (p->prologue ? node->inputs[INPUT].bytes : 0),
+      .multiply_adds = geometry.multiply_adds,
+      .scratch_bytes = p->prologue_offset + (p->prologue.handle ? node->inputs[INPUT].bytes : 0),
       .is_parallel = true,
       .overwritten_inputs = 1u << RESIDUAL};
   return true;

@@ -1,4 +1,4 @@
-/* Conv and MatMul as one kind of kernel: y = activation(x w + bias + residual). */
+/* Convolutions and matrix products as one kind of kernel: y = activation(x w + bias + residual). */
 #ifndef KILN_ONEDNN_PRODUCT_H
 #define KILN_ONEDNN_PRODUCT_H
 
@@ -10,14 +10,14 @@ enum { INPUT, WEIGHTS, BIAS, RESIDUAL, INPUT_SCALE, INPUT_SHIFT };
 /* A node's tensors as they lie, with their axes in oneDNN's order. */
 typedef struct onednn_geometry {
   onednn_layout x, w, bias, y;
-  int64_t depth; /* multiply-adds per element of y */
+  uint64_t multiply_adds;
 } onednn_geometry;
 
 typedef struct onednn_operands {
   dnnl_memory_desc_t x, w, bias, y; /* `bias` may be NULL */
 } onednn_operands;
 
-/* What tells the two apart: operators.c. */
+/* What tells them apart: operators.c. */
 typedef struct onednn_operator {
   const char *op;
   onednn_geometry (*measure)(const kiln_plugin_node *node);

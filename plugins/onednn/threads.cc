@@ -10,7 +10,14 @@ thread_local bool is_in_part;
 
 class borrowed_threads final : public dnnl::threadpool_interop::threadpool_iface {
  public:
-  borrowed_threads(const kiln_plugin_work *work, int threads) : work_(work), threads_(threads) {}
+  ~borrowed_threads() override { dnnl_stream_destroy(stream_); }
+
+  dnnl_status_t borrow(const kiln_plugin_work *work, int threads, dnnl_engine_t engine) {
+    work_ = work;
+    threads_ = threads;
+    return stream_ ? dnnl_success : dnnl_threadpool_interop_stream_create(&stream_, engine, this);
+  }
+  dnnl_stream_t stream() const { return stream_; }
 
   int get_num_threads() const override { return threads_; }
   bool get_in_parallel() const override { return is_in_part; }
@@ -38,8 +45,9 @@ class borrowed_threads final : public dnnl::threadpool_interop::threadpool_iface
     is_in_part = false;
   }
 
-  const kiln_plugin_work *work_;
-  int threads_;
+  const kiln_plugin_work *work_ = nullptr;
+  int threads_ = 1;
+  dnnl_stream_t stream_ = nullptr;
 };
 
 }  // namespace
@@ -47,12 +55,8 @@ class borrowed_threads final : public dnnl::threadpool_interop::threadpool_iface
 dnnl_status_t onednn_execute_on(const kiln_plugin_work *work, int threads, dnnl_engine_t engine,
                                 const_dnnl_primitive_t primitive, int count,
                                 const dnnl_exec_arg_t *arguments) {
-  borrowed_threads pool(work, threads);
-  dnnl_stream_t stream = nullptr;
+  thread_local borrowed_threads pool;
   dnnl_status_t status = dnnl_threadpool_interop_set_max_concurrency(threads);
-  if (!status) status = dnnl_threadpool_interop_stream_create(&stream, engine, &pool);
-  if (status) return status;
-  status = dnnl_primitive_execute(primitive, stream, count, arguments);
-  dnnl_stream_destroy(stream);
-  return status;
+  if (!status) status = pool.borrow(work, threads, engine);
+  return status ? status : dnnl_primitive_execute(primitive, pool.stream(), count, arguments);
 }

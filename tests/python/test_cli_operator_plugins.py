@@ -103,6 +103,16 @@ def test_on_constants_and_in_a_loop():
     np.testing.assert_allclose(y, snake(snake(X[0] + snake(0.5, 1), 1), 1), rtol=1e-6)
 
 
+def test_between_convolutions_it_sees_the_models_layout():
+    text = """(float[n, 4, 3, 5] x) => (float[] y) {
+        a = Conv(x, w)  b = com.example.Snake(a)  y = Conv(b, w) }"""
+    model = load(with_snake(text, w=np.eye(4, dtype=np.float32).reshape(4, 4, 1, 1)), "snake")
+    x = np.linspace(-2, 2, 120, dtype=np.float32).reshape(2, 4, 3, 5)
+    outputs, layers = model.profile({"x": x})
+    np.testing.assert_allclose(outputs["y"], snake(x, 1), atol=1e-6)
+    assert [layer.shape[1:] for layer in layers if layer.provider == "snake"] == [(4, 3, 5)]
+
+
 def test_the_weight_cache_keeps_no_custom_operator(tmp_path):
     table = np.ones((1 << 20, 5), np.float32)
     text = "(int64[n] i) => (float[n, 5] y) { x = Gather(table, i)  y = com.example.Snake(x) }"

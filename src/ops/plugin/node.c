@@ -61,10 +61,9 @@ kiln_plugin_node kiln_describe_node(kiln_arena *arena, const kiln_node *node) {
                             (size_t)node->output_count};
 }
 
-static void spell_out_pads(kiln_arena *arena, const kiln_call *call, kiln_plugin_node *node) {
-  const kiln_window window = kiln_window_of(call, &call->in[1]);
+static void spell_out_pads(kiln_arena *arena, kiln_window window, kiln_plugin_node *node) {
   const kiln_window_axis axes[] = {window.depth, window.height, window.width};
-  const size_t count = (size_t)call->in[0].rank - 2;
+  const size_t count = (size_t)node->inputs->rank - 2;
   int64_t *pads = KILN_NEW(arena, int64_t, 2 * count);
   for (size_t i = 0; i < count; i++) {
     pads[i] = (int64_t)axes[KILN_MAX_SPATIAL - count + i].pad_begin;
@@ -85,7 +84,10 @@ kiln_plugin_node kiln_describe_call(kiln_arena *arena, const kiln_call *call) {
         kiln_fact_of(i < node->input_count ? &call->in[i] : &call->out[i - node->input_count]);
     tensors[i] = kiln_tensor_of_fact(tensors[i].name, &fact);
   }
-  if (node->op == &kiln_op_conv) spell_out_pads(arena, call, &described);
+  if (node->op == &kiln_op_conv)
+    spell_out_pads(arena, kiln_window_of(call, &call->in[1]), &described);
+  if (node->op == &kiln_op_conv_transpose)
+    spell_out_pads(arena, kiln_transposed_window_of(call, &call->in[1]), &described);
   return described;
 }
 
