@@ -7,6 +7,7 @@
 #include <openvino/core/model.hpp>
 
 #include "common/signature.h"
+#include "copy_strings.h"
 
 namespace kiln_openvino {
 
@@ -184,6 +185,9 @@ class Ports {
     auto rebuilt = std::make_shared<ov::Model>(results, model.get_sinks(), parameters);
     rebuilt->get_rt_info() = model.get_rt_info();
     rebuilt->validate_nodes_and_infer_types();
+    for (const auto &result : results)
+      if (result->get_element_type() == ov::element::string)
+        result->set_argument(0, std::make_shared<CopyStrings>(result->input_value(0)));
     for (size_t i = 0; i < outputs.size(); i++) check_type(outputs[i], rebuilt->output(i));
     return rebuilt;
   }
