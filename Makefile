@@ -150,6 +150,18 @@ $(BUILD)/gen/examples/%.inc: examples/digits/%
 	$(call list_bytes,$<)
 PROTO_HEADERS += $(patsubst %,$(BUILD)/gen/examples/digits.%.inc,onnx pb pt)
 
+# The dashboard and the HTML report each embed the style and one script, joined in this order.
+WEB := src/tools/dashboard/web
+EXPLAIN_VIEW := dom layout graph table explain
+$(BUILD)/gen/dashboard/style.inc: $(WEB)/style.css
+$(BUILD)/gen/dashboard/report.inc: $(patsubst %,$(WEB)/%.js,$(EXPLAIN_VIEW) report)
+$(BUILD)/gen/dashboard/dashboard.inc: \
+  $(patsubst %,$(WEB)/%.js,$(EXPLAIN_VIEW) server live forms dashboard)
+$(BUILD)/gen/dashboard/%.inc:
+	@mkdir -p $(@D)
+	$(call list_bytes,$^)
+PROTO_HEADERS += $(patsubst %,$(BUILD)/gen/dashboard/%.inc,style report dashboard)
+
 # gRPC reflection embeds the descriptors of the services.
 SERVICE_PROTOS := $(filter %.proto,$(call sources,src/protocol))
 $(BUILD)/gen/protocol/descriptors.inc: $(SERVICE_PROTOS) src/serve/model_config.proto \

@@ -12,6 +12,7 @@ declare -A debian=(
            libexpat1-dev libzip-dev libhwloc-dev libtomlplusplus-dev libcurl4-openssl-dev libxxhash-dev"
   [test]="libcmocka-dev python3-dev python3-venv"
   [emulators]="libsimde-dev gcc-aarch64-linux-gnu g++-aarch64-linux-gnu qemu-user"
+  [clients]="chromium chromium-driver"
   [fuzz]="clang libclang-rt-dev"
   [plugins]="python3-venv"
   [triton]="nghttp2-client"

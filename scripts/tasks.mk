@@ -37,7 +37,7 @@ test-models: plugins
 build-variants:
 	for variant in $(VARIANTS); do $(MAKE) VARIANT=$$variant build-variant || exit; done
 
-test-clients: ## One part of test-full: KServe's and AMD's clients, grpcurl, perf_analyzer and promtool
+test-clients: ## One part of test-full: KServe's and AMD's clients, grpcurl, perf_analyzer, promtool and a browser
 	$(SETUP) build test models clients python310
 	scripts/setup.sh $(CACHE)/kserve-venv kserve
 	PATH=$(CACHE)/python310-conda/bin:$$PATH scripts/setup.sh $(CACHE)/amdinfer-venv amdinfer

@@ -1,5 +1,6 @@
 /* kiln explain: what ran where, and for how long. */
 #include "cli/trial_options.h"
+#include "tools/dashboard/page.h"
 #include "tools/profile.h"
 #include "tools/table.h"
 
@@ -9,6 +10,7 @@ static kiln_status *explain(kiln_invocation *invocation) {
   kiln_profile profile;
   KILN_TRY(kiln_cli_open_full_trial(invocation, &trial));
   KILN_TRY(kiln_profile_measure(&trial, settings->seconds, &profile));
+  if (settings->html) KILN_TRY(kiln_page_save_report(&profile, settings->html));
   if (!settings->json) {
     kiln_profile_print(&profile, stdout);
     return NULL;
@@ -29,6 +31,8 @@ static const kiln_option options[] = {
                        KILN_OPTION_NUMBER, seconds),
      0, 86400},
     {KILN_JSON_OPTION},
+    {KILN_TRIAL_OPTION("html", "FILE", "also save the graph, coloured by time, as one web page",
+                       KILN_OPTION_TEXT, html)},
     {0},
 };
 

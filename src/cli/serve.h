@@ -10,6 +10,7 @@
 #include "protocol/tfserving/tfserving.h"
 #include "serve/monitor/metrics.h"
 #include "serve/server.h"
+#include "tools/dashboard/dashboard.h"
 
 typedef enum kiln_service {
   KILN_SERVICE_HTTP,
@@ -51,7 +52,7 @@ typedef struct kiln_serve_flags {
   size_t max_input_bytes, max_message_bytes;
   int keepalive_ms, keepalive_timeout_ms;
   const char *grpc_compression;
-  bool allow_client_shm, allow_client_settings;
+  bool allow_client_shm, allow_client_settings, allow_client_profiling, allow_dashboard;
   kiln_arguments model_paths;
 
   bool log_info, log_warning, log_error, allow_cpu_metrics;
@@ -65,9 +66,20 @@ typedef struct kiln_serve_flags {
   kiln_tfserving_flags tf;
 } kiln_serve_flags;
 
-#define KILN_REPORTING_DEFAULTS                                                         \
-  .grpc_compression = "none", .log_info = true, .log_warning = true, .log_error = true, \
-  .allow_cpu_metrics = true, .log_verbose = "0", .log_file = "", .trace_file = ""
+#define KILN_REPORTING_DEFAULTS                                                           \
+  .grpc_compression = "none", .log_info = true, .log_warning = true, .log_error = true,   \
+  .allow_cpu_metrics = true, .allow_dashboard = true, .log_verbose = "0", .log_file = "", \
+  .trace_file = ""
+
+/* Rows for each program's table of flags. */
+#define KILN_DASHBOARD_OPTION                                                                \
+  "allow-dashboard", "BOOL", "Serve the dashboard at /ui. Default: true.", KILN_OPTION_BOOL, \
+      offsetof(kiln_serve_flags, allow_dashboard)
+#define KILN_PROFILING_OPTION                                                              \
+  "allow-client-profiling", "BOOL",                                                        \
+      "Let the dashboard profile models, and so show their layers, beyond localhost too. " \
+      "Default: false.",                                                                   \
+      KILN_OPTION_BOOL, offsetof(kiln_serve_flags, allow_client_profiling)
 
 /* A running server. It stays in place, and what it holds lives in the invocation's arena. */
 typedef struct kiln_serving {
@@ -76,6 +88,7 @@ typedef struct kiln_serving {
   kiln_context *context;
   kiln_server server;
   kiln_metrics metrics;
+  kiln_dashboard dashboard;
   kiln_tfserving tfserving;
   uv_timer_t config_timer;
   uint64_t config_failure; /* the hash of what was wrong with the config file; or 0 */

@@ -84,6 +84,8 @@ static const kiln_option options[] = {
     {"allow-client-settings", "BOOL",
      "Let clients change trace and log settings. Default: false (tritonserver: true).",
      KILN_OPTION_BOOL, FIELD(allow_client_settings)},
+    {KILN_DASHBOARD_OPTION},
+    {KILN_PROFILING_OPTION},
     {"allow-model-path", "DIR",
      "In explicit mode, let clients have models loaded from below DIR too. May be repeated.",
      KILN_OPTION_LIST, FIELD(model_paths)},

@@ -60,6 +60,7 @@ static kiln_status *open_port(kiln_serving *s, kiln_service service) {
 static void route_http(void *user, kiln_exchange *exchange) {
   kiln_serving *s = user;
   if (kiln_tfserving_handle(&s->tfserving, exchange)) return;
+  if (s->flags->allow_dashboard && kiln_dashboard_handle(&s->dashboard, exchange)) return;
   if (s->server.personality == KILN_AS_AMDINFER && !strcmp(exchange->path, "/metrics"))
     kiln_prometheus_handle(&s->metrics, exchange);
   else if (!kiln_amdinfer_handle(&s->server, exchange))
@@ -76,8 +77,20 @@ static kiln_status *list_methods(void *user) {
   return NULL;
 }
 
+static bool has_metrics_beside_http(const kiln_serve_flags *flags) {
+  if (flags->personality == KILN_AS_AMDINFER) return true;
+  return flags->services[KILN_SERVICE_METRICS].allowed &&
+         !strcmp(kiln_service_host(flags, KILN_SERVICE_METRICS),
+                 kiln_service_host(flags, KILN_SERVICE_HTTP));
+}
+
 static kiln_status *start_http(kiln_serving *s, const kiln_listener *listener) {
   const size_t max_body = s->flags->max_input_bytes;
+  s->dashboard = (kiln_dashboard){.server = &s->server,
+                                  .shows_metrics = has_metrics_beside_http(s->flags),
+                                  .is_local = kiln_is_loopback(listener->address.text),
+                                  .allows_profiling = s->flags->allow_client_profiling,
+                                  .max_input_bytes = max_body};
   const kiln_http_options options = {
       route_http, s, KILN_KSERVE_SPLIT_HEADER, max_body,
       .max_held_bytes = KILN_MAX(2 * max_body, KILN_MIN(16 * max_body, 1 << 30))};
@@ -106,6 +119,9 @@ static void log_addresses(const kiln_serving *s) {
   const kiln_log_sink *log = &s->server.log->sink;
   kiln_log(log, KILN_LOG_INFO, "Kiln %s%s%s", kiln_version(),
            s->http ? ", listening on http://" : "", s->listeners[KILN_SERVICE_HTTP].address.text);
+  if (s->http && s->flags->allow_dashboard)
+    kiln_log(log, KILN_LOG_INFO, "Dashboard on http://%s/ui",
+             s->listeners[KILN_SERVICE_HTTP].address.text);
   if (s->grpc)
     kiln_log(log, KILN_LOG_INFO, "gRPC on %s", s->listeners[KILN_SERVICE_GRPC].address.text);
   if (s->metrics_http)

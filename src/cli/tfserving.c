@@ -71,6 +71,8 @@ static const kiln_option options[] = {
     {"allow-model-path", "DIR",
      "Let clients' reload requests name only base paths below DIR. May be repeated. Default: any.",
      KILN_OPTION_LIST, FIELD(model_paths)},
+    {KILN_DASHBOARD_OPTION},
+    {KILN_PROFILING_OPTION},
     {"http-port", "PORT", "As --rest_api_port, but 0 takes any free one.", KILN_OPTION_INT,
      PORT(HTTP)},
     {"metrics-port", "PORT", "Serve Kiln's metrics there.", KILN_OPTION_INT, PORT(METRICS)},

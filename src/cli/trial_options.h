@@ -8,7 +8,7 @@
 /* Each command's table names the fields that it uses. */
 typedef struct kiln_trial_settings {
   kiln_arguments inputs, shapes, outputs;
-  const char *output_dir, *signature, *tags;
+  const char *output_dir, *signature, *tags, *html;
   size_t batch;
   double seconds;
   bool json;

@@ -20,10 +20,14 @@ typedef struct kiln_exchange {
   kiln_text reply;
   kiln_string *reply_attachments;
   size_t reply_attachment_count;
-  const char *allow;        /* for the header of that name */
-  const char *content_type; /* of a reply that is not JSON */
-  unsigned error_code;      /* if set, stands for each code but 503 that a status would choose */
+  const char *allow;           /* for the header of that name */
+  const char *content_type;    /* of a reply that is not JSON */
+  const char *security_policy; /* of a page */
+  unsigned error_code;         /* if set, stands for each code but 503 that a status would choose */
 } kiln_exchange;
+
+/* A header of the request, or NULL. */
+const char *kiln_http_header(kiln_exchange *exchange, const char *name);
 
 typedef void kiln_http_step(void *user, kiln_exchange *exchange);
 

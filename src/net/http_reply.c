@@ -118,6 +118,7 @@ enum MHD_Result kiln_http_send(kiln_http_call *call) {
       {MHD_HTTP_HEADER_CONTENT_ENCODING,
        call->reply_coding ? kiln_coding_name(call->reply_coding) : NULL},
       {MHD_HTTP_HEADER_ALLOW, exchange->allow},
+      {MHD_HTTP_HEADER_CONTENT_SECURITY_POLICY, exchange->security_policy},
       {MHD_HTTP_HEADER_CONNECTION, call->server->stopping ? "close" : NULL},
   };
   bool whole = true;

@@ -36,6 +36,10 @@ static const char *header(const kiln_http_call *call, const char *name) {
   return MHD_lookup_connection_value(call->connection, MHD_HEADER_KIND, name);
 }
 
+const char *kiln_http_header(kiln_exchange *exchange, const char *name) {
+  return header(kiln_http_call_of(exchange), name);
+}
+
 /* Leaves `*out` alone if there is no such header. */
 static kiln_status *read_size(const kiln_http_call *call, const char *name, size_t *out) {
   const char *text = header(call, name);

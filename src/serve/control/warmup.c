@@ -49,8 +49,7 @@ static kiln_status *run_in_turn(warm_up *w, kiln_request request) {
   return run_once(w, &request);
 }
 
-/* The model's input, with the sizes that the config fixes. */
-static kiln_tensor_info narrowed(const kiln_port *port) {
+kiln_tensor_info kiln_warm_up_input(const kiln_port *port) {
   kiln_tensor_info info = *port->tensor;
   const int declared_rank = info.rank;
   info.rank = port->inner.rank < 0 ? 1 : port->inner.rank;
@@ -66,7 +65,7 @@ static kiln_status *warm(void *argument) {
   const kiln_ports ports = w->interface->inputs;
   kiln_tensor_info *infos = KILN_NEW(w->config.arena, kiln_tensor_info, ports.count);
   for (size_t i = 0; i < ports.count; i++) {
-    infos[i] = narrowed(&ports.items[i]);
+    infos[i] = kiln_warm_up_input(&ports.items[i]);
     for (int axis = 0; axis < infos[i].rank; axis++) w->guessed_sizes |= infos[i].shape[axis] < 0;
   }
   kiln_inputs inputs = {w->config.arena,

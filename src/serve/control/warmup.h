@@ -11,6 +11,9 @@
 kiln_status *kiln_warm_up(const kiln_config *config, kiln_model *model,
                           const kiln_interface *interface, uint64_t *run_ns);
 
+/* The model's input, with the sizes that the config fixes. */
+kiln_tensor_info kiln_warm_up_input(const kiln_port *port);
+
 /* Adds the tensors that a sample describes to `inputs`, in whose arena they live. `config` is in
  * that arena too, which needs a guard. */
 kiln_status *kiln_warm_up_sample(const kiln_config *config, const kiln_interface *interface,
