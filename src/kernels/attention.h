@@ -9,10 +9,8 @@
 #define KILN_ABSORBING_FILL (-1e30f)
 
 /* A mask hides a key if it puts it so far below another that no difference in their scores makes up
- * for it. The narrow gap is for scores of normalized rows, which no input can make large: it admits
- * the -10000 of the first BERTs. */
+ * for it. This gap serves unless the weights prove a narrower one. */
 #define KILN_WIDE_MASK_GAP 5e8f
-#define KILN_NARROW_MASK_GAP 9e3f
 
 typedef struct kiln_attention {
   size_t queries, keys, key_depth, value_depth; /* each at least 1 */

@@ -27,6 +27,7 @@ kiln_status *kiln_optimize(kiln_graph *graph) {
   KILN_TRY(KILN_RUN_PASS(graph, "features", kiln_fold_rules, kiln_identity_rules,
                          kiln_movement_rules, kiln_pair_rules, kiln_embedding_rules,
                          kiln_ragged_bag_rules, kiln_column_rules, kiln_merge_rules));
+  kiln_narrow_mask_gaps(graph);
   KILN_TRY(kiln_run_on_bodies(graph, kiln_optimize));
   return kiln_hoist_projections(graph);
 }

@@ -9,32 +9,6 @@
 
 enum { QUERIES, KEYS, VALUES, MASK, SPANS };
 
-/* ---- How far a mask must lower a key to hide it ---- */
-
-enum { MOST_STEPS_FROM_NORM = 6 };
-
-/* Whether the weights alone limit how large `x` can be. */
-static bool is_bounded(const kiln_value *x, int steps) {
-  if (!x || kiln_value_is_constant(x)) return true;
-  const kiln_node *node = x->producer;
-  if (!node || !steps) return false;
-  if (node->op == &kiln_op_gather || node->op == &kiln_op_slice || node->op == &kiln_op_split ||
-      node->op == &kiln_op_expand || kiln_is_movement(node))
-    return is_bounded(node->inputs[0], steps - 1);
-  const bool is_norm = kiln_is_norm(node);
-  bool bounded = is_norm || node->op == &kiln_op_matmul || node->op == &kiln_op_add;
-  for (int i = is_norm; bounded && i < node->input_count; i++)
-    bounded = is_bounded(node->inputs[i], steps - 1);
-  return bounded;
-}
-
-static void narrow_gaps(const kiln_graph *graph) {
-  for (kiln_node *node = graph->first; node; node = node->next)
-    if (node->op == &kiln_op_attention && is_bounded(node->inputs[QUERIES], MOST_STEPS_FROM_NORM) &&
-        is_bounded(node->inputs[KEYS], MOST_STEPS_FROM_NORM))
-      kiln_attr_set_float(node, "mask_gap", KILN_NARROW_MASK_GAP);
-}
-
 /* ---- What to pack, and what then decides which tokens are live ---- */
 
 typedef struct readings {
@@ -219,7 +193,6 @@ static void unpack_outputs(const packing *p, size_t known_values) {
 }
 
 kiln_status *kiln_skip_padding(kiln_graph *graph) {
-  narrow_gaps(graph);
   packing p = {.rw.graph = graph};
   if (!kiln_find_padding(graph, &p.padding)) return NULL;
   const size_t known_values = graph->value_count;

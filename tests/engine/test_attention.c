@@ -115,6 +115,23 @@ static void keys_that_a_mask_hides(void **state) {
   }
 }
 
+/* The first queries see no later key, but 0 times a NaN is one all the same. */
+static void a_hidden_nan_spreads_whichever_queries_share_a_block(void **state) {
+  (void)state;
+  enum { TOKENS = 130 };
+  test_rng rng = {9};
+  for (int spoilt = 1; spoilt <= 2; spoilt++) {
+    test_node *t = start((attention_case){1, 1, TOKENS, TOKENS, 5, 5}, &rng);
+    float *mask = test_add_random(t, TEST_VARIABLE, KILN_FLOAT32, TEST_SHAPE(TOKENS, TOKENS), 0, 0);
+    for (int query = 0; query < TOKENS; query++)
+      for (int key = query + 1; key < TOKENS; key++) mask[query * TOKENS + key] = -INFINITY;
+    ((float *)t->in[spoilt].data)[TOKENS * 5 - 1] = NAN;
+    test_check(t, "attention", PRODUCT_TOLERANCE);
+    assert_true(isnan(((const float *)t->out[0].data)[4]));
+    test_node_destroy(t);
+  }
+}
+
 /* Three sequences padded to 30, of which one is empty or nearly so, and two rows of filler. */
 static void packed_sequences(void **state) {
   (void)state;
@@ -182,6 +199,7 @@ int main(void) {
       cmocka_unit_test(long_sequences),
       cmocka_unit_test(rows_that_are_masked_whole),
       cmocka_unit_test(keys_that_a_mask_hides),
+      cmocka_unit_test(a_hidden_nan_spreads_whichever_queries_share_a_block),
       cmocka_unit_test(packed_sequences),
       cmocka_unit_test(spans_are_found_packed_and_restored),
       cmocka_unit_test(a_mask_of_the_wrong_length_is_refused),

@@ -219,6 +219,24 @@ def test_large_inputs_can_outweigh_a_small_fill():
     assert max(e.rows_multiplied(y.take(0, 1))) == PADDED.size
 
 
+@pytest.mark.parametrize("large", ["scale", "weights", "bias"])
+def test_large_weights_can_outweigh_a_small_fill(large):
+    e = Encoder(additive(-1e4))
+    g = e.g
+
+    def weights(name, factor, *shape):
+        return g.constant(g.normal(shape) * np.float32(factor if name == large else 0.3))
+
+    x = g.LayerNormalization(e.input, weights("scale", 99, WIDTH), g.weights(WIDTH))
+    q = x @ weights("weights", 3e4, WIDTH, WIDTH) + weights("bias", 3e4, WIDTH)
+    q, k, v = (
+        y.reshape(0, 0, HEADS, DEPTH).permute(0, 2, 1, 3)
+        for y in (q, g.linear(x, WIDTH, WIDTH), g.linear(e.hidden, WIDTH, WIDTH))
+    )
+    y = (g.Softmax(e.masking(q @ k.permute(0, 1, 3, 2))) @ v).permute(0, 2, 1, 3)
+    assert max(e.rows_multiplied(y.reshape(0, 0, WIDTH).take(0, 1))) == PADDED.size
+
+
 def test_rotary_embeddings_are_packed_too():
     e = Encoder(additive(LOWEST))
     g = e.g

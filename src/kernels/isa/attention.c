@@ -58,8 +58,34 @@ static bool adds_nothing(kiln_matrix mask, size_t keys) {
   return key == keys;
 }
 
+static bool rows_are_finite(const float *x, size_t pitch, size_t rows, size_t columns) {
+  kiln_vf spoilt = kiln_vf_zero();
+  for (; rows > 0; rows--, x += pitch) {
+    kiln_vf sum = kiln_vf_zero();
+    for (size_t i = 0; i < columns; i += KILN_LANES)
+      sum = kiln_vf_add(sum, kiln_load_lanes(x + i, KILN_MIN(columns - i, KILN_LANES)));
+    spoilt = kiln_vf_add(spoilt, sum);
+  }
+  return isfinite(kiln_vf_sum(spoilt));
+}
+
+typedef enum skipping { UNDECIDED, SKIPS, SKIPS_NOTHING } skipping;
+
+/* A hidden NaN spreads unless it is skipped. Where queries have masks of their own, that would
+ * depend on which of them share a block, and so on the threads and the batch. */
+static bool may_skip(const kiln_attention *head, skipping *choice) {
+  if (*choice == UNDECIDED)
+    *choice = !head->mask.row_stride ||
+                      (rows_are_finite(head->k, head->k_pitch, head->keys, head->key_depth) &&
+                       rows_are_finite(head->v, head->v_pitch, head->keys, head->value_depth))
+                  ? SKIPS
+                  : SKIPS_NOTHING;
+  return *choice == SKIPS;
+}
+
 /* The same work for some queries alone, without the keys at either end that none of them sees. */
-static kiln_attention part_of(const kiln_attention *head, size_t first, size_t count) {
+static kiln_attention part_of(const kiln_attention *head, size_t first, size_t count,
+                              skipping *choice) {
   kiln_attention part = *head;
   part.queries = count;
   part.q += first * part.q_pitch;
@@ -67,6 +93,7 @@ static kiln_attention part_of(const kiln_attention *head, size_t first, size_t c
   if (!part.mask.data) return part;
   part.mask.data += first * part.mask.row_stride;
   const kiln_range keys = visible_keys(part.mask, count, part.keys, part.mask_gap, (kiln_range){0});
+  if (keys.end - keys.begin < part.keys && !may_skip(head, choice)) return part;
   part.keys = keys.end - keys.begin;
   part.k += keys.begin * part.k_pitch;
   part.v += keys.begin * part.v_pitch;
@@ -328,11 +355,12 @@ static void attend(const kiln_attention *head, float *scratch) {
   const size_t in_blocks = head->queries - (rest <= FEW_QUERIES ? rest : 0);
   const size_t vectors = kiln_div_up(in_blocks, KILN_LANES);
   const size_t blocks = kiln_div_up(vectors, MOST_VECTORS);
+  skipping choice = UNDECIDED;
   for (size_t block = 0; block < blocks; block++) {
     const kiln_range share = kiln_split(vectors, blocks, block);
     const size_t first = share.begin * KILN_LANES, count = share.end - share.begin;
     const kiln_attention part =
-        part_of(head, first, KILN_MIN(count * KILN_LANES, in_blocks - first));
+        part_of(head, first, KILN_MIN(count * KILN_LANES, in_blocks - first), &choice);
     if (count == MOST_VECTORS)
       attend_block(MOST_VECTORS, part, scratch);
     else if (count == 1)
@@ -343,7 +371,7 @@ static void attend(const kiln_attention *head, float *scratch) {
       attend_block(MOST_VECTORS - 1, part, scratch);
   }
   for (size_t query = in_blocks; query < head->queries; query++) {
-    const kiln_attention part = part_of(head, query, 1);
+    const kiln_attention part = part_of(head, query, 1, &choice);
     attend_row(&part, scratch);
   }
 }
