@@ -95,14 +95,18 @@ static kiln_status *bench_file(const kiln_invocation *invocation) {
 
 static kiln_status *bench(kiln_invocation *invocation) {
   const kiln_bench_settings *s = invocation->settings;
+  if (s->sweep && s->url)
+    return kiln_invalid("--sweep serves a model file itself, so it takes no --url");
+  if (s->sweep != (s->p99_ms > 0))
+    return kiln_invalid("--sweep and --p99 go together, as in: --sweep --p99 50");
   if (s->url) return kiln_bench_url(invocation);
   if (s->protocol || s->against || s->against_protocol || s->concurrency || s->rate || s->csv ||
       s->ranges.count || s->version >= 0 || s->timeout >= 0 || s->tolerance >= 0)
     return kiln_invalid("options for load and comparison need a running server: add --url URL");
-  return bench_file(invocation);
+  return s->sweep ? kiln_bench_sweep(invocation) : bench_file(invocation);
 }
 
-#define URL_OPTION(name, value, help, kind, field) \
+#define BENCH_OPTION(name, value, help, kind, field) \
   name, value, help, KILN_OPTION_##kind, offsetof(kiln_bench_settings, field)
 
 static const kiln_option options[] = {
@@ -116,51 +120,61 @@ static const kiln_option options[] = {
                        KILN_OPTION_NUMBER, seconds),
      0, 86400},
     {KILN_JSON_OPTION},
-    {URL_OPTION("url", "URL",
-                "of a running server, as in http://host:8000 or grpc://host:8001. MODEL is then a "
-                "name, and the options below apply",
-                TEXT, url)},
-    {URL_OPTION("protocol", "NAME",
-                "kserve or tfserving; kserve-json over HTTP; kserve-typed or tfserving-typed over "
-                "gRPC (default: ask the server)",
-                TEXT, protocol)},
-    {URL_OPTION("model-version", "N", "the version to call (default: the server's choice)", INT,
-                version),
+    {BENCH_OPTION("sweep", NULL,
+                  "try threads, instances and batching under rising load, for --seconds at each "
+                  "load, and print the best config",
+                  SWITCH, sweep)},
+    {BENCH_OPTION("p99", "MS", "for --sweep: the latency that 99% of requests must keep within",
+                  NUMBER, p99_ms),
+     0.000001, 86400000},
+    {BENCH_OPTION(
+        "url", "URL",
+        "of a running server, as in http://host:8000 or grpc://host:8001. MODEL is then a "
+        "name, and the options below apply",
+        TEXT, url)},
+    {BENCH_OPTION(
+        "protocol", "NAME",
+        "kserve or tfserving; kserve-json over HTTP; kserve-typed or tfserving-typed over "
+        "gRPC (default: ask the server)",
+        TEXT, protocol)},
+    {BENCH_OPTION("model-version", "N", "the version to call (default: the server's choice)", INT,
+                  version),
      0, INT32_MAX},
-    {URL_OPTION("concurrency", "N",
-                "requests in flight (default: 1). 1,4,16 or 2:32:2 measures each in turn", TEXT,
-                concurrency)},
-    {URL_OPTION("rate", "N",
-                "in place of that, requests per second at random times, whatever the replies do. "
-                "It takes lists too",
-                TEXT, rate)},
-    {URL_OPTION("range", "NAME=LOW,HIGH",
-                "of a generated input's values; without NAME=, of all integers and strings "
-                "(default: 0,99 or what the server accepts; 0,1 for floats)",
-                LIST, ranges)},
-    {URL_OPTION("timeout", "S", "a request that takes longer ends the run (default: 30)", NUMBER,
-                timeout),
+    {BENCH_OPTION("concurrency", "N",
+                  "requests in flight (default: 1). 1,4,16 or 2:32:2 measures each in turn", TEXT,
+                  concurrency)},
+    {BENCH_OPTION("rate", "N",
+                  "in place of that, requests per second at random times, whatever the replies do. "
+                  "It takes lists too",
+                  TEXT, rate)},
+    {BENCH_OPTION("range", "NAME=LOW,HIGH",
+                  "of a generated input's values; without NAME=, of all integers and strings "
+                  "(default: 0,99 or what the server accepts; 0,1 for floats)",
+                  LIST, ranges)},
+    {BENCH_OPTION("timeout", "S", "a request that takes longer ends the run (default: 30)", NUMBER,
+                  timeout),
      0.001, 86400},
-    {URL_OPTION("csv", "FILE", "also write the results there, a line for each", TEXT, csv)},
-    {URL_OPTION("against", "URL",
-                "a second server, which gets the same inputs and load; the outputs are compared",
-                TEXT, against)},
-    {URL_OPTION("against-protocol", "NAME", "as --protocol, for that server", TEXT,
-                against_protocol)},
-    {URL_OPTION("tolerance", "X", "fail if the outputs differ by more than this", NUMBER,
-                tolerance),
+    {BENCH_OPTION("csv", "FILE", "also write the results there, a line for each", TEXT, csv)},
+    {BENCH_OPTION("against", "URL",
+                  "a second server, which gets the same inputs and load; the outputs are compared",
+                  TEXT, against)},
+    {BENCH_OPTION("against-protocol", "NAME", "as --protocol, for that server", TEXT,
+                  against_protocol)},
+    {BENCH_OPTION("tolerance", "X", "fail if the outputs differ by more than this", NUMBER,
+                  tolerance),
      0, 1e30},
     {0},
 };
 
 const kiln_command kiln_command_bench = {
     .name = "bench",
-    .summary = "Measure a model's latency and memory, or load a server",
-    .usage = "MODEL [--url URL] [--input NAME=FILE.npy | --shape ...]",
+    .summary = "Measure a model's latency and memory, tune it, or load a server",
+    .usage = "MODEL [--sweep --p99 MS | --url URL] [OPTIONS]",
     .description =
         "Runs MODEL over and over, one request at a time, and prints its latency, load time and "
         "memory. Inputs that no file gives are generated. The first run also packs the weights, "
-        "so it is shown apart. With --url it sends the requests to a running server, which need "
+        "so it is shown apart. With --sweep it finds the config that serves the most requests per "
+        "second within --p99. With --url it sends the requests to a running server, which need "
         "not be Kiln, and prints throughput and percentiles.",
     .examples =
         "kiln bench resnet50.onnx --threads 1\n"
@@ -169,6 +183,9 @@ const kiln_command kiln_command_bench = {
         "kiln bench bert.onnx --shape input_ids=8,64\n"
         "\n"
         "kiln bench bert.onnx --seconds 10 --json | jq .median_ms\n"
+        "\n"
+        "# The best way to serve it on 8 threads, with a p99 of 50 ms\n"
+        "kiln bench bert.onnx --sweep --p99 50 --threads 8\n"
         "\n"
         "kiln bench deepfm --url grpc://localhost:8500 --batch 128 --concurrency 1,28\n"
         "\n"

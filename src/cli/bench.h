@@ -1,4 +1,5 @@
-/* What the files of `kiln bench` share: bench.c times a model file, and bench_url.c a server. */
+/* What the files of `kiln bench` share: bench.c times a model file, bench_url.c a server, and
+ * bench_sweep.c the ways to serve a file. */
 #ifndef KILN_CLI_BENCH_H
 #define KILN_CLI_BENCH_H
 
@@ -6,6 +7,9 @@
 
 typedef struct kiln_bench_settings {
   kiln_trial_settings trial; /* first, so that each converts to the other */
+
+  bool sweep;
+  double p99_ms; /* 0 unless it is given */
 
   const char *url, *protocol, *against, *against_protocol;
   const char *concurrency, *rate, *csv;
@@ -15,5 +19,6 @@ typedef struct kiln_bench_settings {
 } kiln_bench_settings;
 
 kiln_status *kiln_bench_url(const kiln_invocation *invocation);
+kiln_status *kiln_bench_sweep(kiln_invocation *invocation);
 
 #endif

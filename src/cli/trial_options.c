@@ -42,7 +42,12 @@ kiln_status *kiln_cli_open_trial(const kiln_invocation *invocation, kiln_trial *
   KILN_TRY(read_given(arena, settings, &given));
   if (!invocation->model && given.count) return kiln_invalid("--shape needs a MODEL");
   kiln_tensor_info *hints = KILN_NEW(arena, kiln_tensor_info, given.count);
-  for (size_t i = 0; i < given.count; i++) hints[i] = kiln_input_as_hint(&given.items[i]);
+  for (size_t i = 0; i < given.count; i++) {
+    hints[i] = kiln_input_as_hint(&given.items[i]);
+    if (!settings->free_batch || !hints[i].rank) continue;
+    hints[i].shape[0] = -1;
+    hints[i].dim_names[0] = "batch";
+  }
   kiln_model_options options = invocation->model_options;
   options.inputs = hints;
   options.input_count = given.count;

@@ -12,6 +12,7 @@ typedef struct kiln_trial_settings {
   size_t batch;
   double seconds;
   bool json;
+  bool free_batch; /* where --input and --shape declare an input, its first axis stays free */
 } kiln_trial_settings;
 
 /* Rows for those tables. */
