@@ -24,7 +24,10 @@ typedef struct mapped_file {
 static bool map_file(const char *path, kiln_string name, mapped_file **list,
                      kiln_plugin_error *error) {
   mapped_file *file = calloc(1, sizeof *file + name.size + 1);
-  if (!file) return plugin_out_of_memory(error);
+  if (!file) {
+    plugin_out_of_memory(error);
+    return false;
+  }
   memcpy(file->name, name.data, name.size);
   file->next = *list;
   *list = file;

@@ -5,12 +5,12 @@
 #include "onnxruntime/session.h"
 
 /* One allocation: the arrays follow `values`. Each has the inputs first, and then the outputs. */
-typedef struct holder {
+typedef struct holding {
   size_t count;
   const char **names;
   void **copies; /* of the outputs that could not be lent */
   OrtValue *values[];
-} holder;
+} holding;
 
 static bool wrap(const kiln_tensor *tensor, OrtValue **out, kiln_plugin_error *error) {
   const ONNXTensorElementDataType type = (ONNXTensorElementDataType)tensor->type;
@@ -83,7 +83,7 @@ static bool unwrap(OrtValue *value, const kiln_tensor *inputs, size_t input_coun
   return true;
 }
 
-static bool run_into(holder *h, const ort_model *model, kiln_plugin_call *call,
+static bool run_into(holding *h, const ort_model *model, kiln_plugin_call *call,
                      kiln_plugin_error *error) {
   const kiln_signature *signature = &model->signature.view;
   for (size_t i = 0; i < signature->input_count; i++) {
@@ -111,7 +111,7 @@ static bool run_into(holder *h, const ort_model *model, kiln_plugin_call *call,
 bool ort_run(void *model, kiln_plugin_call *call, kiln_plugin_error *error) {
   const kiln_signature *signature = &((const ort_model *)model)->signature.view;
   const size_t most = signature->input_count + signature->output_count;
-  holder *h = calloc(1, sizeof *h + 3 * most * sizeof(void *));
+  holding *h = calloc(1, sizeof *h + 3 * most * sizeof(void *));
   if (!h) return plugin_out_of_memory(error);
   h->names = (const char **)(h->values + most);
   h->copies = (void **)(h->names + most);
@@ -123,9 +123,9 @@ bool ort_run(void *model, kiln_plugin_call *call, kiln_plugin_error *error) {
   return true;
 }
 
-void ort_release_outputs(void *model, void *held) {
+void ort_release_outputs(void *model, void *holder) {
   (void)model;
-  holder *h = held;
+  holding *h = holder;
   for (size_t i = 0; i < h->count; i++) {
     ort->ReleaseValue(h->values[i]);
     free(h->copies[i]);

@@ -39,6 +39,11 @@ inline kiln_type our_type(ov::element::Type type) {
   return KILN_UNDEFINED;
 }
 
+inline ov::PartialShape their_shape(const kiln_tensor_info &info) {
+  if (info.rank < 0) return ov::PartialShape::dynamic();
+  return std::vector<int64_t>(info.shape, info.shape + info.rank);
+}
+
 using Tensor = ov::Output<ov::Node>;
 using Names = std::vector<std::string>;
 
@@ -67,7 +72,8 @@ inline Tensor find_tensor(const ov::OutputVector &among, const kiln_tensor_info 
   for (const auto &name : wanted)
     for (const auto &tensor : among)
       if (names_of(tensor).back() == name) return tensor;
-  return {};
+  throw Refusal(KILN_UNIMPLEMENTED,
+                "it has no input or output '" + std::string(info.name) + "' in this model");
 }
 
 class Ports {
@@ -97,7 +103,7 @@ class Ports {
 
  private:
   explicit Ports(const kiln_plugin_source &source)
-      : options(*source.options), is_graph_def(std::string(source.format) == "graphdef") {}
+      : is_graph_def(std::string(source.format) == "graphdef") {}
 
   kiln_tensor_info info_of(const Tensor &tensor) {
     Names &names = texts.emplace_back(names_of(tensor));
@@ -120,10 +126,7 @@ class Ports {
   /* For a model that Kiln could not read. */
   void describe(ov::Model &model) {
     for (const auto &input : model.inputs()) inputs.push_back(info_of(input));
-    for (size_t i = 0; is_graph_def && i < options.output_count; i++)
-      outputs.push_back({options.outputs[i], KILN_UNDEFINED, -1});
-    if (outputs.empty())
-      for (const auto &output : model.outputs()) outputs.push_back(info_of(output));
+    for (const auto &output : model.outputs()) outputs.push_back(info_of(output));
   }
 
   static void check_type(kiln_tensor_info &info, const Tensor &tensor) {
@@ -134,32 +137,12 @@ class Ports {
                                             tensor.get_element_type().get_type_name());
   }
 
-  /* A GraphDef may be fed and read at any node. */
-  Tensor locate(ov::Model &model, const ov::OutputVector &ends,
-                const kiln_tensor_info &info) const {
-    Tensor tensor = find_tensor(ends, info);
-    if (!tensor.get_node() && is_graph_def) {
-      ov::OutputVector all;
-      for (const auto &node : model.get_ordered_ops())
-        for (const auto &output : node->outputs()) all.push_back(output);
-      tensor = find_tensor(all, info);
-    }
-    if (tensor.get_node()) return tensor;
-    throw Refusal(KILN_UNIMPLEMENTED,
-                  "it has no input or output '" + std::string(info.name) + "' in this model");
-  }
-
   /* The file's word on a type or size stands; the caller's hints, through Kiln, fill the gaps. */
   static std::shared_ptr<ov::op::v0::Parameter> feed(const Tensor &tensor, kiln_tensor_info &info) {
     ov::PartialShape shape = tensor.get_partial_shape();
-    if (info.rank >= 0)
-      ov::PartialShape::merge_into(shape, std::vector<int64_t>(info.shape, info.shape + info.rank));
+    ov::PartialShape::merge_into(shape, their_shape(info));
     const ov::element::Type type = tensor.get_element_type();
     auto input = ov::as_type_ptr<ov::op::v0::Parameter>(tensor.get_node_shared_ptr());
-    if (!input) {
-      input = std::make_shared<ov::op::v0::Parameter>(type, shape);
-      for (auto reader : tensor.get_target_inputs()) reader.replace_source_output(input);
-    }
     input->set_element_type(type.is_static() ? type : their_type(info.type));
     input->set_partial_shape(shape);
     input->validate_and_infer_types();
@@ -170,17 +153,13 @@ class Ports {
   std::shared_ptr<ov::Model> rebuild(ov::Model &model) {
     ov::ResultVector results;
     for (const auto &info : outputs) {
-      const Tensor tensor = locate(model, model.outputs(), info);
-      const bool is_result = ov::is_type<ov::op::v0::Result>(tensor.get_node());
-      results.push_back(std::make_shared<ov::op::v0::Result>(
-          is_result ? tensor.get_node()->input_value(0) : tensor));
+      const Tensor made = find_tensor(model.outputs(), info).get_node()->input_value(0);
+      results.push_back(std::make_shared<ov::op::v0::Result>(made));
     }
-    ov::OutputVector fed;
-    for (const auto &info : inputs) fed.push_back(locate(model, model.inputs(), info));
     ov::ParameterVector parameters;
-    for (size_t i = 0; i < fed.size(); i++) {
-      parameters.push_back(feed(fed[i], inputs[i]));
-      inputs[i].optional = false; /* it knows no defaults */
+    for (auto &info : inputs) {
+      parameters.push_back(feed(find_tensor(model.inputs(), info), info));
+      info.optional = false; /* it knows no defaults */
     }
     auto rebuilt = std::make_shared<ov::Model>(results, model.get_sinks(), parameters);
     rebuilt->get_rt_info() = model.get_rt_info();
@@ -192,7 +171,6 @@ class Ports {
     return rebuilt;
   }
 
-  const kiln_model_options &options;
   const bool is_graph_def;
   std::vector<kiln_tensor_info> inputs, outputs;
   std::deque<Names> texts; /* these two hold what the above point to */

@@ -1,4 +1,4 @@
-"""The engines `onnxruntime` and `openvino`."""
+"""The engines `onnxruntime` and `openvino`, and ResNet-50 on each engine that reads ONNX."""
 
 import json
 import os
@@ -10,12 +10,13 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnx.parser
 import onnxruntime
 import openvino
+import openvino.opset15 as ops
 import pytest
 
 import kiln
+import onnx_text
 import zoo
 from serving import Server, json_request, write_files
 from zoo import from_tensorflow
@@ -27,20 +28,20 @@ each_engine = pytest.mark.parametrize("engine", ENGINES)
 rng = np.random.default_rng(0)
 WEIGHTS = rng.standard_normal((256, 256), np.float32) / 16
 X = rng.standard_normal((64, 256), np.float32)
+Y = (X.astype(np.float64) @ WEIGHTS * X[0]).astype(np.float32)
 
 
 @pytest.fixture(autouse=True)
 def plugins(monkeypatch, build_dir, tmp_path_factory):
     folder = tmp_path_factory.mktemp("plugins")
-    for engine in ENGINES:
+    for engine in *ENGINES, "onednn":
         (folder / f"{engine}.so").symlink_to(build_dir / "plugins" / f"{engine}.so")
     monkeypatch.setenv("KILN_PLUGIN_PATH", str(folder))
 
 
 def parse(text, **weights):
-    header = '<ir_version: 10, opset_import: ["" : 20, "com.microsoft" : 1]> model '
-    model = onnx.parser.parse_model(header + text)
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(a, n) for n, a in weights.items())
+    model = onnx_text.parse(20, text, **weights)
+    model.opset_import.add(domain="com.microsoft", version=1)
     return model
 
 
@@ -55,9 +56,8 @@ def products(depth=1):
     return parse(text, w=WEIGHTS, b=X[0])
 
 
-def check_product(model, x=X):
-    expected = (x.astype(np.float64) @ WEIGHTS * X[0]).astype(np.float32)
-    check_outputs(model.run({"x0": x}), {"y": expected}, 2e-6)  # bfloat16 would be off by 2e-3
+def check_product(model, first_row=0):
+    check_outputs(model.run({"x0": X[first_row:]}), {"y": Y[first_row:]}, 2e-6)  # bfloat16: 2e-3
 
 
 @pytest.fixture(scope="module")
@@ -68,7 +68,7 @@ def resnet50():
     return inputs, dict(zip(names, session.run(names, inputs), strict=True))
 
 
-@each_engine
+@pytest.mark.parametrize("engine", [*ENGINES, "onednn"])
 def test_resnet50_through_each_interface(cli, kiln_program, tmp_path, resnet50, engine):
     path, (inputs, expected) = zoo.model_file("resnet50"), resnet50
     model = kiln.Model(path, engine=engine)
@@ -80,15 +80,16 @@ def test_resnet50_through_each_interface(cli, kiln_program, tmp_path, resnet50, 
     check_outputs({name: np.load(tmp_path / f"{name}.npy") for name in expected}, expected)
 
     with Server(kiln_program, path, f"--engine={engine}") as server:
-        assert f"{engine} runs it whole" in server.log
+        assert f"{engine} runs " in server.log
         result = server.infer(path.stem, inputs)
     check_outputs({name: result.as_numpy(name) for name in expected}, expected)
 
     report = cli("explain", path, f"--engine={engine}", "--json", "--seconds=0.01").stdout
     layers = json.loads(report)["layers"]
-    assert {(layer["provider"], layer["precision"]) for layer in layers} == {(engine, "f32")}
+    providers = {layer["provider"] for layer in layers}
+    assert providers == ({engine, "kiln"} if engine == "onednn" else {engine})
     if engine == "openvino":
-        assert sum(layer["op"] == "Convolution" for layer in layers) == 53
+        assert [each["precision"] for each in layers if each["op"] == "Convolution"] == ["f32"] * 53
 
 
 @each_engine
@@ -122,6 +123,32 @@ def test_a_model_that_kiln_cannot_read_keeps_its_names():
         ("y", ("n", 2, 2)),
         ("z", ("n", 2, 2)),
     ]
+
+
+def test_an_ir_that_kiln_cannot_read_goes_to_openvino_and_keeps_no_state(tmp_path):
+    x = ops.parameter([2, 2], np.float32, name="x")
+    x.output(0).get_tensor().set_names({"12", "matrix"})
+    total = ops.add(ops.read_value(ops.constant(np.eye(2, dtype=np.float32)), "total"), x)
+    y = ops.inverse(total)
+    y.output(0).get_tensor().set_names({"7", "y"})
+    graph = openvino.Model([ops.result(y)], [ops.assign(total, "total")], [x])
+    openvino.save_model(graph, tmp_path / "m.xml")
+    model = kiln.Model(tmp_path / "m.xml")
+    assert model.engine == "openvino"
+    ends = model.signature.inputs + model.signature.outputs
+    assert [(each.name, each.aliases) for each in ends] == [("matrix", ("12",)), ("y", ("7",))]
+    for _ in range(2):
+        result = model.run({"matrix": np.float32([[1, 0], [0, 3]])})
+        assert result["y"].tolist() == [[0.5, 0], [0, 0.25]]
+
+
+def test_openvino_feeds_and_reads_a_graph_at_any_node():
+    path, image = DIGITS / "digits.pb", {"image": np.abs(X[:2, :64]).reshape(2, 1, 8, 8)}
+    inner = "Conv2D"
+    first = kiln.Model(path, engine="openvino", outputs=[inner]).run(image)
+    check_outputs(first, kiln.Model(path, outputs=[inner]).run(image))
+    rest = kiln.Model(path, engine="openvino", inputs=[kiln.TensorInfo(inner)])
+    check_outputs(rest.run(first), kiln.Model(path).run(image))
 
 
 @pytest.mark.parametrize("form", from_tensorflow.FILES)
@@ -167,7 +194,7 @@ def test_runs_at_once_keep_apart_and_in_float32(engine, threads):
     source = products().SerializeToString()
     model = kiln.Model(source, kiln.Context(2), engine=engine, max_threads=threads)
     with ThreadPoolExecutor(4) as callers:
-        list(callers.map(lambda rows: check_product(model, X[rows:]), range(64)))
+        list(callers.map(lambda row: check_product(model, row), range(64)))
 
 
 @pytest.mark.parametrize(
