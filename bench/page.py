@@ -1,4 +1,4 @@
-"""docs/performance.md, of which each benchmark replaces only its own marked part."""
+"""The pages with figures, of which each benchmark replaces only its own marked parts."""
 
 import math
 import re
@@ -52,10 +52,11 @@ def bullets(*points: str) -> str:
     return "\n".join(textwrap.fill(f"- {point}", 100, subsequent_indent="  ") for point in points)
 
 
-def replace_part(target: str, *paragraphs: str) -> None:
-    """`target` is the make target that the part's mark names."""
-    begin, end = f"<!-- `make {target}` writes from here -->", "<!-- to here -->"
-    before, rest = PAGE.read_text("utf-8").split(begin)
+def replace_part(target: str, *paragraphs: str, page: Path = PAGE, part: str = "") -> None:
+    """`target` is the make target that the part's mark names, and `part` one of several."""
+    writes = f"writes {part}" if part else "writes"
+    begin, end = f"<!-- `make {target}` {writes} from here -->", "<!-- to here -->"
+    before, rest = page.read_text("utf-8").split(begin)
     after = rest.split(end, 1)[1]
-    PAGE.write_text(before + "\n\n".join([begin, *paragraphs, end]) + after, "utf-8")
-    print(f"Wrote {PAGE}.")
+    page.write_text(before + "\n\n".join([begin, *paragraphs, end]) + after, "utf-8")
+    print(f"Wrote {page}.")

@@ -50,7 +50,7 @@ test-long: ## The wide sweeps, the server's soak, and fuzzing
 	$(PYTEST) tests/python tests/models -m long
 	$(MAKE) fuzz
 
-BENCH_PARTS := $(addprefix bench-,models startup wide formats operators plugins server recommender)
+BENCH_PARTS := $(addprefix bench-,models startup wide formats operators plugins server recommender tuning)
 .PHONY: $(BENCH_PARTS) bench-setup bench-peers
 
 bench: ## Kiln beside its peers, into docs/performance.md: each of the next
@@ -97,6 +97,9 @@ bench-server: ## The server under load, beside Triton
 
 bench-recommender: bench-setup ## DeepFM served over gRPC, beside its peers' bare calls
 	$(PYTHON) bench/recommender.py
+
+bench-tuning: bench-setup ## The examples of docs/tuning.md
+	$(PYTHON) bench/tuning.py
 
 $(TRITON_BACKEND): bench/triton_identity.c
 	$(call SAY,CC,$<)
