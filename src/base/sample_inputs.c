@@ -130,3 +130,18 @@ double kiln_tensor_difference(const kiln_tensor *got, const kiln_tensor *want) {
   }
   return errors == 0 ? 0 : sqrt(errors / squares);
 }
+
+double kiln_answer_difference(const kiln_tensor *got, size_t count, const kiln_tensor *want,
+                              size_t expected, const char **worst) {
+  double largest = 0;
+  for (size_t k = 0; k < expected; k++) {
+    /* The search starts at the same place, as the items of a sequence share their name. */
+    size_t i = k;
+    while (i < k + count && strcmp(got[i % count].name, want[k].name) != 0) i++;
+    const double difference =
+        i < k + count ? kiln_tensor_difference(&got[i % count], &want[k]) : INFINITY;
+    if (difference > largest && worst) *worst = want[k].name;
+    largest = KILN_MAX(largest, difference);
+  }
+  return largest;
+}

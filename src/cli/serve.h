@@ -58,7 +58,7 @@ typedef struct kiln_serve_flags {
   bool log_info, log_warning, log_error, allow_cpu_metrics;
   const char *log_verbose, *log_format, *log_file;
   kiln_arguments metrics_config, trace_config, trace_levels;
-  const char *trace_file, *trace_rate, *trace_count, *trace_frequency;
+  const char *timeline, *trace_file, *trace_rate, *trace_count, *trace_frequency;
 
   kiln_arguments unused, protective; /* the names of flags that Kiln does not act on */
   bool use_ssl, use_ssl_mutual;

@@ -114,8 +114,12 @@ static const kiln_option options[] = {
      KILN_OPTION_TEXT, FIELD(log_format)},
     {"log-file", "FILE", "Append the log to FILE, in place of the console.", KILN_OPTION_TEXT,
      FIELD(log_file)},
+    {"trace", "FILE",
+     "Write a timeline of one request in 100, from socket to socket, for Perfetto or Chrome.",
+     KILN_OPTION_TEXT, FIELD(timeline)},
     {"trace-config", "KEY=VALUE",
-     "triton,file=FILE and level=TIMESTAMPS turn tracing on; also rate=N (default: 1000), count=N "
+     "triton,file=FILE and level=TIMESTAMPS turn tracing on; also rate=N (default: 1000), count=N, "
+     "mode=triton|chrome "
      "and triton,log-frequency=N. May be repeated.",
      KILN_OPTION_LIST, FIELD(trace_config)},
     {"metrics-config", "KEY=VALUE",

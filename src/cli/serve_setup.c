@@ -138,7 +138,12 @@ static kiln_status *read_trace_config(const kiln_serving *s, const char *text,
 static kiln_status *set_up_tracer(kiln_serving *s) {
   const kiln_serve_flags *flags = s->flags;
   kiln_trace_change change = {0};
-  const char *file = flags->trace_file;
+  const char *file = flags->timeline ? flags->timeline : flags->trace_file;
+  if (flags->timeline) {
+    KILN_TRY(add_trace_setting(s, &change, "trace_mode", "chrome"));
+    KILN_TRY(add_trace_setting(s, &change, "trace_level", "TIMESTAMPS"));
+    KILN_TRY(add_trace_setting(s, &change, "trace_rate", "100"));
+  }
   for (size_t i = 0; i < flags->trace_levels.count; i++)
     KILN_TRY(add_trace_setting(s, &change, "trace_level", flags->trace_levels.items[i]));
   KILN_TRY(add_trace_setting(s, &change, "trace_rate", flags->trace_rate));
@@ -146,7 +151,9 @@ static kiln_status *set_up_tracer(kiln_serving *s) {
   KILN_TRY(add_trace_setting(s, &change, "log_frequency", flags->trace_frequency));
   for (size_t i = 0; i < flags->trace_config.count; i++)
     KILN_TRY(read_trace_config(s, flags->trace_config.items[i], &change, &file));
-  s->server.tracer = kiln_tracer_create(s->invocation->arena, file, &s->server.log->sink);
+  s->server.tracer =
+      kiln_tracer_create(s->invocation->arena, file, change.form ? change.form : &kiln_triton_form,
+                         &s->server.log->sink);
   return only_warn_if_unsupported(
       s, kiln_tracer_update(s->server.tracer, "", &change, (int64_t[KILN_TRACE_SETTINGS]){0}));
 }

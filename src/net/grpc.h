@@ -4,6 +4,7 @@
 #define KILN_NET_GRPC_H
 
 #include "base/arena.h"
+#include "base/wire_times.h"
 #include "net/listener.h"
 
 typedef struct kiln_grpc_method kiln_grpc_method;
@@ -16,6 +17,7 @@ typedef struct kiln_grpc_message {
   kiln_string request; /* inflated; its end, where a tensor's bytes go, is aligned for any scalar */
   uint64_t deadline_ns; /* on the clock of kiln_now_ns; 0 if there is none */
   bool marked;          /* the call has the metadata key that the options name */
+  kiln_wire_times times;
 } kiln_grpc_message;
 
 struct kiln_grpc_method {

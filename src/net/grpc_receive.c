@@ -1,6 +1,7 @@
 #include <arpa/inet.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "net/grpc_internal.h"
 
@@ -110,6 +111,7 @@ static kiln_status *begin_message(kiln_grpc_stream *stream) {
   }
   job->message =
       (kiln_grpc_message){arena, stream->method, {0}, stream->deadline_ns, stream->marked};
+  job->message.times.begun = kiln_now_ns();
   job->server = stream->server;
   job->stream = stream;
   job->reply_coding = stream->reply_coding;
@@ -123,6 +125,7 @@ static kiln_status *begin_message(kiln_grpc_stream *stream) {
 }
 
 static void end_message(kiln_grpc_stream *stream) {
+  stream->receiving->message.times.whole = kiln_now_ns();
   STAILQ_INSERT_TAIL(&stream->jobs, stream->receiving, link);
   stream->job_count++;
   if (!stream->waiting) stream->waiting = stream->receiving;

@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "net/grpc_internal.h"
 
 enum {
@@ -16,6 +17,7 @@ enum {
 static void on_answered(void *argument) {
   kiln_grpc_job *job = argument;
   job->answered = true;
+  job->message.times.answered = kiln_now_ns();
   job->stream->last_reply_bytes = KILN_GRPC_PREFIX + job->reply_bytes;
   kiln_grpc_hold(job, job->reply_bytes);
   kiln_grpc_touch(job->stream);

@@ -3,6 +3,7 @@
 #define KILN_NET_HTTP_H
 
 #include "base/arena.h"
+#include "base/wire_times.h"
 #include "net/listener.h"
 
 /* One request and its reply. It passes from thread to thread, but has one user at a time, and is
@@ -24,6 +25,7 @@ typedef struct kiln_exchange {
   const char *content_type;    /* of a reply that is not JSON */
   const char *security_policy; /* of a page */
   unsigned error_code;         /* if set, stands for each code but 503 that a status would choose */
+  kiln_wire_times times;
 } kiln_exchange;
 
 /* A header of the request, or NULL. */

@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "formats/json.h"
 #include "net/http_internal.h"
 
@@ -13,6 +14,7 @@ static size_t attached_bytes(const kiln_exchange *exchange) {
 
 static void announce(void *user, kiln_exchange *exchange) {
   (void)user;
+  exchange->times.answered = kiln_now_ns();
   kiln_http_answered(kiln_http_call_of(exchange));
 }
 

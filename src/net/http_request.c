@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "net/http_internal.h"
 
@@ -11,7 +12,10 @@ kiln_http_call *kiln_http_call_create(kiln_http_server *server, struct MHD_Conne
   kiln_status_free(kiln_arena_create(&kiln_system_allocator, &arena));
   kiln_http_call *call = arena ? kiln_arena_try_alloc(arena, 1, sizeof *call) : NULL;
   if (call)
-    *call = (kiln_http_call){{arena, method, path}, server, connection, .split_at = SIZE_MAX};
+    *call = (kiln_http_call){{arena, method, path, .times.begun = kiln_now_ns()},
+                             server,
+                             connection,
+                             .split_at = SIZE_MAX};
   else
     kiln_arena_destroy(arena);
   return call;
@@ -143,6 +147,7 @@ static void handle(void *user, kiln_exchange *exchange) {
 }
 
 void kiln_http_dispatch(kiln_http_call *call) {
+  call->exchange.times.whole = kiln_now_ns();
   /* An attachment is mostly used where it lies, so it counts for less. Deflate packs 1000 to 1. */
   const kiln_exchange *exchange = &call->exchange;
   const size_t bytes =

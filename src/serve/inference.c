@@ -9,17 +9,49 @@
 #include "serve/classify.h"
 #include "serve/datatype.h"
 
+/* A timeline shows the steps of the ensembles that it shows. */
+static void sample(kiln_inference *inference) {
+  kiln_tracer *tracer = inference->served->engine->tracer;
+  const bool is_timeline = tracer && kiln_tracer_form(tracer)->is_timeline;
+  inference->sampled = (is_timeline && inference->parent && inference->parent->sampled) ||
+                       kiln_trace_sample(tracer, inference->served->name);
+  inference->ticket.trace = inference->sampled && is_timeline;
+}
+
+static kiln_trace trace_of(const kiln_inference *inference) {
+  const kiln_served *served = inference->served;
+  return (kiln_trace){served->name, served->number, inference->id, &inference->ticket.times};
+}
+
+/* The arena goes once the reply has been sent. */
+static void write_timeline(const kiln_inference *inference) {
+  kiln_trace trace = trace_of(inference);
+  trace.wire = inference->wire;
+  trace.sent_ns = kiln_now_ns();
+  if (inference->ticket.status) trace.error = kiln_status_message(inference->ticket.status);
+  if (!inference->rows) trace.error = "the request is not valid";
+  kiln_ticket_add_to_trace(inference->stand_in ? inference->stand_in : &inference->ticket, &trace);
+  kiln_trace_write(inference->served->engine->tracer, &trace);
+}
+
 static void record(kiln_inference *inference, kiln_outcome outcome) {
   const kiln_served *served = inference->served;
   kiln_timestamps *times = &inference->ticket.times;
   times->done = kiln_now_ns();
   kiln_statistics_request(served->statistics, outcome, inference->rows, times);
-  kiln_trace_request(served->engine->tracer, served->name, served->number, inference->id, times);
+  if (!inference->sampled || inference->ticket.trace) return;
+  const kiln_trace trace = trace_of(inference);
+  kiln_trace_write(served->engine->tracer, &trace);
 }
 
 static void release(void *argument) {
   kiln_inference *inference = argument;
-  if (!inference->rows) record(inference, KILN_OUTCOME_INVALID);
+  if (!inference->rows) {
+    sample(inference);
+    record(inference, KILN_OUTCOME_INVALID);
+  }
+  if (inference->ticket.trace) write_timeline(inference);
+  if (inference->stand_in) kiln_ticket_release(inference->stand_in);
   kiln_ticket_release(&inference->ticket);
 }
 
@@ -205,6 +237,7 @@ kiln_status *kiln_inference_submit(kiln_inference *inference, void (*done)(void 
   inference->rows = rows;
   inference->done = done;
   inference->user = user;
+  sample(inference);
   served->scheduler->submit(served->scheduler, inference);
   return NULL;
 }

@@ -34,6 +34,7 @@ typedef struct kiln_inference {
   kiln_string id; /* `data` is NULL if there is none */
   kiln_sequence_mark sequence;
   kiln_ticket ticket;
+  const kiln_wire_times *wire; /* in the arena too; NULL unless it came through a socket */
 
   kiln_tensor *inputs; /* one for each input port; `name` is NULL until it is added */
   kiln_wanted *wanted; /* the ticket's outputs are in the same order */
@@ -47,8 +48,10 @@ typedef struct kiln_inference {
 
   const struct kiln_inference *parent; /* the ensemble's, if this is one of its steps */
   void *_Atomic scheduled;             /* for a sequence or ensemble scheduler's own use */
-  bool cached;                         /* it was answered from the response cache */
-  size_t rows;                         /* as the statistics count them; 0 until it is submitted */
+  kiln_ticket *stand_in; /* that a scheduler runs in place of `ticket`, and is released with it */
+  bool sampled;          /* for a trace */
+  bool cached;           /* it was answered from the response cache */
+  size_t rows;           /* as the statistics count them; 0 until it is submitted */
   void (*done)(void *user);
   void *user;
 } kiln_inference;
@@ -69,7 +72,7 @@ kiln_status *kiln_inference_add_output(kiln_inference *inference, const char *na
 
 /* Unless this fails, `done` is called as for a kiln_ticket, perhaps before this returns. From then
  * on the arena is the callee's, so do not call this under its guard. The request's statistics and
- * trace are recorded here, however it ends. */
+ * trace are recorded however it ends. */
 kiln_status *kiln_inference_submit(kiln_inference *inference, void (*done)(void *), void *user);
 void kiln_inference_cancel(kiln_inference *inference);
 

@@ -4,9 +4,8 @@
 #include <string.h>
 
 #include "tools/profile.h"
-#include "tools/table.h"
 
-enum { NAME_WIDTH = 36, BAR_WIDTH = 20 };
+enum { NAME_WIDTH = 36, BAR_WIDTH = 20, MOST_SOURCES = 4 };
 
 static double share_of(const kiln_profile *profile, const kiln_layer *layer) {
   return (double)layer->duration_ns / (double)KILN_MAX(profile->total.layer.duration_ns, 1);
@@ -26,9 +25,12 @@ static void add_name(kiln_table *table, const char *name, int depth) {
   kiln_table_cell(table, "%*s%s%s", 2 * depth, "", tail == name ? "" : "…", tail);
 }
 
+#define KERNEL_TITLES "Provider|Kernel|Uses"
+
 static void add_kernel(kiln_table *table, const kiln_layer *layer) {
+  kiln_table_cell(table, "%s", layer->provider);
   kiln_table_cell(table, "%s", layer->kernel);
-  kiln_table_cell(table, "%s %s", layer->isa, layer->precision);
+  kiln_table_cell(table, "%s%s%s", layer->isa, *layer->isa ? " " : "", layer->precision);
 }
 
 #define COST_TITLES "Time|Share|Rate   |Floor|Bound|Gap"
@@ -39,6 +41,10 @@ static void add_cost(kiln_table *table, const kiln_profile *profile, const kiln_
   const double time = (double)layer->duration_ns;
   kiln_table_cell(table, "%s", kiln_duration_label(time).text);
   kiln_table_cell(table, "%.1f%%", 100 * share_of(profile, layer));
+  if (!row->has_floor) {
+    kiln_table_titles(table, "|||");
+    return;
+  }
   if (time < 1000) /* mostly the clock's own cost */
     kiln_table_cell(table, "%s", "");
   else if (layer->multiply_adds)
@@ -75,7 +81,9 @@ static int depth_of(const kiln_profile *profile, size_t index) {
   return depth;
 }
 
-static void add_operator(kiln_table *table, const kiln_layer *layer) {
+void kiln_profile_add_layer_cells(kiln_table *table, const kiln_profile *profile, size_t index) {
+  const kiln_layer *layer = &profile->layers[index].layer;
+  add_name(table, layer->name, depth_of(profile, index));
   kiln_text *text = kiln_arena_text(table->arena);
   kiln_text_puts(text, layer->op);
   if (layer->source_count > 1) kiln_text_printf(text, " +%zu", layer->source_count - 1);
@@ -83,17 +91,35 @@ static void add_operator(kiln_table *table, const kiln_layer *layer) {
   kiln_table_cell(table, "%s", kiln_text_string(text));
 }
 
+/* A layer that is just the node of its name is left out. */
+static void print_sources(const kiln_profile *profile, FILE *stream) {
+  kiln_table table = {profile->trial->arena, "<<"};
+  for (size_t i = 0; i < profile->layer_count; i++) {
+    const kiln_layer *layer = &profile->layers[i].layer;
+    if (!layer->source_count || (layer->source_count == 1 && !strcmp(*layer->sources, layer->name)))
+      continue;
+    kiln_text *nodes = kiln_arena_text(table.arena);
+    for (size_t k = 0; k < KILN_MIN(layer->source_count, MOST_SOURCES); k++)
+      kiln_text_printf(nodes, "%s%s", k ? ", " : "", layer->sources[k]);
+    if (layer->source_count > MOST_SOURCES)
+      kiln_text_printf(nodes, " and %zu more", layer->source_count - MOST_SOURCES);
+    add_name(&table, layer->name, 0);
+    kiln_table_cell(&table, "%s", kiln_text_string(nodes));
+  }
+  if (table.cell_count) fputs("\nThe nodes of the file that became each layer\n", stream);
+  kiln_table_print(&table, stream);
+}
+
 static void print_layers(const kiln_profile *profile, FILE *stream) {
   kiln_arena *arena = profile->trial->arena;
   notes list = {0};
-  kiln_table table = {arena, "<<<<<<" COST_ALIGNMENTS};
+  kiln_table table = {arena, "<<<<<<<" COST_ALIGNMENTS};
   bool has_bodies = false;
-  kiln_table_titles(&table, "Layer|Operator|Output|Kernel|Uses||" COST_TITLES);
+  kiln_table_titles(&table, "Layer|Operator|Output|" KERNEL_TITLES "||" COST_TITLES);
   for (size_t i = 0; i < profile->layer_count; i++) {
     const kiln_layer *layer = &profile->layers[i].layer;
     has_bodies |= layer->within != NULL;
-    add_name(&table, layer->name, depth_of(profile, i));
-    add_operator(&table, layer);
+    kiln_profile_add_layer_cells(&table, profile, i);
     kiln_table_cell(&table, "%s", kiln_dims_label(layer->shape, layer->rank).text);
     add_kernel(&table, layer);
     if (layer->reason)
@@ -112,8 +138,8 @@ static void print_layers(const kiln_profile *profile, FILE *stream) {
 }
 
 static void print_kernels(const kiln_profile *profile, FILE *stream) {
-  kiln_table table = {profile->trial->arena, "<<>" COST_ALIGNMENTS "<"};
-  kiln_table_titles(&table, "Kernel|Uses|Layers|" COST_TITLES "|");
+  kiln_table table = {profile->trial->arena, "<<<>" COST_ALIGNMENTS "<"};
+  kiln_table_titles(&table, KERNEL_TITLES "|Layers|" COST_TITLES "|");
   for (size_t i = 0; i < profile->kernel_count; i++) {
     const kiln_profile_row *total = &profile->kernels[i];
     add_kernel(&table, &total->layer);
@@ -123,7 +149,7 @@ static void print_kernels(const kiln_profile *profile, FILE *stream) {
     const long blocks = lround(share_of(profile, &total->layer) * BAR_WIDTH);
     kiln_table_cell(&table, "%.*s", (int)(blocks * (sizeof bar - 1) / BAR_WIDTH), bar);
   }
-  kiln_table_titles(&table, "Total|");
+  kiln_table_titles(&table, "Total||");
   kiln_table_cell(&table, "%zu", profile->layer_count);
   add_cost(&table, profile, &profile->total);
   kiln_table_cell(&table, "%s", "");
@@ -146,23 +172,25 @@ static void print_peaks(const kiln_peaks *peaks, FILE *stream) {
 
 void kiln_profile_print(const kiln_profile *profile, FILE *stream) {
   kiln_trial_print(profile->trial, stream);
+  print_sources(profile, stream);
   print_layers(profile, stream);
-  print_peaks(&profile->peaks, stream);
+  if (profile->total.has_floor) print_peaks(&profile->peaks, stream);
   print_kernels(profile, stream);
-  fprintf(
-      stream,
-      "\nTimes are medians of %zu run%s. Gap is the time above the floor, summed layer by layer.\n"
-      "Rates count the direct algorithm's operations, and floors those of the one that ran.\n",
-      profile->runs, profile->runs > 1 ? "s" : "");
+  fprintf(stream, "\nTimes are medians of %zu run%s. ", profile->runs, profile->runs > 1 ? "s" : "");
+  fputs(profile->total.has_floor
+            ? "Gap is the time above the floor, summed layer by layer.\n"
+              "Rates count the direct algorithm's operations, and floors those of the one that ran.\n"
+            : "There are no floors, as the engine does not count its work.\n",
+        stream);
 }
 
 static void write_floor(const kiln_profile_row *row, kiln_json_writer *json) {
-  kiln_json_double(json, "floor_ms", row->floor_ns / 1e6);
-  kiln_json_double(json, "gap_ms", row->gap_ns / 1e6);
+  kiln_json_double(json, "floor_ms", row->has_floor ? row->floor_ns / 1e6 : NAN);
+  kiln_json_double(json, "gap_ms", row->has_floor ? row->gap_ns / 1e6 : NAN);
 }
 
 static void write_peaks(const kiln_peaks *peaks, kiln_json_writer *json) {
-  kiln_json_double(json, "peak_multiply_adds_per_second", peaks->multiply_adds);
+  kiln_json_double(json, "peak_multiply_adds_per_second", peaks->multiply_adds > 0 ? peaks->multiply_adds : NAN);
   kiln_json_begin_array(json, "bandwidths");
   for (int i = 0; i < KILN_LEVEL_COUNT; i++) {
     if (peaks->bytes[i] <= 0) continue;
@@ -177,6 +205,7 @@ static void write_peaks(const kiln_peaks *peaks, kiln_json_writer *json) {
 static void write_cost(const kiln_profile *profile, const kiln_profile_row *row,
                        kiln_json_writer *json) {
   const kiln_layer *layer = &row->layer;
+  kiln_json_string(json, "provider", layer->provider);
   kiln_json_string(json, "kernel", layer->kernel);
   kiln_json_string(json, "isa", layer->isa);
   kiln_json_string(json, "precision", layer->precision);
@@ -191,22 +220,25 @@ static void write_cost(const kiln_profile *profile, const kiln_profile_row *row,
   write_floor(row, json);
 }
 
-static void write_layer(const kiln_profile *profile, const kiln_profile_row *row,
-                        kiln_json_writer *json) {
-  const kiln_layer *layer = &row->layer;
-  kiln_json_begin_object(json, NULL);
+void kiln_layer_write_identity(const kiln_layer *layer, kiln_json_writer *json) {
   kiln_json_string(json, "name", layer->name);
   kiln_json_string(json, "op", layer->op);
   kiln_json_begin_array(json, "sources");
   for (size_t i = 0; i < layer->source_count; i++) kiln_json_string(json, NULL, layer->sources[i]);
   kiln_json_end_array(json);
+}
+
+static void write_layer(const kiln_profile *profile, const kiln_profile_row *row,
+                        kiln_json_writer *json) {
+  const kiln_layer *layer = &row->layer;
+  kiln_json_begin_object(json, NULL);
+  kiln_layer_write_identity(layer, json);
   kiln_json_begin_array(json, "feeders");
   for (size_t i = 0; i < layer->feeder_count; i++) kiln_json_uint(json, NULL, layer->feeders[i]);
   kiln_json_end_array(json);
   kiln_json_elements(json, "shape", KILN_INT64, layer->shape, (size_t)layer->rank);
   kiln_json_string(json, "within", layer->within);
   kiln_json_uint(json, "calls", layer->calls);
-  kiln_json_string(json, "provider", layer->provider);
   write_cost(profile, row, json);
   kiln_json_string(json, "reason", layer->reason);
   kiln_json_end_object(json);

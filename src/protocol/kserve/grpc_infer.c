@@ -102,6 +102,7 @@ static kiln_status *read_request(void *argument) {
   KILN_TRY(kiln_kserve_begin(&c->call, message->method->user, message->arena,
                              c->request->model_name, c->request->model_version));
   c->call.inference->ticket.deadline_ns = message->deadline_ns;
+  c->call.inference->wire = &message->times;
   return kiln_kserve_read_grpc(&c->call, c->request);
 }
 

@@ -29,6 +29,7 @@ static void on_done(void *user) {
 static kiln_status *read_request(void *argument) {
   http_call *c = argument;
   KILN_TRY(kiln_kserve_begin(&c->call, c->call.server, c->exchange->arena, c->name, c->version));
+  c->call.inference->wire = &c->exchange->times;
   return kiln_kserve_read_http(&c->call, c->exchange);
 }
 

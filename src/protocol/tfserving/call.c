@@ -110,6 +110,7 @@ kiln_status *kiln_tfs_add_task(kiln_tfs_call *call, kiln_tfs_api api,
 
   kiln_inference *inference = *out = kiln_inference_create(call->arena, served);
   inference->own_shapes = true;
+  inference->wire = call->wire;
   inference->ticket.deadline_ns = call->deadline_ns;
   KILN_APPEND(call->arena, call->tasks, call->task_count, ((kiln_tfs_task){api, inference}));
   return NULL;

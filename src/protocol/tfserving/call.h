@@ -35,7 +35,8 @@ typedef struct kiln_tfs_call {
   kiln_tfs_api api;
   bool is_rest;
   uint64_t start_ns, deadline_ns;
-  size_t spare_bytes; /* what repeated values and contexts may yet take */
+  const kiln_wire_times *wire; /* NULL for a warm-up */
+  size_t spare_bytes;          /* what repeated values and contexts may yet take */
 
   const kiln_served *model; /* unless it is set beforehand, the first task looks it up */
   kiln_tfs_task *tasks;     /* only MultiInference has several */

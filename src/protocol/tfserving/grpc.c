@@ -51,7 +51,7 @@ static void infer(kiln_grpc_message *message, const binding *bound) {
     return;
   }
   *c = (grpc_call){{bound->service, message->arena, bound->api, .start_ns = kiln_now_ns(),
-                    .deadline_ns = message->deadline_ns,
+                    .deadline_ns = message->deadline_ns, .wire = &message->times,
                     .spare_bytes = kiln_tfs_spare_bytes(message->request.size)},
                    message};
   kiln_status *status = kiln_arena_guard(message->arena, read_request, c);

@@ -125,10 +125,11 @@ bool kiln_tfserving_handle(kiln_tfserving *service, kiln_exchange *exchange) {
     return true;
   }
   const uint64_t now_ns = kiln_now_ns(), timeout_ns = service->rest_timeout_ns;
-  r->rest = (kiln_tfs_rest){{service, exchange->arena, .is_rest = true, .start_ns = now_ns,
-                             .deadline_ns = timeout_ns ? now_ns + timeout_ns : 0,
-                             .spare_bytes = kiln_tfs_spare_bytes(exchange->body.size)},
-                            exchange};
+  r->rest = (kiln_tfs_rest){
+      {service, exchange->arena, .is_rest = true, .start_ns = now_ns,
+       .deadline_ns = timeout_ns ? now_ns + timeout_ns : 0, .wire = &exchange->times,
+       .spare_bytes = kiln_tfs_spare_bytes(exchange->body.size)},
+      exchange};
   kiln_status *status = kiln_arena_guard(exchange->arena, read_request, r);
   if (!status) kiln_http_on_abandon(exchange, kiln_tfs_cancel, &r->rest.call);
   kiln_tfs_run(&r->rest.call, status, on_done);

@@ -49,17 +49,20 @@ static void destroy(void *argument) {
   kiln_mutex_destroy(&tracer->lock);
 }
 
-kiln_tracer *kiln_tracer_create(kiln_arena *arena, const char *file, const kiln_log_sink *log) {
+kiln_tracer *kiln_tracer_create(kiln_arena *arena, const char *file, const kiln_trace_form *form,
+                                const kiln_log_sink *log) {
   kiln_tracer *tracer = KILN_NEW(arena, kiln_tracer, 1);
   kiln_mutex_init(&tracer->lock);
   tracer->log = *log;
-  tracer->file.path = file;
+  tracer->file = (kiln_trace_file){file, form};
   for (int i = 0; i < KILN_TRACE_SETTINGS; i++) tracer->server.values[i] = settings[i].initial;
   kiln_arena_defer(arena, destroy, tracer);
   return tracer;
 }
 
 const char *kiln_tracer_file(const kiln_tracer *tracer) { return tracer->file.path; }
+
+const kiln_trace_form *kiln_tracer_form(const kiln_tracer *tracer) { return tracer->file.form; }
 
 /* ---- Reading settings ---- */
 
@@ -109,8 +112,14 @@ kiln_status *kiln_trace_change_add(kiln_trace_change *change, const char *name,
         "there is no trace setting '%.40s'; there are trace_level, trace_rate, trace_count and "
         "log_frequency",
         name);
-  if (!count || !strcmp(values[0], "triton")) return NULL;
-  return kiln_unsupported("trace_mode '%.40s' is not supported; use triton", values[0]);
+  if (!count) return NULL;
+  static const kiln_trace_form *const forms[] = {&kiln_triton_form, &kiln_chrome_form};
+  for (size_t i = 0; i < KILN_COUNT(forms); i++) {
+    if (strcmp(values[0], forms[i]->mode) != 0) continue;
+    change->form = forms[i];
+    return NULL;
+  }
+  return kiln_unsupported("trace_mode '%.40s' is not supported; use triton or chrome", values[0]);
 }
 
 /* ---- Under the lock ---- */
@@ -162,6 +171,10 @@ kiln_status *kiln_tracer_update(kiln_tracer *tracer, const char *model,
   if (change->values[KILN_TRACE_ON] && !*tracer->file.path)
     return kiln_unsupported(
         "tracing needs a file; start the server with --trace-config triton,file=FILE");
+  if (change->form && change->form != tracer->file.form)
+    return kiln_unsupported(
+        "trace_mode cannot change; start the server with --trace-config mode=%s",
+        change->form->mode);
   const bool changes = memchr(change->given, true, sizeof change->given);
   kiln_mutex_lock(&tracer->lock);
   kiln_status *status = changes ? apply(tracer, model, change) : NULL;
@@ -171,22 +184,32 @@ kiln_status *kiln_tracer_update(kiln_tracer *tracer, const char *model,
   return status;
 }
 
-void kiln_trace_request(kiln_tracer *tracer, const char *model, int64_t version,
-                        kiln_string request_id, const kiln_timestamps *times) {
-  if (!tracer || !atomic_load_explicit(&tracer->active, memory_order_relaxed)) return;
-  kiln_status *status = NULL;
+bool kiln_trace_sample(kiln_tracer *tracer, const char *model) {
+  if (!tracer || !atomic_load_explicit(&tracer->active, memory_order_relaxed)) return false;
   kiln_mutex_lock(&tracer->lock);
   scope *s = find_scope(tracer, model);
-  if (takes_traces(tracer, s) &&
-      ++s->requests % (uint64_t)*value_in(tracer, s, KILN_TRACE_RATE) == 0) {
-    status = kiln_trace_file_write(&tracer->file, &(kiln_trace){model, version, request_id, times},
-                                   *value_in(tracer, s, KILN_TRACE_FREQUENCY));
+  /* Triton takes the last request of each round. A timeline starts with the first. */
+  const bool is_taken =
+      takes_traces(tracer, s) && (++s->requests - tracer->file.form->is_timeline) %
+                                         (uint64_t)*value_in(tracer, s, KILN_TRACE_RATE) ==
+                                     0;
+  if (is_taken) {
     int64_t *left = value_in(tracer, s, KILN_TRACE_COUNT);
     *left -= *left > 0;
-    for (scope *each = &tracer->server; status && each; each = each->next)
-      each->values[KILN_TRACE_ON] = 0;
     update_active(tracer);
   }
+  kiln_mutex_unlock(&tracer->lock);
+  return is_taken;
+}
+
+void kiln_trace_write(kiln_tracer *tracer, const kiln_trace *trace) {
+  kiln_mutex_lock(&tracer->lock);
+  scope *s = find_scope(tracer, trace->model);
+  kiln_status *status =
+      kiln_trace_file_write(&tracer->file, trace, *value_in(tracer, s, KILN_TRACE_FREQUENCY));
+  for (scope *each = &tracer->server; status && each; each = each->next)
+    each->values[KILN_TRACE_ON] = 0;
+  update_active(tracer);
   kiln_mutex_unlock(&tracer->lock);
   if (status)
     kiln_log(&tracer->log, KILN_LOG_ERROR, "%s; tracing is now off", kiln_status_message(status));

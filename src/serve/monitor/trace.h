@@ -1,21 +1,22 @@
-/* Tracing: the timestamps of sampled requests, written to a file in Triton's JSON form.
- * Thread-safe. */
+/* Tracing: the times of sampled requests, written to a file. Thread-safe. */
 #ifndef KILN_SERVE_MONITOR_TRACE_H
 #define KILN_SERVE_MONITOR_TRACE_H
 
-#include "serve/monitor/statistics.h"
+#include "serve/monitor/trace_forms.h"
 
 typedef struct kiln_tracer kiln_tracer;
 
-/* For each request as it ends. While nothing is traced this costs one load; `tracer` may be NULL.
- * `request_id` is empty if the client sent none. */
-void kiln_trace_request(kiln_tracer *tracer, const char *model, int64_t version,
-                        kiln_string request_id, const kiln_timestamps *times);
+/* Once for each request: whether to trace it. While nothing is traced this costs one load; `tracer`
+ * may be NULL. */
+bool kiln_trace_sample(kiln_tracer *tracer, const char *model);
+void kiln_trace_write(kiln_tracer *tracer, const kiln_trace *trace);
 
 /* The tracer lives in `arena`, which needs a guard. `file` is borrowed, and is "" if there is none,
  * so that tracing cannot be turned on. `log` is copied. */
-kiln_tracer *kiln_tracer_create(kiln_arena *arena, const char *file, const kiln_log_sink *log);
+kiln_tracer *kiln_tracer_create(kiln_arena *arena, const char *file, const kiln_trace_form *form,
+                                const kiln_log_sink *log);
 const char *kiln_tracer_file(const kiln_tracer *tracer);
+const kiln_trace_form *kiln_tracer_form(const kiln_tracer *tracer);
 
 typedef enum kiln_trace_setting {
   KILN_TRACE_ON,        /* 0 or 1 */
@@ -30,6 +31,7 @@ typedef struct kiln_trace_change {
   bool given[KILN_TRACE_SETTINGS];
   bool cleared[KILN_TRACE_SETTINGS]; /* a model's to the server's, and that to its default */
   int64_t values[KILN_TRACE_SETTINGS];
+  const kiln_trace_form *form; /* that trace_mode names, which must be the tracer's; or NULL */
 } kiln_trace_change;
 
 /* Adds a setting under Triton's name, such as "trace_rate". No values at all clear it. */

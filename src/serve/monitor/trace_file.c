@@ -4,46 +4,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "formats/json.h"
-
-enum { LONGEST_ID = 1024 };
-
-static void write_timestamp(kiln_json_writer *json, const char *name, uint64_t ns) {
-  kiln_json_begin_object(json, NULL);
-  kiln_json_string(json, "name", name);
-  kiln_json_uint(json, "ns", ns);
-  kiln_json_end_object(json);
-}
-
-/* Two elements of the array, which readers join by their id. */
-static void write_trace(kiln_json_writer *json, uint64_t id, const kiln_trace *trace) {
-  kiln_json_begin_object(json, NULL);
-  kiln_json_uint(json, "id", id);
-  kiln_json_string(json, "model_name", trace->model);
-  kiln_json_int(json, "model_version", trace->version);
-  if (trace->request_id.size)
-    kiln_json_bytes(
-        json, "request_id",
-        (kiln_string){trace->request_id.data, KILN_MIN(trace->request_id.size, LONGEST_ID)});
-  kiln_json_end_object(json);
-
-  const kiln_timestamps t = kiln_timestamps_complete(trace->times);
-  kiln_json_begin_object(json, NULL);
-  kiln_json_uint(json, "id", id);
-  kiln_json_begin_array(json, "timestamps");
-  write_timestamp(json, "REQUEST_START", t.received);
-  write_timestamp(json, "QUEUE_START", t.queued);
-  if (trace->times->compute_start) {
-    write_timestamp(json, "COMPUTE_START", t.compute_start);
-    write_timestamp(json, "COMPUTE_INPUT_END", t.input_end);
-    write_timestamp(json, "COMPUTE_OUTPUT_START", t.output_start);
-    write_timestamp(json, "COMPUTE_END", t.compute_end);
-  }
-  write_timestamp(json, "REQUEST_END", t.done);
-  kiln_json_end_array(json);
-  kiln_json_end_object(json);
-}
-
 static FILE *open_numbered(kiln_trace_file *file) {
   kiln_text path = {0};
   kiln_text_printf(&path, "%s.%" PRId64, file->path, file->numbered_files++);
@@ -58,16 +18,16 @@ static void close_stream(FILE **stream) {
   *stream = NULL;
 }
 
-/* Leaves the stream before its closing bracket, which the next trace overwrites. */
+/* Leaves the stream before its tail, which the next trace overwrites. */
 static bool append(kiln_trace_file *file, FILE *stream, bool is_first, const kiln_trace *trace) {
-  static const char end[] = "\n]\n";
+  const kiln_trace_form *form = file->form;
   kiln_text text = {0};
-  kiln_text_puts(&text, is_first ? "[\n" : ",\n");
-  write_trace(&(kiln_json_writer){&text}, ++file->traces, trace);
-  kiln_text_puts(&text, end);
+  kiln_text_puts(&text, is_first ? form->head : ",\n");
+  form->write(&(kiln_json_writer){&text}, ++file->traces, is_first, trace);
+  kiln_text_puts(&text, form->tail);
   file->bytes += text.size;
   const bool written = !text.failed && fwrite(text.data, text.size, 1, stream) && !fflush(stream) &&
-                       !fseek(stream, 1 - (long)sizeof end, SEEK_CUR);
+                       !fseek(stream, -(long)strlen(form->tail), SEEK_CUR);
   kiln_text_free(&text);
   return written;
 }

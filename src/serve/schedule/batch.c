@@ -105,6 +105,8 @@ kiln_status *kiln_batch_join(kiln_batch *batch) {
   kiln_request *request = &batch->request;
   *request = kiln_ticket_request(TAILQ_FIRST(&batch->members));
   if (batch->count == 1) return NULL;
+  const kiln_ticket *ticket;
+  TAILQ_FOREACH(ticket, &batch->members, link) request->trace |= ticket->trace;
   kiln_tensor *outputs = batch->tensors + request->input_count;
   request->inputs = batch->tensors;
   request->outputs = outputs;

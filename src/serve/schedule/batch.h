@@ -26,6 +26,7 @@ typedef struct kiln_batch {
   LIST_ENTRY(kiln_batch) link;
 
   atomic_size_t references;
+  atomic_bool is_in_trace;
   void *joined; /* the data of the joined inputs */
   size_t joined_bytes;
   kiln_tensor tensors[]; /* the request's inputs, and then its outputs */

@@ -4,7 +4,7 @@
 
 #include <sys/queue.h>
 
-#include "serve/monitor/statistics.h"
+#include "serve/monitor/trace_forms.h"
 
 /* Set the first group of fields, and zero the rest. It and all that it points to must stay in
  * place until it is done. Then release it. */
@@ -16,6 +16,7 @@ typedef struct kiln_ticket {
   uint64_t priority;    /* Triton's level: 1 is the highest, and 0 the model's default */
   uint64_t timeout_us;  /* Triton's: the longest wait in the queue, if the policy allows; or 0 */
   uint64_t deadline_ns; /* by kiln_now_ns: when nobody wants the answer any more; or 0 */
+  bool trace;           /* its run is to record slices */
   void (*done)(void *user); /* called once, on any thread; it must not block */
   void *user;
 
@@ -42,6 +43,9 @@ kiln_request kiln_ticket_request(const kiln_ticket *ticket);
 bool kiln_ticket_is_wanted(const kiln_ticket *ticket, uint64_t now_ns);
 /* The status that says which of those it was. */
 kiln_status *kiln_ticket_unwanted(const kiln_ticket *ticket);
+
+/* Adds what ran for a ticket that is done. A batch gives its run to the first member that asks. */
+void kiln_ticket_add_to_trace(const kiln_ticket *ticket, kiln_trace *trace);
 
 /* Frees the status, and the outputs that a queue gave. Accepts a ticket that was never submitted.
  * Takes a void pointer so that it can be deferred on an arena. */

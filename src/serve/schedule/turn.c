@@ -76,10 +76,11 @@ kiln_status *kiln_turn_prepare(kiln_turn *turn, const kiln_hidden *hidden,
        .outputs = extended(arena, given->outputs, given->output_count, hidden->state_count),
        .output_count = given->output_count,
        .priority = given->priority,
-       .deadline_ns = given->deadline_ns},
+       .deadline_ns = given->deadline_ns,
+       .trace = given->trace},
       .state_inputs = inputs + given->input_count + hidden->control_count,
       .states = KILN_NEW(arena, const kiln_tensor *, hidden->state_count)};
-  kiln_arena_defer(arena, kiln_ticket_release, &turn->ticket);
+  inference->stand_in = &turn->ticket;
 
   for (size_t i = 0; i < hidden->control_count; i++)
     KILN_TRY(write_control(inference, &hidden->controls[i], &inputs[given->input_count + i]));

@@ -44,7 +44,7 @@ kiln_status *kiln_answer_trace_settings(const kiln_management_call *call) {
     put_trace_setting(call, kiln_trace_setting_name(i),
                       kiln_arena_printf(call->arena, "%" PRId64, values[i]));
   put_trace_setting(call, "trace_file", kiln_tracer_file(server->tracer));
-  put_trace_setting(call, "trace_mode", "triton");
+  put_trace_setting(call, "trace_mode", kiln_tracer_form(server->tracer)->mode);
   return NULL;
 }
 
