@@ -34,8 +34,8 @@ const char *kiln_typical_element(const kiln_tensor *input);
 /* The relative L2 error of `got`. Infinite where types, shapes, integers, strings or values that
  * are not finite differ. */
 double kiln_tensor_difference(const kiln_tensor *got, const kiln_tensor *want);
-/* The largest of those between two lists of outputs, matched by name. `worst`, which may be NULL, is
- * given the name of the output that has it. */
+/* The largest of those between two lists of outputs, matched by name. `worst`, which may be NULL,
+ * is given the name of the output that has it. */
 double kiln_answer_difference(const kiln_tensor *got, size_t count, const kiln_tensor *want,
                               size_t expected, const char **worst);
 

@@ -147,7 +147,8 @@ void kiln_profile_step(kiln_run *run, const kiln_plan_step *step) {
   layer->kernel = is_kept ? "kept" : step->step.kernel;
   layer->reason = is_kept ? NULL : step->step.reason;
   layer->isa = is_reference ? "portable" : run->model->context->kernels->name;
-  if (!is_kept) count_work(layer, step);
+  /* That of bands is counted once they are all done. */
+  if (!is_kept && run->stage != KILN_BANDING) count_work(layer, step);
   describe_output(layer, &step->operands[step->node->input_count].view);
   kiln_describe_claimed(&step->step, layer);
   start_timing(run, layer);

@@ -87,6 +87,7 @@ struct kiln_run {
   int64_t *bindings;         /* per symbol */
   bool profile;
   uint64_t start_ns;
+  kiln_timeline timeline;
 
   /* Progress. */
   kiln_frame *frames; /* per routine */
@@ -120,7 +121,6 @@ struct kiln_run {
   size_t feeder_count;
   kiln_layer *layer; /* that is being timed */
   uint64_t layer_start_ns;
-  kiln_timeline timeline;
   kiln_status *status;
 
   /* For runs that were started. */

@@ -8,29 +8,38 @@
 
 /* A longer pause between a thread's tiles is a wait, or work for another run, and should show. */
 enum { LONGEST_PAUSE_NS = 2000 };
+/* A thread takes so many slices at a time, so that it shares no cache line. One with no tiles is
+ * unused. */
+enum { CHUNK = 8, MOST_ROOM = KILN_MAX_SLICES + KILN_MAX_CPUS * CHUNK };
 
 static size_t count_of(const kiln_timeline *timeline) {
   return KILN_MIN(atomic_load_explicit(&timeline->count, memory_order_relaxed), timeline->room);
 }
 
 static void add(kiln_timeline *timeline, kiln_slice slice) {
-  static _Thread_local uint64_t last_serial;
-  static _Thread_local size_t last_index;
+  static _Thread_local struct {
+    uint64_t serial;
+    size_t index;
+  } latest;
   const uint64_t end_ns = kiln_now_ns();
-  kiln_slice *last = last_serial == timeline->serial ? &timeline->slices[last_index] : NULL;
+  kiln_slice *last = latest.serial == timeline->serial ? &timeline->slices[latest.index] : NULL;
   if (last && last->last_layer == slice.last_layer &&
       slice.start_ns - (last->start_ns + last->duration_ns) < LONGEST_PAUSE_NS) {
     last->duration_ns = end_ns - last->start_ns;
     last->tiles += slice.tiles;
     return;
   }
-  const size_t index = atomic_fetch_add_explicit(&timeline->count, 1, memory_order_relaxed);
-  if (index >= timeline->room) return;
+  size_t index = latest.index + 1;
+  if (!last || index % CHUNK == 0) {
+    index = atomic_fetch_add_explicit(&timeline->count, CHUNK, memory_order_relaxed);
+    if (index >= timeline->room) return;
+    memset(&timeline->slices[index], 0, CHUNK * sizeof slice);
+  }
   slice.duration_ns = end_ns - slice.start_ns;
   slice.thread = kiln_thread_id();
   timeline->slices[index] = slice;
-  last_serial = timeline->serial;
-  last_index = index;
+  latest.serial = timeline->serial;
+  latest.index = index;
 }
 
 /* Its layers are given by the ids of their first outputs. */
@@ -72,25 +81,32 @@ void kiln_timeline_add_band(kiln_run *run, const kiln_plan_step *step, uint64_t 
 
 void kiln_timeline_end_bands(kiln_run *run) {
   kiln_timeline *timeline = &run->timeline;
+  for (kiln_slice *slice = timeline->slices; slice < timeline->slices + count_of(timeline); slice++)
+    if (slice->tiles && !find_layers(run, slice)) slice->tiles = 0;
+}
+
+static void close_gaps(kiln_timeline *timeline) {
   size_t kept = 0;
-  for (size_t i = 0; i < count_of(timeline); i++)
-    if (find_layers(run, &timeline->slices[i])) timeline->slices[kept++] = timeline->slices[i];
+  for (size_t i = 0; i < count_of(timeline) && kept < KILN_MAX_SLICES; i++)
+    if (timeline->slices[i].tiles) timeline->slices[kept++] = timeline->slices[i];
   timeline->count = kept;
 }
 
-static size_t most_slices_of(const kiln_run *run, size_t tiles) {
-  if (run->model->foreign || run->stage != KILN_BANDING) return tiles;
-  return tiles * run->model->routines.node_count;
+/* At worst, each tile is a new thread's. */
+static size_t room_for(const kiln_run *run, size_t tiles) {
+  const bool are_bands = !run->model->foreign && run->stage == KILN_BANDING;
+  return tiles * kiln_round_up(are_bands ? run->model->routines.node_count : 1, CHUNK);
 }
 
 static kiln_status *advance(kiln_job *job, uint32_t *tiles) {
   kiln_run *run = (kiln_run *)job;
   kiln_timeline *timeline = &run->timeline;
   KILN_TRY(timeline->wrapped.advance(job, tiles));
-  const size_t count = count_of(timeline), needed = count + most_slices_of(run, *tiles);
-  if (needed <= timeline->room || timeline->room == KILN_MAX_SLICES) return NULL;
+  if (!*tiles) close_gaps(timeline);
+  const size_t count = count_of(timeline), needed = count + room_for(run, *tiles);
+  if (needed <= timeline->room || timeline->room == MOST_ROOM) return NULL;
   const kiln_allocator *allocator = &run->model->context->allocator;
-  const size_t room = KILN_MIN(KILN_MAX(2 * needed, 256), KILN_MAX_SLICES);
+  const size_t room = KILN_MIN(KILN_MAX(2 * needed, 256), MOST_ROOM);
   kiln_slice *slices = kiln_alloc(allocator, room * sizeof *slices);
   if (!slices) return kiln_out_of_memory();
   if (count) memcpy(slices, timeline->slices, count * sizeof *slices);

@@ -13,7 +13,8 @@ typedef struct kiln_timeline {
   kiln_job wrapped;
   kiln_slice *slices;
   size_t room;
-  atomic_size_t count; /* with those that found no room */
+  char apart[KILN_CACHE_LINE]; /* from what tiles only read */
+  atomic_size_t count;         /* given out in chunks, with any that found no room */
 } kiln_timeline;
 
 /* Once the job is prepared, in a run that is profiled. */

@@ -7,7 +7,8 @@
 
 enum { MOST_RUNS = 10001 };
 
-/* One engine's attempt. Its model is let go before the next is loaded, unless it is the baseline. */
+/* One engine's attempt. Its model is let go before the next is loaded, unless it is the baseline.
+ */
 typedef struct attempt {
   kiln_comparison *comparison;
   kiln_trial_opener *open;

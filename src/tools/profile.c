@@ -53,12 +53,14 @@ static void add_row(kiln_profile_row *total, const kiln_profile_row *row) {
 static kiln_profile_row *total_of_kernel(kiln_profile *profile, const kiln_layer *layer) {
   for (size_t i = 0; i < profile->kernel_count; i++) {
     const kiln_layer *sum = &profile->kernels[i].layer;
-    if (!strcmp(sum->provider, layer->provider) && !strcmp(sum->kernel, layer->kernel) && !strcmp(sum->isa, layer->isa) &&
-        !strcmp(sum->precision, layer->precision))
+    if (!strcmp(sum->provider, layer->provider) && !strcmp(sum->kernel, layer->kernel) &&
+        !strcmp(sum->isa, layer->isa) && !strcmp(sum->precision, layer->precision))
       return &profile->kernels[i];
   }
-  const kiln_profile_row added = {
-      {.provider = layer->provider, .kernel = layer->kernel, .isa = layer->isa, .precision = layer->precision}};
+  const kiln_profile_row added = {{.provider = layer->provider,
+                                   .kernel = layer->kernel,
+                                   .isa = layer->isa,
+                                   .precision = layer->precision}};
   KILN_APPEND(profile->trial->arena, profile->kernels, profile->kernel_count, added);
   return &profile->kernels[profile->kernel_count - 1];
 }

@@ -6,7 +6,8 @@
 #include "tools/table.h"
 #include "tools/trial.h"
 
-/* The first run plans, the second keeps what follows from shapes alone, and the third is typical. */
+/* The first run plans, the second keeps what follows from shapes alone, and the third is typical.
+ */
 enum { KILN_WARM_UP_RUNS = 3 };
 
 /* A layer with its median duration, or the sums over several. */

@@ -176,12 +176,14 @@ void kiln_profile_print(const kiln_profile *profile, FILE *stream) {
   print_layers(profile, stream);
   if (profile->total.has_floor) print_peaks(&profile->peaks, stream);
   print_kernels(profile, stream);
-  fprintf(stream, "\nTimes are medians of %zu run%s. ", profile->runs, profile->runs > 1 ? "s" : "");
-  fputs(profile->total.has_floor
-            ? "Gap is the time above the floor, summed layer by layer.\n"
-              "Rates count the direct algorithm's operations, and floors those of the one that ran.\n"
-            : "There are no floors, as the engine does not count its work.\n",
-        stream);
+  fprintf(stream, "\nTimes are medians of %zu run%s. ", profile->runs,
+          profile->runs > 1 ? "s" : "");
+  fputs(
+      profile->total.has_floor
+          ? "Gap is the time above the floor, summed layer by layer.\n"
+            "Rates count the direct algorithm's operations, and floors those of the one that ran.\n"
+          : "There are no floors, as the engine does not count its work.\n",
+      stream);
 }
 
 static void write_floor(const kiln_profile_row *row, kiln_json_writer *json) {
@@ -190,7 +192,8 @@ static void write_floor(const kiln_profile_row *row, kiln_json_writer *json) {
 }
 
 static void write_peaks(const kiln_peaks *peaks, kiln_json_writer *json) {
-  kiln_json_double(json, "peak_multiply_adds_per_second", peaks->multiply_adds > 0 ? peaks->multiply_adds : NAN);
+  kiln_json_double(json, "peak_multiply_adds_per_second",
+                   peaks->multiply_adds > 0 ? peaks->multiply_adds : NAN);
   kiln_json_begin_array(json, "bandwidths");
   for (int i = 0; i < KILN_LEVEL_COUNT; i++) {
     if (peaks->bytes[i] <= 0) continue;

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "formats/plain_text.h"
 #include "formats/trace_events.h"
 
 enum { RUNS = 5 };

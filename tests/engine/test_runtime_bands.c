@@ -138,11 +138,36 @@ static void errors_and_layers_speak_of_the_whole_batch(void **state) {
   tear_down(&t);
 }
 
+static void every_band_has_its_slices(void **state) {
+  (void)state;
+  trial t;
+  set_up(&t, 2, 241, false);
+  t.request.trace = true;
+  kiln_run *run;
+  assert_in_range(run_and_check(&t, &run), 1, 121);
+  uint64_t products = 0;
+  const kiln_slice *slice;
+  for (size_t i = 0; (slice = kiln_run_slice(run, i)); i++) {
+    assert_int_equal(slice->first_layer, slice->last_layer);
+    products += strcmp(kiln_run_layer(run, slice->last_layer)->op, "MatMul") == 0;
+  }
+  assert_int_equal(products % LAYERS, 0);
+  assert_true(products >= 2 * LAYERS);
+  kiln_run_release(run);
+
+  t.request.trace = false;
+  run_and_check(&t, &run);
+  assert_null(kiln_run_slice(run, 0));
+  kiln_run_release(run);
+  tear_down(&t);
+}
+
 int main(void) {
   const struct CMUnitTest tests[] = {
       cmocka_unit_test(bands_give_the_batch_s_result_every_time),
       cmocka_unit_test(a_batch_whose_rows_meet_stays_whole),
       cmocka_unit_test(errors_and_layers_speak_of_the_whole_batch),
+      cmocka_unit_test(every_band_has_its_slices),
   };
   return cmocka_run_group_tests(tests, make_spy, NULL);
 }

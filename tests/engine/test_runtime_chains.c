@@ -80,7 +80,7 @@ static void chains_change_no_bit(void **state) {
       const kiln_tensor input =
           test_tensor(models[exposes]->graph->arena, &(test_rng){1}, "x", shape);
       kiln_request request = test_request(&input, 1);
-      request.profile = true;
+      request.trace = true;
       test_expect_ok(kiln_model_run(models[exposes], &request, &runs[exposes]));
       size_t count;
       results[exposes] = kiln_run_outputs(runs[exposes], &count);
@@ -94,6 +94,13 @@ static void chains_change_no_bit(void **state) {
     for (size_t i = 1; (layer = kiln_run_layer(runs[0], i)); i++) {
       assert_true(layer->duration_ns > 0);
       if (i <= 5) assert_true(layer->bytes < kiln_run_layer(runs[1], i)->bytes);
+    }
+    for (int exposes = 0; exposes < 2; exposes++) {
+      bool has_chain = false;
+      const kiln_slice *slice;
+      for (size_t i = 0; (slice = kiln_run_slice(runs[exposes], i)); i++)
+        has_chain |= slice->first_layer < slice->last_layer;
+      assert_int_equal(has_chain, !exposes);
     }
     for (int i = 0; i < 2; i++) {
       kiln_run_release(runs[i]);
