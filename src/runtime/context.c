@@ -31,10 +31,10 @@ static kiln_status *populate(const kiln_context_options *options, kiln_context *
               "%s", options->max_isa ? "max_isa" : "KILN_MAX_ISA");
   kiln_context like = {.allocator = options->allocator,
                        .log = options->log,
-                       .verbose = kiln_verbose_is_set(),
                        .machine_memory = kiln_machine_memory(),
                        .references_only = cap && strcmp(cap, KILN_REFERENCE_ISA) == 0};
-  if (like.verbose && !like.log.write) like.log = kiln_stderr_log;
+  const bool verbose = kiln_verbose_is_set();
+  if (verbose && !like.log.write) like.log = kiln_stderr_log;
   KILN_TRY(kiln_cache_settings_read(options, &like));
   const int threads = options->threads ? options->threads : kiln_cpu_count();
   kiln_context **last = out;
@@ -44,6 +44,7 @@ static kiln_status *populate(const kiln_context_options *options, kiln_context *
     KILN_TRY(
         add_context(&like, share, options->cpu_set_count ? &options->cpu_sets[s] : NULL, last));
     KILN_TRY(kiln_context_choose_kernels(*last, kiln_kernel_sets + best_set));
+    (*last)->verbose = verbose; /* not for the check of the kernels */
     last = &(*last)->next;
   }
   return NULL;

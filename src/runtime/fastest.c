@@ -1,5 +1,4 @@
 /* The engine "fastest": a race between the engines that are installed. */
-#include <math.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -84,15 +83,11 @@ static kiln_status *check_answer(const entrant *judge, const entrant *e) {
   size_t count, expected;
   const kiln_tensor *got = kiln_run_outputs(e->last, &count);
   const kiln_tensor *want = kiln_run_outputs(judge->last, &expected);
-  for (const kiln_tensor *each = want; each < want + expected; each++) {
-    size_t i = 0;
-    while (i < count && strcmp(got[i].name, each->name) != 0) i++;
-    const double difference = i < count ? kiln_tensor_difference(&got[i], each) : INFINITY;
-    if (difference > KILN_AGREEMENT)
-      return kiln_invalid("its output '%s' differs from that of '%s' by %.2g", each->name,
-                          judge->name, difference);
-  }
-  return NULL;
+  const char *worst = "";
+  const double difference = kiln_answer_difference(got, count, want, expected, &worst);
+  if (difference <= KILN_AGREEMENT) return NULL;
+  return kiln_invalid("its output '%s' differs from that of '%s' by %.2g", worst, judge->name,
+                      difference);
 }
 
 static void dismiss(const race *r, entrant e) {

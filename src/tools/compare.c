@@ -55,6 +55,13 @@ static const char *const *nodes_of(const kiln_layer *layer, size_t *count) {
   return layer->source_count ? layer->sources : &layer->name;
 }
 
+/* Libraries name the parts that they make of a node NODE/PART. */
+static kiln_match *find_match(const kiln_map *by_node, const char *node) {
+  kiln_match *match = kiln_map_get(by_node, node, strlen(node));
+  const char *slash = strrchr(node, '/');
+  return match || !slash ? match : kiln_map_get(by_node, node, (size_t)(slash - node));
+}
+
 /* A layer's time goes to the row of its first node. */
 static kiln_match *match_layers(kiln_arena *arena, const kiln_profile *baseline,
                                 const kiln_profile *other) {
@@ -76,7 +83,7 @@ static kiln_match *match_layers(kiln_arena *arena, const kiln_profile *baseline,
                            !strcmp(layer->op, baseline->layers[i].layer.op);
     kiln_match *home = is_shared ? &matches[i] : rest;
     for (size_t k = 0; k < count && !is_shared; k++) {
-      kiln_match *match = kiln_map_get(&by_node, nodes[k], strlen(nodes[k]));
+      kiln_match *match = find_match(&by_node, nodes[k]);
       if (match && home == rest) home = match;
       if (match && match != home) match->is_fused = true;
     }

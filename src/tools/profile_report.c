@@ -33,8 +33,12 @@ static void add_kernel(kiln_table *table, const kiln_layer *layer) {
   kiln_table_cell(table, "%s%s%s", layer->isa, *layer->isa ? " " : "", layer->precision);
 }
 
-#define COST_TITLES "Time|Share|Rate   |Floor|Bound|Gap"
 #define COST_ALIGNMENTS ">>>><>"
+
+static void add_cost_titles(kiln_table *table, const kiln_profile *profile) {
+  kiln_table_titles(table, "Time|Share");
+  kiln_table_titles(table, profile->total.has_floor ? "Rate   |Floor|Bound|Gap" : "|||");
+}
 
 static void add_cost(kiln_table *table, const kiln_profile *profile, const kiln_profile_row *row) {
   const kiln_layer *layer = &row->layer;
@@ -115,12 +119,14 @@ static void print_layers(const kiln_profile *profile, FILE *stream) {
   notes list = {0};
   kiln_table table = {arena, "<<<<<<<" COST_ALIGNMENTS};
   bool has_bodies = false;
-  kiln_table_titles(&table, "Layer|Operator|Output|" KERNEL_TITLES "||" COST_TITLES);
+  kiln_table_titles(&table, "Layer|Operator|Output|" KERNEL_TITLES "|");
+  add_cost_titles(&table, profile);
   for (size_t i = 0; i < profile->layer_count; i++) {
     const kiln_layer *layer = &profile->layers[i].layer;
     has_bodies |= layer->within != NULL;
     kiln_profile_add_layer_cells(&table, profile, i);
-    kiln_table_cell(&table, "%s", kiln_dims_label(layer->shape, layer->rank).text);
+    const bool has_shape = layer->rank || profile->layers[i].has_floor;
+    kiln_table_cell(&table, "%s", has_shape ? kiln_dims_label(layer->shape, layer->rank).text : "");
     add_kernel(&table, layer);
     if (layer->reason)
       kiln_table_cell(&table, "[%zu]", note_number(arena, &list, layer->reason));
@@ -139,7 +145,9 @@ static void print_layers(const kiln_profile *profile, FILE *stream) {
 
 static void print_kernels(const kiln_profile *profile, FILE *stream) {
   kiln_table table = {profile->trial->arena, "<<<>" COST_ALIGNMENTS "<"};
-  kiln_table_titles(&table, KERNEL_TITLES "|Layers|" COST_TITLES "|");
+  kiln_table_titles(&table, KERNEL_TITLES "|Layers");
+  add_cost_titles(&table, profile);
+  kiln_table_titles(&table, "");
   for (size_t i = 0; i < profile->kernel_count; i++) {
     const kiln_profile_row *total = &profile->kernels[i];
     add_kernel(&table, &total->layer);

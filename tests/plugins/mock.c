@@ -1,4 +1,5 @@
-/* A whole-model plugin that "runs" any ONNX file as y = 2 x. MOCK_NAME and MOCK_ABI may be set. */
+/* A whole-model plugin that "runs" any ONNX file as y = 2 x. MOCK_NAME and MOCK_ABI may be set, and
+ * MOCK_LAYERS has it report layers of its own. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -38,6 +39,13 @@ static bool run(void *model, kiln_plugin_call *call, kiln_plugin_error *error) {
   for (int64_t i = 0; i < call->inputs->shape[0]; i++) to[i] = 2 * from[i];
   *call->outputs = *call->inputs;
   call->holder = call->outputs->data = to;
+#ifdef MOCK_LAYERS
+  static const char *const nodes[] = {"first/part", "second"};
+  static const kiln_layer layers[] = {{"reorder", .duration_ns = 1000},
+                                      {"both", "Fused", nodes, 2, .duration_ns = 2000},
+                                      {"third", .kernel = "jit", .duration_ns = 4000}};
+  for (int i = 0; call->report && i < 3; i++) call->report(call->user, &layers[i]);
+#endif
   return true;
 }
 

@@ -1,6 +1,7 @@
 """Choosing an engine, with a plugin that answers 2 x whatever the model says."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import kiln
 from cli_models import save
 from onnx_text import parse
 from serving import Server, json_request, write_files
+from timelines import load_events, slices_of
 
 ROOT = Path(__file__).resolve().parents[2]
 ENDS = "(float[n] x) => (float[n] y)"
@@ -33,6 +35,7 @@ X = np.float32([1, 3, 5])
 def plugins(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plugins")
     builds = {"mock": [], "newer": ['-DMOCK_NAME="newer"', "-DMOCK_ABI=999"], "misnamed": []}
+    builds["layered"] = ['-DMOCK_NAME="layered"', "-DMOCK_LAYERS"]
     for name, flags in builds.items():
         (folder / name).mkdir()
         source, plugin = ROOT / "tests/plugins/mock.c", folder / name / f"{name}.so"
@@ -104,6 +107,55 @@ def test_explain_names_the_provider(install, cli, tmp_path):
     report = json.loads(cli("explain", model, "--engine=mock", "--json", "--seconds=0.01").stdout)
     assert report["engine"] == "mock"
     assert [layer["provider"] for layer in report["layers"]] == ["mock"]
+
+
+def test_explain_makes_up_no_floor_for_a_library(install, cli, tmp_path):
+    install("layered")
+    arguments = "explain", save(SQUARES, tmp_path / "m.onnx"), "--engine=layered", "--seconds=0"
+    report = json.loads(cli(*arguments, "--json", "--trace", tmp_path / "trace.json").stdout)
+    assert [layer["time_ms"] for layer in report["layers"]] == [0.001, 0.002, 0.004]
+    assert {row["gap_ms"] for row in [report, *report["layers"], *report["kernels"]]} == {None}
+    assert re.search(r"third .* layered +jit +f32 +4.00 µs +57.1%\n", cli(*arguments).stdout)
+    (call,) = slices_of(load_events(tmp_path / "trace.json"))
+    assert (call["name"], call["args"]["provider"]) == ("reorder → third", "layered")
+
+
+def test_compare_matches_layers_and_gives_reasons(install, cli, tmp_path):
+    install("layered", "mock", "newer")
+    model = parse(
+        18, ENDS + " { [first] a = Softmax(x) [second] b = Hardmax(a) [third] y = Sin(b) }"
+    )
+    arguments = "explain", save(model, tmp_path / "m.onnx"), "--compare", "--seconds=0"
+    report = json.loads(cli(*arguments, "--json").stdout)
+    engines = {each["engine"]: each for each in report["engines"]}
+    assert "plugin ABI 999" in engines.pop("newer")["error"]
+    assert {name: each["agrees"] for name, each in engines.items()} == {
+        "kiln": True,
+        "layered": False,
+        "mock": False,
+    }
+    assert [layer["time_ms"].get("layered") for layer in report["layers"]] == [0.002, None, 0.004]
+    assert all(layer["time_ms"].keys() - {"layered"} == {"kiln"} for layer in report["layers"])
+    assert report["other_layers_ms"] == {"layered": 0.001}
+
+    text = cli(*arguments).stdout
+    assert re.search(r"second .* fused\n", text)
+    assert re.search(r"mock .* disagrees +mock runs it whole", text)
+    assert re.search("newer did not run: .*plugin ABI 999", text)
+
+
+def test_compare_measures_the_difference_and_needs_one_engine(install, cli, tmp_path):
+    def compare(model, status=0):
+        path = save(model, tmp_path / "m.onnx")
+        return cli("explain", path, "--compare", "--seconds=0", "--json", status=status)
+
+    report = json.loads(compare(parse(18, ENDS + " { y = Identity(x) }")).stdout)
+    assert [each["difference"] for each in report["engines"]] == [0, pytest.approx(1)]
+    report = json.loads(compare(UNKNOWN).stdout)
+    assert (report["engine"], report["engines"][1]["error"]) == ("mock", None)
+    assert "Twice" in report["engines"][0]["error"]
+    install()
+    assert "no engine ran the model" in compare(UNKNOWN, status=1).stderr
 
 
 def test_fastest_leaves_out_an_engine_that_disagrees(install, answer):
