@@ -137,7 +137,7 @@ def load_torchscript(path: Path, inputs: Arrays, threads: int, options: Options 
     from torch.jit._serialization import load
 
     torch.set_num_threads(threads)
-    module = load(str(path)).eval()
+    module = load(str(path)).eval()  # type: ignore[no-untyped-call]
 
     def run(arrays: Arrays) -> Arrays:
         with torch.inference_mode():

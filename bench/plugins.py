@@ -84,6 +84,7 @@ def compare(engine: str, threads: int, table: page.Table) -> str:
         for title in titles:
             loaded = model(title)
             for worker in workers:
+                worker.unload()
                 worker.load(loaded.path, loaded.inputs, Options(free_shapes=True, plugin=engine))
             table.row(f"`{engine}`", title, threads, *figures(take_turns(workers, loaded)))
     return f"{library} {workers[0].version}"
