@@ -31,13 +31,13 @@ test-full: test ## Those, real models, other clients, sanitizers, and emulated A
 	for variant in $(VARIANTS); do $(MAKE) VARIANT=$$variant test-variant || exit; done
 
 # The frameworks leave a core idle, so the variants are built meanwhile.
-test-models:
+test-models: plugins
 	$(PYTEST) tests/models -m 'not long'
 
 build-variants:
 	for variant in $(VARIANTS); do $(MAKE) VARIANT=$$variant build-variant || exit; done
 
-test-clients: ## One part of test-full: KServe's and AMD's clients, grpcurl, perf_analyzer and promtool
+test-clients: ## One part of test-full: KServe's and AMD's clients, grpcurl, perf_analyzer, promtool and a browser
 	$(SETUP) build test models clients python310
 	scripts/setup.sh $(CACHE)/kserve-venv kserve
 	PATH=$(CACHE)/python310-conda/bin:$$PATH scripts/setup.sh $(CACHE)/amdinfer-venv amdinfer
@@ -46,11 +46,11 @@ test-clients: ## One part of test-full: KServe's and AMD's clients, grpcurl, per
 
 test-long: ## The wide sweeps, the server's soak, and fuzzing
 	$(SETUP) build test models
-	$(MAKE) all $(EXTENSION)
+	$(MAKE) all $(EXTENSION) all-plugins
 	$(PYTEST) tests/python tests/models -m long
 	$(MAKE) fuzz
 
-BENCH_PARTS := $(addprefix bench-,models startup wide formats operators server recommender)
+BENCH_PARTS := $(addprefix bench-,models startup wide formats operators plugins server recommender tuning)
 .PHONY: $(BENCH_PARTS) bench-setup bench-peers
 
 bench: ## Kiln beside its peers, into docs/performance.md: each of the next
@@ -80,6 +80,14 @@ bench-formats: bench-setup ## The same network in each format
 bench-operators: bench-setup ## Each operator beside ONNX Runtime (OPERATORS='TopK Reduce*' only prints)
 	$(PYTHON) bench/operators.py $(OPERATORS)
 
+bench-plugins: bench-setup ## Each plugin beside its library, and the cost of profiling (ENGINES=openvino only prints)
+	$(MAKE) $(if $(ENGINES),$(ENGINES:%=plugin-%),all-plugins) $(BUILD)/bench/profiling
+	$(PYTHON) bench/plugins.py $(ENGINES)
+
+$(BUILD)/bench/profiling: $(BUILD)/obj/bench/profiling.c.o $(BUILD)/libkiln.a
+	mkdir -p $(@D)
+	$(CC) $(ALL_LDFLAGS) -o $@ $^ $(IMPORT_LIBS)
+
 TRITON_BACKEND := build/triton-backends/identity/libtriton_identity.so
 
 bench-server: ## The server under load, beside Triton
@@ -89,6 +97,9 @@ bench-server: ## The server under load, beside Triton
 
 bench-recommender: bench-setup ## DeepFM served over gRPC, beside its peers' bare calls
 	$(PYTHON) bench/recommender.py
+
+bench-tuning: bench-setup ## The examples of docs/tuning.md
+	$(PYTHON) bench/tuning.py
 
 $(TRITON_BACKEND): bench/triton_identity.c
 	$(call SAY,CC,$<)

@@ -8,10 +8,11 @@
 /* Each command's table names the fields that it uses. */
 typedef struct kiln_trial_settings {
   kiln_arguments inputs, shapes, outputs;
-  const char *output_dir, *signature, *tags;
+  const char *output_dir, *signature, *tags, *html;
   size_t batch;
   double seconds;
   bool json;
+  bool free_batch; /* where --input and --shape declare an input, its first axis stays free */
 } kiln_trial_settings;
 
 /* Rows for those tables. */

@@ -3,6 +3,7 @@
 #define KILN_NET_HTTP_H
 
 #include "base/arena.h"
+#include "base/wire_times.h"
 #include "net/listener.h"
 
 /* One request and its reply. It passes from thread to thread, but has one user at a time, and is
@@ -20,10 +21,15 @@ typedef struct kiln_exchange {
   kiln_text reply;
   kiln_string *reply_attachments;
   size_t reply_attachment_count;
-  const char *allow;        /* for the header of that name */
-  const char *content_type; /* of a reply that is not JSON */
-  unsigned error_code;      /* if set, stands for each code but 503 that a status would choose */
+  const char *allow;           /* for the header of that name */
+  const char *content_type;    /* of a reply that is not JSON */
+  const char *security_policy; /* of a page */
+  unsigned error_code;         /* if set, stands for each code but 503 that a status would choose */
+  kiln_wire_times times;
 } kiln_exchange;
+
+/* A header of the request, or NULL. */
+const char *kiln_http_header(kiln_exchange *exchange, const char *name);
 
 typedef void kiln_http_step(void *user, kiln_exchange *exchange);
 

@@ -1,6 +1,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "formats/json.h"
 #include "net/http_internal.h"
 
@@ -13,6 +14,7 @@ static size_t attached_bytes(const kiln_exchange *exchange) {
 
 static void announce(void *user, kiln_exchange *exchange) {
   (void)user;
+  exchange->times.answered = kiln_now_ns();
   kiln_http_answered(kiln_http_call_of(exchange));
 }
 
@@ -118,6 +120,7 @@ enum MHD_Result kiln_http_send(kiln_http_call *call) {
       {MHD_HTTP_HEADER_CONTENT_ENCODING,
        call->reply_coding ? kiln_coding_name(call->reply_coding) : NULL},
       {MHD_HTTP_HEADER_ALLOW, exchange->allow},
+      {MHD_HTTP_HEADER_CONTENT_SECURITY_POLICY, exchange->security_policy},
       {MHD_HTTP_HEADER_CONNECTION, call->server->stopping ? "close" : NULL},
   };
   bool whole = true;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "net/http_internal.h"
 
@@ -11,7 +12,10 @@ kiln_http_call *kiln_http_call_create(kiln_http_server *server, struct MHD_Conne
   kiln_status_free(kiln_arena_create(&kiln_system_allocator, &arena));
   kiln_http_call *call = arena ? kiln_arena_try_alloc(arena, 1, sizeof *call) : NULL;
   if (call)
-    *call = (kiln_http_call){{arena, method, path}, server, connection, .split_at = SIZE_MAX};
+    *call = (kiln_http_call){{arena, method, path, .times.begun = kiln_now_ns()},
+                             server,
+                             connection,
+                             .split_at = SIZE_MAX};
   else
     kiln_arena_destroy(arena);
   return call;
@@ -34,6 +38,10 @@ void kiln_http_call_destroy(kiln_http_call *call) {
 
 static const char *header(const kiln_http_call *call, const char *name) {
   return MHD_lookup_connection_value(call->connection, MHD_HEADER_KIND, name);
+}
+
+const char *kiln_http_header(kiln_exchange *exchange, const char *name) {
+  return header(kiln_http_call_of(exchange), name);
 }
 
 /* Leaves `*out` alone if there is no such header. */
@@ -139,6 +147,7 @@ static void handle(void *user, kiln_exchange *exchange) {
 }
 
 void kiln_http_dispatch(kiln_http_call *call) {
+  call->exchange.times.whole = kiln_now_ns();
   /* An attachment is mostly used where it lies, so it counts for less. Deflate packs 1000 to 1. */
   const kiln_exchange *exchange = &call->exchange;
   const size_t bytes =
