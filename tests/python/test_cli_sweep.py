@@ -99,7 +99,7 @@ def test_a_server_with_those_lines_runs_so_many_instances_and_such_batches(
     sweep, kiln_program, tmp_path, setting, batches
 ):
     np.save(tmp_path / "size.npy", gated_inputs()["size"])
-    report = sweep(gated(), "--json", f"--input=size={tmp_path}/size.npy")
+    report = sweep(gated(layers=1), "--json", f"--input=size={tmp_path}/size.npy")
     files = {"m/1/model.onnx": gated(), "m/config.pbtxt": by_setting(report)[setting]["config"]}
     with serve_repository(kiln_program, tmp_path / "models", files) as server:
         callers = Callers(server, "http")
