@@ -3,11 +3,11 @@
 Usage: plugins.py [ENGINE...]. With no engine named, it writes its part of docs/performance.md.
 """
 
-import contextlib
 import os
 import statistics
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -73,20 +73,32 @@ def take_turns(workers: list[Worker], loaded: Model) -> list[tuple[float, ...]]:
     return rounds[1:]  # libraries compile during their first runs
 
 
-def compare(engine: str, threads: int, table: page.Table) -> str:
+def load_all(workers: list[Worker], engine: str, loaded: Model) -> None:
+    """At once, as loading takes longer than timing."""
+
+    def load(worker: Worker) -> None:
+        worker.unload()
+        worker.load(loaded.path, loaded.inputs, Options(free_shapes=True, plugin=engine))
+
+    with ThreadPoolExecutor(len(workers)) as loaders:
+        list(loaders.map(load, workers))
+
+
+def compare(engine: str, counts: list[int], table: page.Table) -> str:
     """Returns the library's name and version."""
     library, titles = LIBRARIES[engine]
-    with contextlib.ExitStack() as stack:
-        with mock.patch.dict(os.environ, ENGINES[library].environment):
-            workers = [Worker(name, threads) for name in (library, KILN)]
-        for worker in workers:
-            stack.callback(worker.close)
+    with mock.patch.dict(os.environ, ENGINES[library].environment):
+        pairs = {count: [Worker(name, count) for name in (library, KILN)] for count in counts}
+    workers = [worker for pair in pairs.values() for worker in pair]
+    try:
         for title in titles:
             loaded = model(title)
-            for worker in workers:
-                worker.unload()
-                worker.load(loaded.path, loaded.inputs, Options(free_shapes=True, plugin=engine))
-            table.row(f"`{engine}`", title, threads, *figures(take_turns(workers, loaded)))
+            load_all(workers, engine, loaded)
+            for threads, pair in pairs.items():
+                table.row(f"`{engine}`", title, threads, *figures(take_turns(pair, loaded)))
+    finally:
+        for worker in workers:
+            worker.close()
     return f"{library} {workers[0].version}"
 
 
@@ -101,12 +113,8 @@ def main(chosen: list[str]) -> None:
     os.environ["KILN_PLUGIN_PATH"] = str(BUILD / "plugins")
     counts = [threads for threads in THREADS if threads <= len(os.sched_getaffinity(0))]
     plugins = page.Table(["Engine", "Model"], ["Threads", "Direct, ms", "Plugin, ms", "Cost"])
-    versions = dict.fromkeys(
-        compare(engine, threads, plugins)
-        for engine in LIBRARIES
-        if not chosen or engine in chosen
-        for threads in counts
-    )
+    engines = [engine for engine in LIBRARIES if not chosen or engine in chosen]
+    versions = [compare(engine, counts, plugins) for engine in engines]
     profiles = page.Table(["Engine", "Model"], ["Profile off, ms", "On, ms", "Cost"])
     for engine in PROFILED:
         for title in ["ResNet-50", "MiniLM"] if not chosen or engine in chosen else []:

@@ -119,6 +119,10 @@ install_list() {
   cp "$list" "$folder/installed-$group.$kind"
 }
 
+# A parallel make may start several, which would install over each other.
+exec {lock}<"$0"
+flock "$lock"
+
 venv=$1
 shift
 packages=()
