@@ -22,7 +22,7 @@ class Options:
     free_shapes: bool = False  # otherwise a peer is told the inputs' shapes when it loads
     callers: int = 1  # threads that call at once
     cache: Path | None = None  # a folder in which the engine may keep what it has prepared
-    plugin: str = ""  # the engine that Kiln is asked for
+    plugin: str = ""  # the engine that Kiln is asked for; its library takes the same settings
 
 
 PLAIN = Options()
@@ -113,7 +113,8 @@ def load_tensorflow(path: Path, inputs: Arrays, threads: int, options: Options =
 
     tf.get_logger().setLevel("ERROR")
     config = config_pb2.ConfigProto(
-        intra_op_parallelism_threads=threads, inter_op_parallelism_threads=threads
+        intra_op_parallelism_threads=threads,
+        inter_op_parallelism_threads=-1 if options.plugin else threads,  # -1: the caller's own
     )
     # A session is what TensorFlow Serving calls, and costs less per input than eager tensors do.
     session = tf.compat.v1.Session(graph=tf.Graph(), config=config)
