@@ -34,6 +34,10 @@ LIBRARIES = {
     "tensorflow": (TENSORFLOW, ["ResNet-50, SavedModel"]),
     "zendnn": (ZENTF, ["ResNet-50, SavedModel"]),
 }
+# What a plugin sets, and the direct call must too.
+ZENDNN_CACHES = ("MATMUL_WEIGHT", "CONV_WEIGHT", "ENABLE_POSTOP")
+SETTINGS = {f"ZENDNNL_{name}_CACHE": "0" for name in ZENDNN_CACHES}
+SETTINGS["TF_OVERRIDE_GLOBAL_THREADPOOL"] = "1"
 # Those that report layers.
 PROFILED = ("kiln", "onednn", "openvino")
 
@@ -87,7 +91,7 @@ def load_all(workers: list[Worker], engine: str, loaded: Model) -> None:
 def compare(engine: str, counts: list[int], table: page.Table) -> str:
     """Returns the library's name and version."""
     library, titles = LIBRARIES[engine]
-    with mock.patch.dict(os.environ, ENGINES[library].environment):
+    with mock.patch.dict(os.environ, ENGINES[library].environment | SETTINGS):
         pairs = {count: [Worker(name, count) for name in (library, KILN)] for count in counts}
     workers = [worker for pair in pairs.values() for worker in pair]
     try:
@@ -125,7 +129,8 @@ def main(chosen: list[str]) -> None:
         f"**Plugins.** {page.cpu_name()}; {', '.join(versions)}. Batch 1, float32. The library "
         "and Kiln are each called from Python, in processes of their own on the same cores, with "
         f"the file's own free shapes. They take turns of at least {SECONDS} s for {ROUNDS} rounds, "
-        f"and each turn's outputs must agree to {TOLERANCE:.0e}.",
+        f"and each turn's outputs must agree to {TOLERANCE:.0e}. ZenDNN's weight caches are off on "
+        "both sides, as the plugin has them; with its own defaults, ZenDNN is faster.",
         f"**Profiles.** One process on {counts[-1]} threads runs the model through the C API with "
         f"and without a profile in turn, for {PROFILE_SECONDS} s. The other engines report one "
         "layer. OpenVINO's counters are always on, so the first table includes their cost.",
