@@ -254,6 +254,9 @@ size_t kiln_inference_output_bytes(const kiln_inference *inference, size_t index
 static kiln_status *present(kiln_inference *inference, kiln_wanted wanted, kiln_tensor *result) {
   const kiln_port *port = wanted.port;
   result->name = wanted.alias ? wanted.alias : port->name;
+  if (result->type != port->type && port->tensor && !port->tensor->type)
+    return kiln_errorf(KILN_INTERNAL, "the model gave %s, but its config says %s",
+                       kiln_type_name(result->type), kiln_type_name(port->type));
   if (port->reshape == KILN_RESHAPE_WRITTEN || (port->reshape && !inference->own_shapes)) {
     if (!kiln_pattern_admits(&port->inner, result->shape, result->rank))
       return kiln_errorf(KILN_INTERNAL, "the model gave shape %s, but its config reshapes %s",

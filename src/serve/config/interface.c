@@ -201,6 +201,14 @@ static bool must_be_listed(const side *s) {
   return s->config->completion.disabled && !s->config->standalone;
 }
 
+/* Of a model that a plugin runs. */
+static kiln_status *ask_for_type(const side *s, const void *where, const char *name) {
+  return kiln_config_error(s->config, where,
+                           "only running the model tells the type of %s '%s'; list it in the "
+                           "config, with its data_type",
+                           s->word, name);
+}
+
 static kiln_status *add_block(const side *s, const block *b, bool batched, kiln_ports *ports) {
   const kiln_port *meant = meant_by(s, b);
   if (!meant) {
@@ -226,6 +234,8 @@ static kiln_status *add_block(const side *s, const block *b, bool batched, kiln_
   kiln_port declared = *meant;
   declared.name = b->name;
   declared.optional |= b->optional;
+  if (!declared.type) declared.type = kiln_datatype_from_config(b->data_type);
+  if (!declared.type) return ask_for_type(s, b->message, b->name);
   KILN_TRY(check_batch(s, &declared));
   batched &= !declared.unbatched;
   if (must_be_listed(s) && (!b->data_type || (!b->rank && declared.shape.rank)))
@@ -235,11 +245,11 @@ static kiln_status *add_block(const side *s, const block *b, bool batched, kiln_
                              s->word, b->name, corrected_block(s, &declared, batched));
   const ProtobufCEnumValue *written_type =
       protobuf_c_enum_descriptor_get_value(&kiln__data_type__descriptor, (int)b->data_type);
-  if (b->data_type && b->data_type != kiln_datatype_in_config(declared.tensor->type))
-    return kiln_config_error(
-        s->config, b->message, "%s '%s' is %s here, but %s in the model; write: %s", s->word,
-        b->name, written_type ? written_type->name : "of an unknown type",
-        kiln_type_name(declared.tensor->type), corrected_block(s, &declared, batched));
+  if (b->data_type && b->data_type != kiln_datatype_in_config(declared.type))
+    return kiln_config_error(s->config, b->message,
+                             "%s '%s' is %s here, but %s in the model; write: %s", s->word, b->name,
+                             written_type ? written_type->name : "of an unknown type",
+                             kiln_type_name(declared.type), corrected_block(s, &declared, batched));
   kiln_port *port = &ports->items[ports->count++];
   *port = completed(s, declared, batched);
   return b->rank || b->reshape ? read_shapes(s, b, &declared, batched, port) : NULL;
@@ -281,7 +291,8 @@ static bool may_add_batching(const kiln_config *config) {
 static kiln_status *check_types(const side *s) {
   for (size_t i = 0; i < s->declared.count; i++) {
     const kiln_port *port = &s->declared.items[i];
-    if (!kiln_datatype_in_config(port->type))
+    if (!port->type && !s->block_count) return ask_for_type(s, NULL, port->name);
+    if (port->type && !kiln_datatype_in_config(port->type))
       return kiln_unsupported(
           "%s '%s' is %s, for which the protocol has no datatype; add a Cast to the model", s->word,
           port->name, kiln_type_name(port->type));
