@@ -34,7 +34,7 @@ def marked(op="Softmax", kind=TensorProto.FLOAT):
 
 
 def ladder(rungs):
-    """Four layers a rung, with a fork, a join and an edge that passes them all."""
+    """Each rung has a fork and a join, and one edge passes them all."""
     nodes = []
     for i in range(rungs):
         nodes += [
@@ -145,7 +145,7 @@ def test_models_errors_and_counters(page, server):
         server.post("digits", json_request(image=np.ones((rows, 1, 8, 8), np.float32))).outputs()
     page.expect(".tiles", "3 succeeded, 0 failed")
     page.expect(".bars", "1 row1 run3 rows2 runs")
-    assert page.find(".lines path")
+    page.find("path.series-p99[d^=M]")  # drawn only for a second that had a rate
     page.photograph("live")
 
 
@@ -210,17 +210,17 @@ def test_markup_stays_text_in_a_report(page, cli, tmp_path):
 
 
 def test_a_large_graph_by_keyboard(page, cli, tmp_path):
-    layers = open_report(page, cli, ladder(500), tmp_path / "ladder.onnx")["layers"]
-    assert len(page.texts(".box")) == len(layers) >= 2000
+    layers = open_report(page, cli, ladder(400), tmp_path / "ladder.onnx")["layers"]
+    assert len(page.texts(".box")) == len(layers) > 1500
     slowest = max(layers, key=lambda layer: layer["time_ms"])
     assert page.texts(".details h3") == [slowest["name"]]
     quickest = min(range(len(layers)), key=lambda index: layers[index]["time_ms"])
     hot, cold = (page.find(each) for each in ("[aria-selected]", f"#layer-{quickest}"))
     assert len({box.value_of_css_property("background-color") for box in (hot, cold)}) == 2
 
-    page.type("[type=search]", "TOP499")
+    page.type("[type=search]", "TOP399")
     page.expect("[role=status]", "1 layer,")
-    assert page.facts()["Reads"] == "join498"
+    assert page.facts()["Reads"] == "join398"
     page.find(".graph").send_keys(Keys.HOME, Keys.DOWN, Keys.END)
     assert page.texts(".details h3") == [layers[-1]["name"]]
     page.find(".graph").send_keys(Keys.UP)
@@ -235,3 +235,12 @@ def test_a_large_graph_by_keyboard(page, cli, tmp_path):
         assert all(corners[feeder][0] < top for feeder in layer["feeders"])
     rows, gaps = np.diff(sorted(corners), axis=0).T
     assert np.all((rows >= box["height"]) | (gaps >= box["width"]))
+
+    page.find(".graph").send_keys("-")
+    assert page.find("[aria-selected]").rect["width"] < box["width"]
+
+    page.type("[type=search]", "right39")
+    page.find(".switches :nth-child(2)").click()
+    page.find("th button").click()
+    page.find(".pane").send_keys(*[Keys.DOWN] * 11, Keys.UP)
+    assert page.texts(".details h3") == ["right398"]

@@ -92,9 +92,9 @@ def test_shapes_are_those_of_requests(server):
 
 
 def test_a_body_is_fed_by_its_loop(cli, tmp_path):
-    loop = """(int64 count, float x) => (float y) {
+    loop = """(int64 n, float x) => (float y) {
         [first] a = Sin(x)
-        [loop] y = Loop(count, , a) <body = step (int64 i, bool on, float b) => (bool more, float c) {
+        [loop] y = Loop(n, , a) <body = step (int64 i, bool on, float b) => (bool more, float c) {
             more = Identity(on)
             [inner] c = Cos(b)
         }>

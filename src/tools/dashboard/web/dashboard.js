@@ -23,7 +23,12 @@ function modelCells(model) {
   const start = [html("td", {}, model.version || NOTHING), html("td", {}, stateBadge(model))];
   if (!live) return [start, html("td.error", { colspan: 8 }, reasonOf(model))];
   const { p50, p99 } = live.request_ms ?? {};
-  const figures = [perSecond(rateNow(model)), duration(p50), duration(p99), live.waiting ?? NOTHING];
+  const figures = [
+    perSecond(rateNow(model)),
+    duration(p50),
+    duration(p99),
+    live.waiting ?? NOTHING,
+  ];
   return [
     start,
     html("td", { title: live.providers }, live.engine ?? "ensemble"),
@@ -32,39 +37,40 @@ function modelCells(model) {
   ];
 }
 
-// Each row keeps its link from update to update, and the link keeps the keyboard's focus.
-function overviewPage() {
-  const summary = html("div");
-  const body = html("tbody");
+function overview({ status, models }) {
+  const all = [...models.values()];
+  const served = all.filter((model) => model.live);
+  const total = (count) => sum(served.map(count));
   const titles = [
-    ["Model", "Version", "State", "Engine", "Last 2 minutes"].map((title) => html("th", {}, title)),
-    ["Rate", "p50", "p99", "Waiting", "Mean batch", "Memory"].map((title) => html("th.number", {}, title)),
+    ["Model", "Version", "State", "Engine", "Recent rate"].map((title) => html("th", {}, title)),
+    ["Rate", "p50", "p99", "Waiting", "Mean batch", "Memory"].map((title) =>
+      html("th.number", {}, title),
+    ),
   ];
-  const table = html("table.models", {}, html("thead", {}, html("tr", {}, titles)), body);
-  const row = ({ key, name }) => html("tr", {}, html("th.wrap", { scope: "row" }, html("a", { href: `#${key}/live` }, name)));
-  let keys;
-  show(heading, "Models");
-  show(main, summary, html("div.card.scrolls", {}, table));
-
-  return ({ status, models }) => {
-    const all = [...models.values()];
-    const served = all.filter((model) => model.live);
-    const total = (count) => sum(served.map(count));
-    show(
-      summary,
-      tiles([
-        ["Ready", figure(served.length), `of ${plural(all.length, "version")}`],
-        ["Requests", perSecond(total(rateNow)), `${figure(total(({ live }) => live.successes))} succeeded`],
-        ["Failures", figure(total(({ live }) => live.failures)), "since loading"],
-        ["Memory", bytes(status.resident_bytes), "of the whole process"],
-      ]),
-    );
-    if (keys !== (keys = [...models.keys()].join())) show(body, all.map(row));
-    all.forEach((model, i) => {
-      while (body.rows[i].cells.length > 1) body.rows[i].deleteCell(-1);
-      fill(body.rows[i], {}, modelCells(model));
-    });
+  const row = (model) => {
+    const link = html("a", { href: `#${model.key}/live` }, model.name);
+    return html("tr", {}, html("th.wrap", { scope: "row" }, link), modelCells(model));
   };
+  const head = html("thead", {}, html("tr", {}, titles));
+  return [
+    tiles([
+      ["Ready", figure(served.length), `of ${plural(all.length, "version")}`],
+      [
+        "Requests",
+        perSecond(total(rateNow)),
+        `${figure(total(({ live }) => live.successes))} succeeded`,
+      ],
+      ["Failures", figure(total(({ live }) => live.failures)), "since loading"],
+      ["Memory", bytes(status.resident_bytes), "of the whole process"],
+    ]),
+    html("div.card.scrolls", {}, html("table.models", {}, head, html("tbody", {}, all.map(row)))),
+  ];
+}
+
+function overviewPage() {
+  show(heading, "Models");
+  show(main);
+  return (snapshot) => refresh(main, overview(snapshot));
 }
 
 // Forms stay with their model, so that what was typed and measured is there on return.
@@ -82,31 +88,43 @@ async function showForm(stage, model, tab) {
 function modelPage(model, tab) {
   const about = html("span.dim.wrap");
   const stage = html("div");
-  const link = ([name, title]) => html("a", { href: `#${model.key}/${name}`, "aria-current": name === tab && "page" }, title);
+  const link = ([name, title]) =>
+    html("a", { href: `#${model.key}/${name}`, "aria-current": name === tab && "page" }, title);
   const hadFocus = document.activeElement.closest("nav");
-  show(heading, html("a", { href: "#" }, "Models"), " / ", model.name, model.version && html("span.dim", {}, ` version ${model.version}`));
+  show(
+    heading,
+    html("a", { href: "#" }, "Models"),
+    " / ",
+    model.name,
+    model.version && html("span.dim", {}, ` version ${model.version}`),
+  );
   show(main, html("nav.tabs", {}, model.live && Object.entries(TABS).map(link), about), stage);
   if (hadFocus) main.querySelector("[aria-current]")?.focus();
-  if (model.live && tab in FORMS) showForm(stage, model, tab);
+  if (model.live && Object.hasOwn(FORMS, tab)) showForm(stage, model, tab);
 
   return ({ status }) => {
     const { live } = model;
-    show(about, stateBadge(model), live?.format && `${live.format} · ${live.providers}`);
-    if (!live && stage.textContent !== model.reason) show(stage, reasonOf(model) && problem(model.reason));
-    else if (live && !(tab in FORMS)) show(stage, liveView(model, status.metrics));
+    refresh(about, stateBadge(model), live?.format && `${live.format} · ${live.providers}`);
+    if (!live) refresh(stage, reasonOf(model) && problem(model.reason));
+    else if (!Object.hasOwn(FORMS, tab)) refresh(stage, liveView(model, status.metrics));
   };
 }
 
 function render() {
   const { status, models, error } = latest;
-  const state = error ? ["bad", `No answer: ${error}`] : status?.ready ? ["good", "Ready"] : ["busy", "Not ready"];
-  if (health.textContent !== state[1]) show(health, html(`span.state.${state[0]}`, {}, state[1]));
+  const state = error
+    ? ["bad", `No answer: ${error}`]
+    : status?.ready
+      ? ["good", "Ready"]
+      : ["dim", "Not ready"];
+  refresh(health, html(`span.state.${state[0]}`, {}, state[1]));
   main.classList.toggle("stale", Boolean(error));
   if (!status) return;
   const [name, version, tab = "live"] = location.hash.slice(1).split("/");
   const model = models.get(`${name}/${version}`);
   const shows = model ? `${model.key}/${tab}/${Boolean(model.live)}` : "";
-  if (page?.shows !== shows) page = { shows, update: model ? modelPage(model, tab) : overviewPage() };
+  if (page?.shows !== shows)
+    page = { shows, update: model ? modelPage(model, tab) : overviewPage() };
   document.title = model ? `${model.name} · Kiln` : "Kiln";
   page.update(latest);
 }

@@ -8,7 +8,8 @@ function fill(node, attributes, children) {
     else if (name.startsWith("--")) node.style.setProperty(name, value);
     else if (value !== false && value != null) node.setAttribute(name, value);
   }
-  for (const child of children.flat(2)) if (child !== false && child != null) node.append(child);
+  for (const child of children.flat(Infinity))
+    if (child !== false && child != null) node.append(child);
   return node;
 }
 
@@ -29,6 +30,20 @@ function show(node, ...children) {
   return fill(node, {}, children);
 }
 
+// As `show`, for content without listeners. It keeps the nodes that it can, and so what is
+// focused, selected or scrolled in them.
+function refresh(node, ...children) {
+  const fresh = [...html("div", {}, ...children).childNodes];
+  while (node.childNodes.length > fresh.length) node.lastChild.remove();
+  fresh.forEach((child, i) => {
+    const old = node.childNodes[i];
+    if (!old) node.append(child);
+    else if (old.isEqualNode(child)) return;
+    else if (old.cloneNode().isEqualNode(child.cloneNode())) refresh(old, [...child.childNodes]);
+    else old.replaceWith(child);
+  });
+}
+
 const NOTHING = "–";
 
 function figure(value) {
@@ -42,7 +57,7 @@ function scaled(value, step, units) {
   return `${figure(value)} ${units[unit]}`;
 }
 
-const duration = (ms) => (ms ? scaled(ms * 1e6, 1000, ["ns", "µs", "ms", "s"]) : NOTHING);
+const duration = (ms) => (ms === 0 ? "0" : scaled(ms && ms * 1e6, 1000, ["ns", "µs", "ms", "s"]));
 const bytes = (count) => scaled(count, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const dims = (shape) => `[${shape.join(", ")}]`;

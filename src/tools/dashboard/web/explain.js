@@ -2,33 +2,44 @@
 
 const usesOf = (row) => `${row.isa} ${row.precision}`.trim();
 
+const KERNEL_COLUMN = { title: "Kernel", value: (row) => row.kernel, width: 170 };
 const COST_COLUMNS = [
-  { title: "Kernel", value: (row) => row.kernel },
-  { title: "Uses", value: usesOf },
   { title: "Time", value: (row) => row.time_ms, format: duration },
   { title: "Share", value: (row) => row.share, format: percent },
   { title: "Floor", value: (row) => row.floor_ms, format: duration },
   { title: "Gap", value: (row) => row.gap_ms, format: duration },
+  { title: "Provider", value: (row) => row.provider, width: 100 },
+  { title: "Uses", value: usesOf, width: 100 },
 ];
 const LAYER_COLUMNS = [
-  { title: "Layer", value: (layer) => layer.name },
-  { title: "Operator", value: (layer) => layer.op },
-  { title: "Provider", value: (layer) => layer.provider },
+  { title: "Layer", value: (layer) => layer.name, width: 270 },
+  KERNEL_COLUMN,
   ...COST_COLUMNS,
-  { title: "Why no faster kernel", value: (layer) => layer.reason ?? "" },
+  { title: "Operator", value: (layer) => layer.op, width: 140 },
+  { title: "Why no faster kernel", value: (layer) => layer.reason ?? "", width: 260 },
 ];
-const KERNEL_COLUMNS = [...COST_COLUMNS, { title: "Layers", value: (row) => row.layers, format: figure }];
+const KERNEL_COLUMNS = [
+  KERNEL_COLUMN,
+  { title: "Layers", value: (row) => row.layers, format: figure },
+  ...COST_COLUMNS,
+];
 
 function profileTiles(profile) {
   const { layers, total_ms, floor_ms } = profile;
   const counts = new Map();
   for (const { provider } of layers) counts.set(provider, (counts.get(provider) ?? 0) + 1);
-  const providers = [...counts].map(([provider, count]) => `${provider} ${count}`).join(", ");
+  const providers = [...counts]
+    .map(([provider, count]) => `${figure(count)} on ${provider}`)
+    .join(", ");
   const inputs = profile.inputs.map(({ name, shape }) => `${name} ${dims(shape)}`);
   return [
     tiles([
       ["Time", duration(total_ms), `medians of ${plural(profile.runs, "run")}`],
-      ["Floor", duration(floor_ms), floor_ms ? `${percent(floor_ms / total_ms)} of the time` : "not known"],
+      [
+        "Floor",
+        duration(floor_ms || null),
+        floor_ms ? `${percent(floor_ms / total_ms)} of the time` : "not known",
+      ],
       ["Layers", figure(layers.length), providers],
       ["Engine", profile.engine, `${profile.isa}, ${plural(profile.threads, "thread")}`],
     ]),
@@ -44,7 +55,13 @@ function rateOf({ time_ms, multiply_adds, bytes: moved }) {
 
 function layerDetails(layers, layout, index, choose) {
   const layer = layers[index];
-  const list = (items) => items.length && html("ul", {}, items.map((item) => html("li", {}, item)));
+  const list = (items) =>
+    items.length &&
+    html(
+      "ul",
+      {},
+      items.map((item) => html("li", {}, item)),
+    );
   const link = (other) => html("button.link", { click: () => choose(other) }, layers[other].name);
   return [
     html("h3", {}, layer.name),
@@ -75,7 +92,15 @@ function explainView(profile) {
   const layout = layOut(layers);
   const times = layers.map((layer) => layer.time_ms);
   const searchable = layers.map((layer) =>
-    [layer.name, layer.op, layer.provider, layer.kernel, usesOf(layer), layer.reason, ...layer.sources]
+    [
+      layer.name,
+      layer.op,
+      layer.provider,
+      layer.kernel,
+      usesOf(layer),
+      layer.reason,
+      ...layer.sources,
+    ]
       .join("\n")
       .toLowerCase(),
   );
@@ -92,7 +117,10 @@ function explainView(profile) {
   const panes = {};
   const strip = stripView(layers, choose);
   const stage = html("div.stage.card");
-  const details = html("aside.card.details", { "aria-live": "polite", "aria-label": "Selected layer" });
+  const details = html("aside.card.details", {
+    "aria-live": "polite",
+    "aria-label": "Selected layer",
+  });
   const found = html("span.dim", { role: "status" });
   const search = html("input", {
     type: "search",
@@ -107,7 +135,9 @@ function explainView(profile) {
     html("option", { value: "time_ms" }, "Colour by time"),
     html("option", { value: "gap_ms" }, "Colour by gap to the floor"),
   );
-  const switches = Object.keys(makers).map((name) => html("button", { click: () => open(name) }, name));
+  const switches = Object.keys(makers).map((name) =>
+    html("button", { click: () => open(name) }, name),
+  );
 
   function choose(index) {
     selected = index;
@@ -160,5 +190,9 @@ function explainView(profile) {
     html("div.toolbar", {}, html("div.switches", {}, switches), search, found, legend, measure),
     html("div.split", {}, stage, details),
   );
-  return { node, reveal: () => choose(selected) };
+  function reveal() {
+    node.scrollIntoView({ block: "nearest" });
+    choose(selected);
+  }
+  return { node, reveal };
 }

@@ -5,7 +5,8 @@ const MOST_ELEMENTS = 1 << 24;
 const SHOWN_ELEMENTS = 100;
 
 const field = (label, control) => html("label", {}, html("span.dim.wrap", {}, label), control);
-const shapeControl = (input) => html("input.shape", { value: input.shape.join(", "), spellcheck: "false" });
+const shapeControl = (input) =>
+  html("input.shape", { value: input.shape.join(", "), spellcheck: "false" });
 
 function readShape(input, control) {
   const sizes = control.value.split(/[\s,x×[\]()]+/).filter(Boolean);
@@ -25,7 +26,8 @@ function actionForm(kind, fields, verb, note, act, after) {
     result.ariaBusy = button.ariaDisabled = null;
     after?.();
   }
-  const keydown = (event) => event.key === "Enter" && (event.ctrlKey || event.metaKey) && button.click();
+  const keydown = (event) =>
+    event.key === "Enter" && (event.ctrlKey || event.metaKey) && button.click();
   const actions = html("div.actions", {}, button, html("span.dim", {}, note));
   return html(`div.${kind}`, {}, html("form.card", { submit, keydown }, fields, actions), result);
 }
@@ -34,7 +36,9 @@ function profileForm({ name, version }, inputs) {
   const controls = inputs.map(shapeControl);
   let view;
   async function act() {
-    const shapes = Object.fromEntries(inputs.map((input, i) => [input.name, readShape(input, controls[i])]));
+    const shapes = Object.fromEntries(
+      inputs.map((input, i) => [input.name, readShape(input, controls[i])]),
+    );
     view = explainView(await ask("ui/explain", { model: name, version, shapes }));
     return view.node;
   }
@@ -47,13 +51,23 @@ function profileForm({ name, version }, inputs) {
 function inputJson(input, shape, text) {
   const values =
     input.datatype === "BYTES"
-      ? text.replace(/\n$/, "").split("\n").map((line) => JSON.stringify(line))
-      : text.split(/[\s,[\]]+/).filter(Boolean).map((value) => value.replace(/^(-?)\./, (_, sign) => `${sign}0.`).replace(/\.$/, ""));
+      ? text
+          .replace(/\n$/, "")
+          .split("\n")
+          .map((line) => JSON.stringify(line))
+      : text
+          .split(/[\s,[\]]+/)
+          .filter(Boolean)
+          .map((value) => value.replace(/^(-?)\./, (_, sign) => `${sign}0.`).replace(/\.$/, ""));
   const count = shape.reduce((a, b) => a * b, 1);
   if (count > MOST_ELEMENTS)
-    throw new Error(`'${input.name}' would have ${plural(count, "value")}; this form sends up to ${figure(MOST_ELEMENTS)}`);
+    throw new Error(
+      `'${input.name}' would have ${plural(count, "value")}; this form sends up to ${figure(MOST_ELEMENTS)}`,
+    );
   if (count && (!values.length || count % values.length))
-    throw new Error(`'${input.name}' needs ${plural(count, "value")}, which ${values.length} cannot fill by repeating`);
+    throw new Error(
+      `'${input.name}' needs ${plural(count, "value")}, which ${values.length} cannot fill by repeating`,
+    );
   const data = count ? `${values},`.repeat(count / values.length).slice(0, -1) : "";
   const head = JSON.stringify({ name: input.name, datatype: input.datatype, shape });
   return `${head.slice(0, -1)},"data":[${data}]}`;
@@ -61,17 +75,28 @@ function inputJson(input, shape, text) {
 
 // Every scalar stays a string, as it was sent: a reply may hold large integers, and NaN.
 const parseVerbatim = (text) =>
-  JSON.parse(text.replace(/"(?:[^"\\]|\\.)*"|[-+.\w]+/g, (token) => (token[0] === '"' ? token : `"${token}"`)));
+  JSON.parse(
+    text.replace(/"(?:[^"\\]|\\.)*"|[-+.\w]+/g, (token) =>
+      token[0] === '"' ? token : `"${token}"`,
+    ),
+  );
 
 function outputPanel({ name, datatype, shape, data }) {
-  const shown = data.slice(0, SHOWN_ELEMENTS).map((value) => (datatype === "BYTES" ? JSON.stringify(value) : value));
+  const shown = data
+    .slice(0, SHOWN_ELEMENTS)
+    .map((value) => (datatype === "BYTES" ? JSON.stringify(value) : value));
   if (data.length > shown.length) shown.push(`and ${figure(data.length - shown.length)} more`);
-  const isScores = /^B?FP?\d/.test(datatype) && data.length > 1 && data.length === Number(shape.at(-1));
-  const best = isScores && [...data.keys()].filter((i) => isFinite(data[i])).sort((a, b) => data[b] - data[a]);
+  const isScores =
+    /^B?FP?\d/.test(datatype) && data.length > 1 && data.length === Number(shape.at(-1));
+  const best =
+    isScores && [...data.keys()].filter((i) => isFinite(data[i])).sort((a, b) => data[b] - data[a]);
   return panel(
     [name, html("span.dim", {}, `${datatype} ${dims(shape)}`)],
     html("pre", {}, shown.join(", ")),
-    isScores && [html("p.dim", {}, "Largest"), bars(best.slice(0, 5).map((i) => [`index ${i}`, +data[i], data[i]]))],
+    isScores && [
+      html("p.dim", {}, "Largest"),
+      bars(best.slice(0, 5).map((i) => [`index ${i}`, +data[i], data[i]])),
+    ],
   );
 }
 
@@ -84,17 +109,28 @@ function requestForm({ name, version }, inputs) {
     html(
       "fieldset",
       {},
-      html("legend.wrap", {}, html("b", {}, input.name), html("span.dim", {}, ` ${input.datatype} ${input.pattern}`)),
+      html(
+        "legend.wrap",
+        {},
+        html("b", {}, input.name),
+        html("span.dim", {}, ` ${input.datatype} ${input.pattern}`),
+      ),
       field("Shape", controls[i].shape),
       field(input.datatype === "BYTES" ? "Strings, one to a line" : "Values", controls[i].values),
     ),
   );
   async function act() {
-    const tensors = inputs.map((input, i) => inputJson(input, readShape(input, controls[i].shape), controls[i].values.value));
+    const tensors = inputs.map((input, i) =>
+      inputJson(input, readShape(input, controls[i].shape), controls[i].values.value),
+    );
     const path = `v2/models/${encodeURIComponent(name)}/versions/${version}/infer`;
     const start = performance.now();
     const text = await call(path, `{"inputs":[${tensors}]}`);
-    const took = html("p.dim", { role: "status" }, `Answered in ${duration(performance.now() - start)}, as this browser saw it.`);
+    const took = html(
+      "p.dim",
+      { role: "status" },
+      `Answered in ${duration(performance.now() - start)}, as this browser saw it.`,
+    );
     return [took, html("div.panels", {}, parseVerbatim(text).outputs.map(outputPanel))];
   }
   return actionForm("requester", fields, "Send", "Values are repeated to fill the shape.", act);

@@ -1,7 +1,7 @@
 // Where a graph's boxes and edges go. It is laid out in rows, in one sweep from the top. All edges
 // that leave a layer share one trunk, so a row holds its boxes and a thin lane per passing trunk.
 
-const BOX = { width: 236, height: 42 };
+const BOX = { width: 272, height: 42 };
 const ROW_PITCH = 64;
 const BOX_PITCH = BOX.width + 20;
 const LANE_PITCH = 10;
@@ -71,7 +71,12 @@ function layOut(layers) {
       return pull.length ? sum(pull.map((feeder) => trunks[feeder].x)) / pull.length : BOX_PITCH;
     };
     passing = passing.filter((trunk) => trunk.last > row);
-    const placed = indices.map((index) => ({ index, x: wish(index), width: BOX_PITCH, weight: 1e6 }));
+    const placed = indices.map((index) => ({
+      index,
+      x: wish(index),
+      width: BOX_PITCH,
+      weight: 1e6,
+    }));
     const lanes = passing.map((trunk) => ({ trunk, x: trunk.x, width: LANE_PITCH, weight: 1 }));
     const items = [...placed, ...lanes];
     spread(items);
@@ -91,7 +96,9 @@ function layOut(layers) {
   const bendsAbove = (feeder, row) => trunks[feeder].bends.filter((each) => each.row < row);
   const stem = (feeder, row) =>
     `M${boxes[feeder].x} ${boxes[feeder].y + BOX.height}` +
-    bendsAbove(feeder, row).map((each) => bend(each.from, each.x, each.row)).join("") +
+    bendsAbove(feeder, row)
+      .map((each) => bend(each.from, each.x, each.row))
+      .join("") +
     `V${rowTop(row - 1) + BOX.height}`;
   const branch = (feeder, reader) => {
     const { x, row } = boxes[reader];

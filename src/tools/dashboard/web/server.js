@@ -11,20 +11,30 @@ async function call(path, body, signal) {
   const reply = await fetch(ROOT + path, { cache: "no-store", signal, ...post });
   const text = await reply.text();
   if (reply.ok) return text;
-  throw new Error(text.startsWith('{"error"') ? JSON.parse(text).error : `HTTP status ${reply.status}`);
+  throw new Error(
+    text.startsWith('{"error"') ? JSON.parse(text).error : `HTTP status ${reply.status}`,
+  );
 }
 
-const ask = async (path, body, signal) => JSON.parse(await call(path, JSON.stringify(body), signal));
+const ask = async (path, body, signal) =>
+  JSON.parse(await call(path, JSON.stringify(body), signal));
 
 const keyOf = ({ name, version }) => `${encodeURIComponent(name)}/${version ?? ""}`;
 
 // Counts start again when a version is reloaded.
 function record(model, live, now) {
-  const perSecond = (name) => (1000 * Math.max(live[name] - model.live[name], 0)) / (now - model.seen);
+  const perSecond = (name) =>
+    (1000 * Math.max(live[name] - model.live[name], 0)) / (now - model.seen);
   if (model.live) {
     const rate = perSecond("successes");
     const latency = rate ? live.request_ms : null;
-    model.history.push({ now, rate, failing: perSecond("failures"), waiting: live.waiting, ...latency });
+    model.history.push({
+      now,
+      rate,
+      failing: perSecond("failures"),
+      waiting: live.waiting,
+      ...latency,
+    });
     model.history = model.history.filter((sample) => sample.now > now - HISTORY_MS);
   }
   Object.assign(model, { live, seen: now, state: "READY", reason: "" });
@@ -43,12 +53,19 @@ async function watch(update) {
       const served = new Map(status.models.map((live) => [keyOf(live), live]));
       const ready = index.filter((row) => row.state === "READY");
       const isStale = ready.length !== served.size || ready.some((row) => !served.has(keyOf(row)));
-      if (isStale || polls % POLLS_PER_INDEX === 0) index = await ask("v2/repository/index", {}, signal);
+      if (isStale || polls % POLLS_PER_INDEX === 0)
+        index = await ask("v2/repository/index", {}, signal);
       const before = models;
       models = new Map();
       for (const { name, version, state, reason } of index) {
         const key = keyOf({ name, version });
-        const model = Object.assign(before.get(key) ?? { history: [] }, { key, name, version, state, reason });
+        const model = Object.assign(before.get(key) ?? { history: [] }, {
+          key,
+          name,
+          version,
+          state,
+          reason,
+        });
         if (served.has(key)) record(model, served.get(key), now);
         else model.live = null;
         models.set(key, model);

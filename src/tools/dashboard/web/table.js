@@ -1,16 +1,19 @@
-// A table that sorts by any column, at first by `sortedBy`. A column has a `title`, the row's
-// `value`, and for numbers their `format`. `marks` has a row element for each of `rows`.
+// A table that sorts by any column, at first by `sortedBy`. A column has a `title` and the row's
+// `value`; for numbers a `format`, and for text a `width` in pixels. `marks` has an element for each
+// row. With `choose`, rows can be selected.
 function tableView(rows, columns, sortedBy, choose) {
-  const cell = (row, { value, format }, isFirst) => {
-    if (format) return html("td.number", {}, format(value(row)));
-    const link = isFirst && choose && html("button.link", {}, value(row));
-    return html("td.clip", { title: value(row) }, link || value(row));
-  };
+  const cell = (row, { value, format }) =>
+    format
+      ? html("td.number", {}, format(value(row)))
+      : html("td.clip", { title: value(row) }, html("bdi", {}, value(row)));
   const marks = rows.map((row) =>
-    html("tr", {}, columns.map((column, place) => cell(row, column, place === 0))),
+    html(
+      "tr",
+      {},
+      columns.map((column) => cell(row, column)),
+    ),
   );
-  const click = (event) => choose?.(marks.indexOf(event.target.closest("tr")));
-  const body = html("tbody", { click });
+  let [order, selected] = [[], 0];
 
   function sort(place) {
     const { value, format } = columns[place];
@@ -20,18 +23,42 @@ function tableView(rows, columns, sortedBy, choose) {
     heads[place].setAttribute("aria-sort", rises ? "ascending" : "descending");
     const values = rows.map(value);
     const compare = format ? (a, b) => a - b : new Intl.Collator("en", { numeric: true }).compare;
-    const order = [...rows.keys()].sort((a, b) => compare(values[a], values[b]) * (rises ? 1 : -1));
-    show(body, order.map((index) => marks[index]));
+    order = [...rows.keys()].sort((a, b) => compare(values[a], values[b]) * (rises ? 1 : -1));
+    show(
+      body,
+      order.map((index) => marks[index]),
+    );
   }
+
+  function select(index) {
+    marks[selected].removeAttribute("aria-current");
+    selected = index;
+    marks[index].setAttribute("aria-current", true);
+  }
+
+  function keydown(event) {
+    const step = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+    if (!step) return;
+    event.preventDefault();
+    const shown = order.filter((index) => !marks[index].classList.contains("unmatched"));
+    choose(shown[shown.indexOf(selected) + step] ?? selected);
+    marks[selected].scrollIntoView({ block: "nearest" });
+  }
+
+  const click = (event) =>
+    event.target !== body && choose(marks.indexOf(event.target.closest("tr")));
+  const body = html("tbody", choose && { click });
   const heads = columns.map(({ title, format }, place) =>
     html(format ? "th.number" : "th", {}, html("button.link", { click: () => sort(place) }, title)),
   );
   sort(columns.findIndex(({ title }) => title === sortedBy));
 
-  const table = html("table", {}, html("thead", {}, html("tr", {}, heads)), body);
-  function select(index) {
-    body.querySelector("[aria-current]")?.removeAttribute("aria-current");
-    if (choose) marks[index].setAttribute("aria-current", true);
-  }
-  return { node: html("div.pane", {}, table), marks: choose ? marks : [], select };
+  const widths = columns.map(({ width = 70 }) => width);
+  const sizes = {
+    "--columns": widths.map((width) => `minmax(${width}px, ${width}fr)`).join(" "),
+    "--least-width": `${sum(widths)}px`,
+  };
+  const table = html("table", sizes, html("thead", {}, html("tr", {}, heads)), body);
+  const node = html("div.pane", { tabindex: 0, keydown: choose && keydown }, table);
+  return choose ? { node, marks, select } : { node, marks: [], select() {} };
 }
