@@ -237,7 +237,8 @@ def test_a_large_graph_by_keyboard(page, cli, tmp_path):
     assert np.all((rows >= box["height"]) | (gaps >= box["width"]))
 
     page.find(".graph").send_keys("-")
-    assert page.find("[aria-selected]").rect["width"] < box["width"]
+    width = "return document.querySelector('[aria-selected]').getBoundingClientRect().width"
+    assert page.browser.execute_script(width) < 0.9 * box["width"]
 
     page.type("[type=search]", "right39")
     page.find(".switches :nth-child(2)").click()
