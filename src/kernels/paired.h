@@ -11,8 +11,9 @@
  *     is then as large as its share in the result. Its signs are scrambled, so that the corrections
  *     stay small where A is all positive.
  *   - B's columns and A's rows get a root mean square near 1.
- * Ordinary products are kept for rows of A that are not finite or of extreme size, and for panels
- * of B with many vanishing elements, where a result may be far smaller than its row of A. */
+ * Ordinary products are kept for rows of A that are not finite or of extreme size. They also serve
+ * where a result may be far smaller than its row of A: for rows that a few outliers rule, and for
+ * panels of B with many vanishing elements. */
 #ifndef KILN_KERNELS_PAIRED_H
 #define KILN_KERNELS_PAIRED_H
 

@@ -166,6 +166,20 @@ static void results_that_ignore_an_outlier(void **state) {
   assert_int_equal(p->ordinary_heads, 2);
 }
 
+/* Too few weights are zero to tell from B. */
+static void a_few_results_that_ignore_outliers(void **state) {
+  (void)state;
+  for (size_t outliers = 1; outliers <= 11; outliers += 5) {
+    product *p = random_product(20);
+    for (size_t k = 20; k < 20 + outliers; k++) {
+      scale_term(p, k, 1e9f, 1);
+      p->b[k][3] = p->b[k][40] = 0;
+    }
+    expect_accurate(p, TOLERANCE);
+    assert_int_equal(p->ordinary_heads, 0);
+  }
+}
+
 static void sparse_and_whole_weights_are_unfit(void **state) {
   (void)state;
   product *p = random_product(8);
@@ -218,6 +232,7 @@ int main(void) {
       cmocka_unit_test(rows_and_columns_of_any_size),
       cmocka_unit_test(non_finite_values_reach_what_they_would),
       cmocka_unit_test(results_that_ignore_an_outlier),
+      cmocka_unit_test(a_few_results_that_ignore_outliers),
       cmocka_unit_test(sparse_and_whole_weights_are_unfit),
       cmocka_unit_test(a_row_does_not_depend_on_its_neighbours),
       cmocka_unit_test(steps_with_every_epilogue),

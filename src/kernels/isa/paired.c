@@ -129,12 +129,22 @@ static bool is_zero(const float *a, size_t depth) {
   return kiln_vf_sum(sum) == 0;
 }
 
-/* Returns what the row is to be multiplied by. */
-KILN_INLINE float choose_scale(float mean_square, const float *a, size_t depth,
+/* Whether outliers drown much of a row, as its squares by lane tell. A result whose weights ignore
+ * the outliers would be lost in their rounding. */
+KILN_INLINE bool has_outliers(kiln_vf squares, float total) {
+  const unsigned loud = kiln_vf_gt(squares, kiln_vf_splat(total * 0x1p-18f));
+  const unsigned drowned = kiln_vf_gt(squares, kiln_vf_zero()) & ~loud;
+  return drowned && 3 * __builtin_popcount(drowned) >= __builtin_popcount(loud);
+}
+
+/* Returns what the row is to be multiplied by. `share` is 1 over the depth. */
+KILN_INLINE float choose_scale(kiln_vf squares, float share, const float *a, size_t depth,
                                kiln_paired_row *row) {
+  const float total = kiln_vf_sum(squares), mean_square = total * share;
   int exponent;
   row->ordinary = !(mean_square > 0x1p-100f && mean_square < 0x1p100f);
   if (!row->ordinary) {
+    row->ordinary = has_outliers(squares, total);
     uint32_t bits;
     memcpy(&bits, &mean_square, sizeof bits);
     exponent = (int)(bits >> 24) - 63;
@@ -193,8 +203,7 @@ KILN_INLINE void scale_few(const float *a, size_t pitch, size_t height, size_t d
   const float share = 1 / (float)(int)depth;
   KILN_UNROLLED
   for (size_t r = 0; r < height; r++)
-    factors[r] =
-        kiln_vf_splat(choose_scale(kiln_vf_sum(sums[r]) * share, a + r * pitch, depth, rows + r));
+    factors[r] = kiln_vf_splat(choose_scale(sums[r], share, a + r * pitch, depth, rows + r));
   for (size_t k = 0; k < whole; k += KILN_LANES)
     store_scaled(rows, factors, a, pitch, height, balance, k, KILN_LANES);
   if (tail) store_scaled(rows, factors, a, pitch, height, balance, whole, tail);
