@@ -62,7 +62,8 @@ static bool match_projection(const kiln_value *x, projection *p) {
   const kiln_node *norm = rows->producer;
   return norm && kiln_is_norm(norm) && rows == norm->outputs[0] &&
          kiln_axis_of(rows, kiln_attr_int(norm, "axis", -1)) == kiln_rank(rows) - 1 &&
-         kiln_attr_float(norm, "epsilon", 0) >= 0 && read_list(product, 2, columns, &p->bias) &&
+         kiln_attr_float(norm, "epsilon", 0) >= 0 &&
+         read_list(product, KILN_BIAS_INPUT, columns, &p->bias) &&
          read_list(norm, 1, p->rows, &p->scale) && p->scale &&
          read_list(norm, 2, p->rows, &p->shift);
 }
