@@ -1,6 +1,7 @@
 """Plugins that take operators: the example, and one that takes each path through the runtime."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import kiln
 from cli_models import save
 from onnx_text import parse
 from serving import Server
+from timelines import load_events, slices_of
 
 ROOT = Path(__file__).resolve().parents[2]
 EXAMPLE = ROOT / "examples/plugin/snake.onnx"
@@ -155,3 +157,15 @@ def test_a_rule_that_changes_its_mind_is_refused():
     model = load(parse(18, ENDS + " { y = local.Fickle(x) }"), "picky")
     with pytest.raises(kiln.KilnError, match=r"it is float32 \[\], but was float32 \[n\] at load"):
         model.run({"x": X[0]})
+
+
+def test_every_report_tells_the_providers_apart(cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("KILN_VERBOSE", "1")
+    trace = tmp_path / "trace.json"
+    done = cli("explain", EXAMPLE, "--engine=snake", "--seconds=0", "--trace", trace)
+    providers = {"MatMul": "kiln", "Snake": "snake"}
+    for op, provider in providers.items():
+        assert re.search(rf"{op} +\S+ +{provider} ", done.stdout)
+        assert f"{op} provider={provider} " in done.stderr
+    shown = {each["args"]["provider"] for each in slices_of(load_events(trace))}
+    assert shown == set(providers.values())

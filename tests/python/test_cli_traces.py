@@ -14,13 +14,9 @@ from onnx_text import parse
 from timelines import MARKUP, load_events, marked_up, slices_of
 
 DIGITS = Path(__file__).resolve().parents[2] / "examples/digits/digits.onnx"
-LOOP = parse(
-    18,
-    """(float[4] x) => (float[4] y) {
+LOOP = """(float[4] x) => (float[4] y) {
         y = Loop(turns, , x) <body = turn (int64 i, bool on, float[4] a) => (bool go, float[4] b)
-            { go = Identity(on)  c = Neg(a)  b = Softmax(c) }> }""",
-    turns=np.array(300),
-)
+            { go = Identity(on)  c = Neg(a)  b = Softmax(c) }> }"""
 
 
 @pytest.fixture
@@ -48,8 +44,15 @@ def test_each_layer_that_computes_is_on_a_thread(explain, batch, threads):
 
 
 def test_each_turn_of_a_loop_is_a_slice(explain, tmp_path):
-    _, events = explain(save(LOOP, tmp_path / "loop.onnx"))
+    _, events = explain(save(parse(18, LOOP, turns=np.array(300)), tmp_path / "loop.onnx"))
     assert [each["args"]["op"] for each in slices_of(events)].count("Softmax") == 300
+
+
+def test_a_long_run_is_cut_short_with_a_warning(cli, tmp_path):
+    model = save(parse(18, LOOP, turns=np.array(40_000)), tmp_path / "loop.onnx")
+    done = cli("explain", model, "--seconds=0", "--threads=1", "--trace", tmp_path / "trace.json")
+    assert "only the run's first 65536 slices" in done.stderr
+    assert (tmp_path / "trace.json").read_text().count('"ph":"X"') == 65536
 
 
 def test_names_stay_text_in_a_trace(explain, tmp_path):
