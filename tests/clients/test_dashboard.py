@@ -53,6 +53,7 @@ def server(kiln_program, tmp_path_factory):
         f"{MODEL}/1/model.onnx": marked(),
         "broken/1/model.onnx": marked(f"Op{MARKUP}"),
         "integers/1/model.onnx": marked("Identity", TensorProto.INT64),
+        "integers/config.pbtxt": 'backend: "onnxruntime" max_batch_size: 2 sequence_batching {}',
         "strings/1/model.onnx": marked("Identity", TensorProto.STRING),
     }
     with serve_repository(kiln_program, tmp_path_factory.mktemp("models"), files) as running:

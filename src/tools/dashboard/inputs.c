@@ -44,6 +44,8 @@ kiln_status *kiln_dashboard_inputs(const kiln_dashboard *dashboard, kiln_arena *
   KILN_TRY(kiln_inputs_add_default_shapes(&inputs));
 
   kiln_json_begin_object(json, NULL);
+  kiln_json_bool(json, "sequences",
+                 served->report->scheduler_case == KILN__MODEL_CONFIG__SCHEDULER_SEQUENCE_BATCHING);
   kiln_json_begin_array(json, "inputs");
   for (const kiln_tensor *input = inputs.tensors; input < inputs.tensors + inputs.count; input++) {
     kiln_json_begin_object(json, NULL);

@@ -76,10 +76,10 @@ function overviewPage() {
 // Forms stay with their model, so that what was typed and measured is there on return.
 async function showForm(stage, model, tab) {
   try {
-    const { inputs } = await ask("ui/inputs", { model: model.name, version: model.version });
-    const signature = JSON.stringify(inputs);
+    const sample = await ask("ui/inputs", { model: model.name, version: model.version });
+    const signature = JSON.stringify(sample);
     if (model.forms?.signature !== signature) model.forms = { signature };
-    show(stage, (model.forms[tab] ??= FORMS[tab](model, inputs)));
+    show(stage, (model.forms[tab] ??= FORMS[tab](model, sample)));
   } catch (error) {
     show(stage, problem(error.message));
   }

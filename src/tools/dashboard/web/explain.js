@@ -31,6 +31,7 @@ function profileTiles(profile) {
   const providers = [...counts]
     .map(([provider, count]) => `${figure(count)} on ${provider}`)
     .join(", ");
+  const isas = counts.has("kiln") ? [profile.isa] : [];
   const inputs = profile.inputs.map(({ name, shape }) => `${name} ${dims(shape)}`);
   return [
     tiles([
@@ -41,7 +42,7 @@ function profileTiles(profile) {
         floor_ms ? `${percent(floor_ms / total_ms)} of the time` : "not known",
       ],
       ["Layers", figure(layers.length), providers],
-      ["Engine", profile.engine, `${profile.isa}, ${plural(profile.threads, "thread")}`],
+      ["Engine", profile.engine, [...isas, plural(profile.threads, "thread")].join(", ")],
     ]),
     html("p.dim.wrap", {}, [profile.cpu, ...inputs].join(" · ")),
   ];
@@ -78,7 +79,7 @@ function layerDetails(layers, layout, index, choose) {
       ["Floor", layer.bound && `${duration(layer.floor_ms)}, set by ${layer.bound}`],
       ["Gap", layer.bound && (layer.gap_ms ? duration(layer.gap_ms) : "below the floor")],
       ["Rate", rateOf(layer)],
-      ["Sources", list(layer.sources) || "added by Kiln"],
+      ["Sources", list(layer.sources) || (layer.provider === "kiln" && "added by Kiln")],
       ["Reads", list(layout.feeders[index].map(link))],
       ["Read by", list(layout.readers[index].map(link))],
     ]),

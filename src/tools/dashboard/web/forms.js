@@ -1,5 +1,5 @@
 // The two forms of a model in service: one sends it a request, and one has it profiled.
-// `inputs` are as ui/inputs gives them.
+// Each takes the model and what ui/inputs says of it.
 
 const MOST_ELEMENTS = 1 << 24;
 const SHOWN_ELEMENTS = 100;
@@ -32,7 +32,7 @@ function actionForm(kind, fields, verb, note, act, after) {
   return html(`div.${kind}`, {}, html("form.card", { submit, keydown }, fields, actions), result);
 }
 
-function profileForm({ name, version }, inputs) {
+function profileForm({ name, version }, { inputs }) {
   const controls = inputs.map(shapeControl);
   let view;
   async function act() {
@@ -100,7 +100,7 @@ function outputPanel({ name, datatype, shape, data }) {
   );
 }
 
-function requestForm({ name, version }, inputs) {
+function requestForm({ name, version }, { inputs, sequences }) {
   const controls = inputs.map((input) => ({
     shape: shapeControl(input),
     values: html("textarea", { rows: 2, spellcheck: "false" }, input.element.replaceAll('"', "")),
@@ -124,8 +124,13 @@ function requestForm({ name, version }, inputs) {
       inputJson(input, readShape(input, controls[i].shape), controls[i].values.value),
     );
     const path = `v2/models/${encodeURIComponent(name)}/versions/${version}/infer`;
+    const sequence_id = Math.ceil(Math.random() * (2 ** 31 - 1));
+    const parameters = sequences ? { sequence_id, sequence_start: true, sequence_end: true } : {};
     const start = performance.now();
-    const text = await call(path, `{"inputs":[${tensors}]}`);
+    const text = await call(
+      path,
+      `{"parameters":${JSON.stringify(parameters)},"inputs":[${tensors}]}`,
+    );
     const took = html(
       "p.dim",
       { role: "status" },
