@@ -79,6 +79,7 @@ def test_calls_leave_no_objects_behind(length):
             with contextlib.suppress(kiln.KilnError):
                 model.run({"x": good, "other": ["text"]})
         gc.collect()
+        sys._clear_type_cache()  # it keeps the names of attributes that were looked up
         return sys.getallocatedblocks()
 
     references, blocks = sys.getrefcount(good), call_often()

@@ -24,7 +24,7 @@ def test_all_missing_operators_are_named_at_once():
     assert refusal(parse(18, text)).endswith(
         "5 operators that Kiln does not support: Blur (ai.onnx, 2 nodes), "
         "ImageDecoder (ai.onnx, 1 node), Repeat (ai.onnx, 1 node), Shuffle (ai.onnx, 1 node), "
-        "Fancy (com.example, 1 node)"
+        "Fancy (com.example, 1 node); `make plugin-onnxruntime` installs an engine that may run it"
     )
 
 
