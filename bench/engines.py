@@ -222,8 +222,6 @@ class Engine:
 KEEP_PAGES = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**32)}
 QUIET = {"TF_CPP_MIN_LOG_LEVEL": "3"}
 ZENDNN = {"TF_ENABLE_ZENDNN_OPTS": "1", "TF_ENABLE_ONEDNN_OPTS": "0"}
-# ZenDNN has these on by default, but Kiln's plugin only if it is asked.
-ZENDNN |= {"ZENDNNL_MATMUL_WEIGHT_CACHE": "1", "ZENDNNL_CONV_WEIGHT_CACHE": "1"}
 
 KILN, ORT, OPENVINO = "Kiln", "ONNX Runtime", "OpenVINO"
 PYTORCH, TENSORFLOW, ZENTF, TVM = "PyTorch", "TensorFlow", "TensorFlow with zentf", "TVM untuned"
