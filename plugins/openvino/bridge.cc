@@ -1,4 +1,5 @@
 /* The engine "openvino": compiling and running on its CPU device. */
+#include <algorithm>
 #include <chrono>
 #include <mutex>
 #include <openvino/core/version.hpp>
@@ -12,22 +13,36 @@ namespace {
 /* Never destroyed: the process may end while another thread runs a model. */
 ov::Core *core;
 
+struct Compiled;
+
 /* Holds a run's outputs, and then waits for another run. */
 struct Request {
+  std::weak_ptr<Compiled> home;
   ov::InferRequest infer;
   std::vector<std::vector<kiln_string>> strings; /* by output */
 };
 
+struct Compiled {
+  ov::CompiledModel model;
+  bool has_one_thread = false;
+  std::mutex lock; /* for `idle` */
+  std::vector<std::unique_ptr<Request>> idle;
+};
+
+/* If shapes vary, a run that fails leaves its shapes in the layers that it reached, and later runs
+ * then fail or answer wrongly. So such a run borrows a compiled copy that no other is using, and
+ * gives it back only if all went well. With fixed shapes, all runs share one. */
 struct Model {
   Model() = default;
   Model(const Model &) = delete;
   ~Model() { plugin_signature_free(&signature); }
 
-  ov::CompiledModel compiled;
   plugin_signature signature = {};
   bool has_state = false;
-  std::mutex lock; /* for `idle` */
-  std::vector<std::unique_ptr<Request>> idle;
+  std::shared_ptr<const ov::Model> varying; /* null if its shapes are fixed */
+  ov::AnyMap properties;
+  std::mutex lock; /* for `copies` */
+  std::vector<std::shared_ptr<Compiled>> copies;
 };
 
 constexpr size_t most_idle_requests = 64;
@@ -57,11 +72,11 @@ bool guarded(kiln_plugin_error *error, const Work &work) {
   }
 }
 
-ov::AnyMap properties(const kiln_plugin_settings &settings) {
+ov::AnyMap properties(int runs, int threads) {
   return {
       ov::hint::performance_mode(ov::hint::PerformanceMode::LATENCY),
-      ov::num_streams(settings.runs), /* each has one run at a time, and its share of the threads */
-      ov::inference_num_threads(settings.runs * settings.threads),
+      ov::num_streams(runs), /* each has one run at a time, and its share of the threads */
+      ov::inference_num_threads(runs * threads),
       ov::hint::enable_hyper_threading(true), /* or it may use fewer threads than it is given */
       ov::hint::enable_cpu_pinning(false),    /* it would pin the calling thread too */
       ov::hint::inference_precision(ov::element::f32),
@@ -71,6 +86,15 @@ ov::AnyMap properties(const kiln_plugin_settings &settings) {
   };
 }
 
+std::shared_ptr<Compiled> compile(const std::shared_ptr<const ov::Model> &graph,
+                                  const ov::AnyMap &properties) {
+  auto compiled = std::make_shared<Compiled>();
+  compiled->model = core->compile_model(graph, "CPU", properties);
+  compiled->has_one_thread = compiled->model.get_property(ov::inference_num_threads) == 1;
+  compiled->idle.reserve(most_idle_requests);
+  return compiled;
+}
+
 bool load(const kiln_plugin_settings *settings, const kiln_plugin_source *source, void **out,
           kiln_plugin_error *error) {
   return guarded(error, [&] {
@@ -78,8 +102,9 @@ bool load(const kiln_plugin_settings *settings, const kiln_plugin_source *source
     std::shared_ptr<ov::Model> graph = read_model(*core, *source);
     Ports::settle(graph, *source, model->signature);
     model->has_state = !graph->get_variables().empty();
-    model->compiled = core->compile_model(graph, "CPU", properties(*settings));
-    model->idle.reserve(most_idle_requests);
+    if (graph->is_dynamic()) model->varying = graph;
+    model->properties = properties(model->varying ? 1 : settings->runs, settings->threads);
+    model->copies = {compile(graph, model->properties)};
     *out = model.release();
   });
 }
@@ -99,11 +124,14 @@ void check_range(const kiln_tensor &tensor) {
                                                ", but it computes with 32-bit integers");
 }
 
-ov::Tensor wrap(const kiln_tensor &tensor) {
-  const ov::Shape shape(tensor.shape, tensor.shape + tensor.rank);
+void check_input(const kiln_tensor &tensor) {
   if (tensor.type == KILN_INT64) check_range<int64_t>(tensor);
   if (tensor.type == KILN_UINT64) check_range<uint64_t>(tensor);
   if (tensor.type == KILN_UINT32) check_range<uint32_t>(tensor);
+}
+
+ov::Tensor wrap(const kiln_tensor &tensor) {
+  const ov::Shape shape(tensor.shape, tensor.shape + tensor.rank);
   if (tensor.type != KILN_STRING && tensor.bytes)
     return {their_type(tensor.type), shape, tensor.data};
   ov::Tensor copy(their_type(tensor.type), shape);
@@ -168,43 +196,74 @@ void report_layers(const ov::InferRequest &request, std::chrono::nanoseconds too
   }
 }
 
-std::unique_ptr<Request> take_request(Model &model) {
-  std::unique_lock<std::mutex> held(model.lock);
-  if (model.idle.empty()) {
-    held.unlock();
-    auto request = std::make_unique<Request>(Request{model.compiled.create_infer_request()});
-    request->strings.resize(model.signature.view.output_count);
-    return request;
-  }
-  std::unique_ptr<Request> request = std::move(model.idle.back());
-  model.idle.pop_back();
+/* Null if there is none. */
+template <typename Pointer>
+Pointer take_last(std::mutex &lock, std::vector<Pointer> &list) {
+  const std::lock_guard<std::mutex> held(lock);
+  if (list.empty()) return nullptr;
+  Pointer last = std::move(list.back());
+  list.pop_back();
+  return last;
+}
+
+std::shared_ptr<Compiled> borrow_copy(Model &model) {
+  if (!model.varying) return model.copies.front();
+  std::shared_ptr<Compiled> copy = take_last(model.lock, model.copies);
+  return copy ? copy : compile(model.varying, model.properties);
+}
+
+void give_back(Model &model, const std::shared_ptr<Compiled> &copy) {
+  if (!model.varying) return;
+  const std::lock_guard<std::mutex> held(model.lock);
+  model.copies.push_back(copy);
+}
+
+std::unique_ptr<Request> take_request(const std::shared_ptr<Compiled> &compiled) {
+  std::unique_ptr<Request> request = take_last(compiled->lock, compiled->idle);
+  if (request) return request;
+  request = std::make_unique<Request>(Request{compiled, compiled->model.create_infer_request()});
+  request->strings.resize(compiled->model.outputs().size());
   return request;
+}
+
+/* On one thread, infer() swallows every error, and leaves an earlier run's outputs in place. */
+void compute(const Compiled &compiled, ov::InferRequest &infer) {
+  if (compiled.has_one_thread) {
+    infer.start_async();
+    infer.wait();
+  } else {
+    infer.infer();
+  }
 }
 
 bool run(void *handle, kiln_plugin_call *call, kiln_plugin_error *error) {
   Model &model = *static_cast<Model *>(handle);
   return guarded(error, [&] {
-    std::unique_ptr<Request> request = take_request(model);
+    std::for_each_n(call->inputs, model.signature.view.input_count, check_input);
+    const std::shared_ptr<Compiled> compiled = borrow_copy(model);
+    std::unique_ptr<Request> request = take_request(compiled);
     ov::InferRequest &infer = request->infer;
     if (model.has_state) infer.reset_state(); /* or one caller's data would reach the next */
     for (size_t i = 0; i < model.signature.view.input_count; i++)
-      infer.set_tensor(model.compiled.inputs()[i], wrap(call->inputs[i]));
+      infer.set_tensor(compiled->model.inputs()[i], wrap(call->inputs[i]));
     const auto start = std::chrono::steady_clock::now();
-    infer.infer();
+    compute(*compiled, infer);
     if (call->report) report_layers(infer, std::chrono::steady_clock::now() - start, *call);
     for (size_t i = 0; i < model.signature.view.output_count; i++)
       if (call->wanted[i])
         call->outputs[i] =
-            unwrap(infer.get_tensor(model.compiled.outputs()[i]), request->strings[i]);
+            unwrap(infer.get_tensor(compiled->model.outputs()[i]), request->strings[i]);
+    give_back(model, compiled);
     call->holder = request.release();
   });
 }
 
-void release_outputs(void *handle, void *holder) {
-  Model &model = *static_cast<Model *>(handle);
+void release_outputs(void *, void *holder) {
   std::unique_ptr<Request> request(static_cast<Request *>(holder));
-  const std::lock_guard<std::mutex> held(model.lock);
-  if (model.idle.size() < most_idle_requests) model.idle.push_back(std::move(request));
+  const std::shared_ptr<Compiled> home = request->home.lock();
+  if (!home) return;
+  const std::lock_guard<std::mutex> held(home->lock);
+  if (home->idle.size() < most_idle_requests) home->idle.push_back(std::move(request));
 }
 
 void release(void *model) { delete static_cast<Model *>(model); }

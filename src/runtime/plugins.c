@@ -79,8 +79,13 @@ static kiln_status *refuse_missing(const char *name) {
 
 static kiln_status *enter(const char *name, const char *path, const kiln_plugin **out) {
   kiln_any_function *entry;
-  KILN_TRY_IN(kiln_library_function(path, "kiln_plugin_entry", &entry),
-              "cannot load the plugin '%s'", name);
+  kiln_status *status = kiln_library_function(path, "kiln_plugin_entry", &entry);
+  if (status)
+    return kiln_status_wrap(
+        status, "cannot load the plugin '%s'%s", name,
+        strstr(kiln_status_message(status), "undefined symbol")
+            ? ", perhaps as this process has loaded another version of a library that it needs"
+            : "");
   kiln_plugin_error error = {0};
   const kiln_plugin *plugin = ((const kiln_plugin *(*)(kiln_plugin_error *))entry)(&error);
   if (!plugin) return kiln_plugin_status(name, &error);

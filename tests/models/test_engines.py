@@ -251,11 +251,23 @@ def test_strings(engine):
 
 
 @each_engine
-def test_a_failed_run_is_reported_and_the_next_works(engine):
-    model = load(engine, "(float[a] x, float[b] z) => (float[?] y) { y = Add(x, z) }")
-    with pytest.raises(kiln.KilnError, match=f"{engine}: "):
-        model.run({"x": X[0, :2], "z": X[0, :3]})
-    check_outputs(model.run({"x": X[0], "z": X[1]}), {"y": X[0] + X[1]})
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_failed_run_is_reported_and_the_next_works(engine, threads):
+    """The layer before the one that fails must not keep the failed run's shape."""
+    text = """(float[a, 4] x, float[b, 4] z) => (float[?, 4] y)
+        { s = Softmax(x)  y = Add(s, z) }"""
+    model = kiln.Model(parse(text).SerializeToString(), kiln.Context(threads), engine=engine)
+
+    def run(x_rows, z_rows):
+        return model.run({"x": np.zeros((x_rows, 4), np.float32), "z": X[:z_rows, :4].copy()})
+
+    results = [run(1, 3)]
+    for z_rows in 3, 1:
+        with pytest.raises(kiln.KilnError, match=f"{engine}: "):
+            run(2, 3)
+        results.append(run(1, z_rows))
+    for result, rows in zip(results, (3, 3, 1), strict=True):
+        check_outputs(result, {"y": X[:rows, :4] + 0.25})
 
 
 def test_openvino_refuses_what_it_would_narrow():

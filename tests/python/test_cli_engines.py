@@ -36,6 +36,7 @@ def plugins(tmp_path_factory):
     folder = tmp_path_factory.mktemp("plugins")
     builds = {"mock": [], "newer": ['-DMOCK_NAME="newer"', "-DMOCK_ABI=999"], "misnamed": []}
     builds["layered"] = ['-DMOCK_NAME="layered"', "-DMOCK_LAYERS"]
+    builds["unlinked"] = ["-Dmalloc=absent_malloc"]
     for name, flags in builds.items():
         (folder / name).mkdir()
         source, plugin = ROOT / "tests/plugins/mock.c", folder / name / f"{name}.so"
@@ -88,12 +89,13 @@ def test_a_model_that_kiln_cannot_run_goes_to_a_plugin(install, answer):
         ("newer", "built for plugin ABI 999"),
         ("misnamed", "must call itself 'misnamed'"),
         ("junk", "cannot load the plugin 'junk'"),
+        ("unlinked", "another version of a library that it needs"),
         ("mkldnn", "`make plugin-onednn` installs it"),
         ("../mock/mock", "there is no engine '../mock/mock'"),
     ],
 )
 def test_a_plugin_that_cannot_be_used(install, answer, engine, message):
-    install("newer", "misnamed", "junk")
+    install("newer", "misnamed", "junk", "unlinked")
     assert message in answer(SQUARES, f"--engine={engine}", status=1)
 
 
