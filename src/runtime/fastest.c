@@ -8,6 +8,7 @@
 #include "base/type.h"
 #include "runtime/cache.h"
 #include "runtime/engines.h"
+#include "runtime/model.h"
 
 /* Libraries compile during their first runs. */
 enum { WARM_UP_RUNS = 3, FEWEST_RUNS = 3, RACE_NS = 200 * 1000 * 1000 };
@@ -122,13 +123,23 @@ static void enter(race *r, const char *name, kiln_model *model, kiln_status *sta
   dismiss(r, e);
 }
 
+/* Such a model is Kiln's own under another name, and could win only by chance. */
+static bool took_no_layer(const kiln_model *model) {
+  if (!model || !model->operators) return false;
+  while (model && !model->claimed_count) model = model->next;
+  return !model;
+}
+
 /* Returns the winner's name, or NULL if none could be timed. */
 static const char *hold_race(race *r) {
   kiln_model *model = NULL;
   for (size_t i = 0; i <= r->count; i++) {
     const char *name = i ? r->names[i - 1] : "kiln";
     kiln_status *status = kiln_load_on(r->choice, name, &model);
-    enter(r, name, model, status);
+    if (took_no_layer(model))
+      kiln_model_release(model);
+    else
+      enter(r, name, model, status);
   }
   const entrant judge = r->judge, leader = r->leader;
   r->judge.model = NULL;

@@ -80,6 +80,12 @@ kiln_status *kiln_blame_source(kiln_status *status, const char *path) {
               : kiln_status_wrap(status, "cannot load the model");
 }
 
+/* The cache's copy of the name goes with the graphs, but a plugin's model outlives those. */
+static void keep_format(kiln_import *import) {
+  for (const kiln_importer *const *importer = kiln_importers; *importer; importer++)
+    if (strcmp((*importer)->format, import->format) == 0) import->format = (*importer)->format;
+}
+
 /* `path` is as the caller gave it. */
 static kiln_status *find_graphs(kiln_cache_entry *entry, kiln_import *import, const char *path) {
   if (kiln_cache_fetch(entry, import)) return NULL;
@@ -94,6 +100,7 @@ static kiln_status *make_model(kiln_context *context, kiln_import *import, const
                                kiln_model **out) {
   kiln_cache_entry *entry = kiln_cache_open(context, import);
   kiln_status *status = find_graphs(entry, import, path);
+  if (import->format) keep_format(import);
   if (status)
     kiln_graph_destroy(import->graphs);
   else

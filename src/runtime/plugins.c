@@ -195,7 +195,7 @@ kiln_status *kiln_engine_formats(const char *name, const char *const **formats) 
   const kiln_plugin *plugin;
   *formats = NULL;
   KILN_TRY(kiln_plugin_get(name, &plugin));
-  if (plugin->models) *formats = plugin->models->formats;
+  if (plugin && plugin->models) *formats = plugin->models->formats;
   return NULL;
 }
 

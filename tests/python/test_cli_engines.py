@@ -202,6 +202,17 @@ def test_through_the_binding(install):
     assert "only a plugin" in kiln.Model(UNKNOWN.SerializeToString()).signature.batch_dependence
 
 
+def test_a_plugins_model_outlives_what_kiln_read_from_the_cache(install, tmp_path):
+    text = "(int64[n] x) => (float[n] y) { y = Gather(table, x) }"
+    path = save(parse(18, text, table=np.arange(5 << 20, dtype=np.float32)), tmp_path / "m.onnx")
+    context = kiln.Context(1, weight_cache=tmp_path / "cache")
+    for _ in "stored", "hit":
+        model = kiln.Model(path, context, engine="mock")
+        assert model.format == "onnx"
+        assert model.run({"x": X})["y"].tolist() == [2, 6, 10]
+    assert kiln.Model(path, context).weight_cache == "hit"
+
+
 def test_info_and_check(install, cli):
     listed = cli("info").stdout
     assert "`kiln check --engine mock`" in listed

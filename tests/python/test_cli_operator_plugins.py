@@ -67,6 +67,12 @@ def test_the_example_is_served_and_batched(kiln_program):
     assert kiln.Model(EXAMPLE).signature.batch_dependence is None
 
 
+def test_fastest_races_only_a_plugin_that_takes_a_layer(kiln_program):
+    for model, races in (EXAMPLE, True), (ROOT / "examples/digits/digits.onnx", False):
+        with Server(kiln_program, model, "--engine=fastest", "--weight-cache=off") as server:
+            assert ("'snake' takes" in server.log) == races
+
+
 def test_explain_names_the_providers(cli):
     layers = json.loads(cli("explain", EXAMPLE, "--json").stdout)["layers"]
     assert [(layer["name"], layer["provider"], layer["kernel"]) for layer in layers] == [
