@@ -101,7 +101,8 @@ def test_explain_sets_floors_by_the_peaks_that_it_reports(cli, tmp_path):
     (layer,) = report["layers"]
     speeds = {level["bytes"]: level["bytes_per_second"] for level in report["bandwidths"]}
     assert speeds.keys() == {2**14, 2**16}  # the first level, and the one below the weights' size
-    compute = 1e3 * (8 * 64 * 300 - layer["saved_multiply_adds"]) / report["peak_multiply_adds_per_second"]
+    done = 8 * 64 * 300 - layer["saved_multiply_adds"]
+    compute = 1e3 * done / report["peak_multiply_adds_per_second"]
     memory = 1e3 * 4 * (8 * (64 + 300) / speeds[2**14] + 64 * 300 / speeds[2**16])
     assert layer["compute_floor_ms"] == pytest.approx(compute)
     assert layer["memory_floor_ms"] == pytest.approx(memory)
