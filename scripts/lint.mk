@@ -13,7 +13,7 @@ TIDY_INPUTS := $(filter %.h,$(C_FILES)) $(PROTO_HEADERS) .clang-tidy
 TIDY_FLAGS_neon := --target=aarch64-linux-gnu --sysroot=$(CACHE)/arm64
 TIDY_FLAGS_sve := $(TIDY_FLAGS_neon)
 
-.PHONY: lint tidy format
+.PHONY: lint tidy tidy-setup format
 
 lint: ## clang-format, clang-tidy, ruff, mypy, shellcheck and the layer check
 	$(SETUP) build test models bench emulators lint
@@ -31,6 +31,11 @@ format: ## Reformat all C and Python
 	$(VENV)/bin/ruff format
 
 tidy: $(TIDY_STAMPS)
+
+# All that `make tidy` shares with `make test-full`, so that the two can run side by side.
+tidy-setup:
+	$(SETUP) build test models emulators lint
+	$(MAKE) plugins
 
 # $(1): more flags. Even a clean run counts the warnings that it hid, so the log shows only on failure.
 define run_tidy

@@ -30,7 +30,7 @@ typedef struct counting_job {
 static atomic_int all_busy, most_busy, finished;
 
 static void enter(atomic_int *busy, atomic_int *most, int threads) {
-  const int now = *busy += threads;
+  const int now = atomic_fetch_add(busy, threads) + threads;
   for (int seen = *most; seen < now && !atomic_compare_exchange_weak(most, &seen, now);) continue;
 }
 

@@ -143,7 +143,7 @@ KILN_INLINE void add_columns(const kiln_bag *bag, const float *divisor, float *o
   for (size_t v = 0; v < vectors; v++)
     sums[v] = divisor ? kiln_vf_zero()
                       : kiln_load_lanes(out + column + v * KILN_LANES, kiln_sums_lanes(block, v));
-  const size_t readable = column == 0 ? bag->readable : 0;
+  const size_t readable = column == 0 && bag->picks ? bag->readable : 0;
   for (size_t i = 0; i < bag->count; i++) {
     if (i + PICKS_AHEAD < readable)
       prefetch_row(bag->table, bag->picks[i + PICKS_AHEAD], bag->pitch * sizeof(float),

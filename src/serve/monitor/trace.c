@@ -207,8 +207,11 @@ void kiln_trace_write(kiln_tracer *tracer, const kiln_trace *trace) {
   scope *s = find_scope(tracer, trace->model);
   kiln_status *status =
       kiln_trace_file_write(&tracer->file, trace, *value_in(tracer, s, KILN_TRACE_FREQUENCY));
-  for (scope *each = &tracer->server; status && each; each = each->next)
-    each->values[KILN_TRACE_ON] = 0;
+  if (status) {
+    tracer->server.values[KILN_TRACE_ON] = 0;
+    for (scope *each = tracer->server.next; each; each = each->next)
+      each->values[KILN_TRACE_ON] = 0;
+  }
   update_active(tracer);
   kiln_mutex_unlock(&tracer->lock);
   if (status)

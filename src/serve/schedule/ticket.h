@@ -16,13 +16,9 @@ typedef struct kiln_ticket {
   uint64_t priority;    /* Triton's level: 1 is the highest, and 0 the model's default */
   uint64_t timeout_us;  /* Triton's: the longest wait in the queue, if the policy allows; or 0 */
   uint64_t deadline_ns; /* by kiln_now_ns: when nobody wants the answer any more; or 0 */
-  bool trace;           /* its run is to record slices */
   void (*done)(void *user); /* called once, on any thread; it must not block */
   void *user;
-
-  /* For once it is done. */
-  kiln_status *status;
-  kiln_timestamps times;
+  bool trace; /* its run is to record slices */
 
   /* The queue's own. */
   bool cancelled, delayed, settled;
@@ -34,6 +30,10 @@ typedef struct kiln_ticket {
   kiln_run *run;            /* which holds them instead, if it ran at once and alone */
   struct kiln_ticket *partner;
   TAILQ_ENTRY(kiln_ticket) link, arrival;
+
+  /* For once it is done. */
+  kiln_status *status;
+  kiln_timestamps times;
 } kiln_ticket;
 
 TAILQ_HEAD(kiln_tickets, kiln_ticket);
