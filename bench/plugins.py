@@ -22,7 +22,7 @@ from zoo.agreement import TOLERANCE
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 THREADS = (1, 2)
-ROUNDS, SECONDS = 10, 0.04
+ROUNDS, SECONDS = 8, 0.25  # after a shorter turn, thawed threads may still share a core
 PROFILE_SECONDS = 0.7
 MOST_COST = 0.03
 

@@ -140,9 +140,9 @@ static bool takes_traces(kiln_tracer *tracer, scope *s) {
 }
 
 static void update_active(kiln_tracer *tracer) {
-  scope *s = &tracer->server;
-  while (s && !takes_traces(tracer, s)) s = s->next;
-  tracer->active = s != NULL;
+  bool active = takes_traces(tracer, &tracer->server);
+  for (scope *s = tracer->server.next; s && !active; s = s->next) active = takes_traces(tracer, s);
+  tracer->active = active;
 }
 
 static kiln_status *apply(kiln_tracer *tracer, const char *model, const kiln_trace_change *change) {
@@ -207,11 +207,9 @@ void kiln_trace_write(kiln_tracer *tracer, const kiln_trace *trace) {
   scope *s = find_scope(tracer, trace->model);
   kiln_status *status =
       kiln_trace_file_write(&tracer->file, trace, *value_in(tracer, s, KILN_TRACE_FREQUENCY));
-  if (status) {
-    tracer->server.values[KILN_TRACE_ON] = 0;
-    for (scope *each = tracer->server.next; each; each = each->next)
-      each->values[KILN_TRACE_ON] = 0;
-  }
+  if (status) tracer->server.values[KILN_TRACE_ON] = 0;
+  for (scope *each = tracer->server.next; status && each; each = each->next)
+    each->values[KILN_TRACE_ON] = 0;
   update_active(tracer);
   kiln_mutex_unlock(&tracer->lock);
   if (status)
