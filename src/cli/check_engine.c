@@ -3,7 +3,7 @@
 
 #include <string.h>
 
-#include "base/sample_inputs.h"
+#include "tools/trial.h"
 
 static const unsigned char onnx[] = {
 #include "examples/digits.onnx.inc"
@@ -31,16 +31,14 @@ static const char seven[SIDE][SIDE + 1] = {
     " #######", " #######", "      ##", "     ## ", "  ######", "   ##   ", "  ##    ", "  ##    ",
 };
 
-static void destroy_context(void *context) { kiln_context_destroy(context); }
 static void release_model(void *model) { kiln_model_release(model); }
-static void release_run(void *run) { kiln_run_release(run); }
 
 typedef struct answer {
   kiln_model *model;
   const kiln_tensor *probabilities;
 } answer;
 
-static kiln_status *ask(const kiln_invocation *invocation, kiln_context *context,
+static kiln_status *ask(const kiln_invocation *invocation, const kiln_trial *trial,
                         const char *engine, const struct example *example, answer *out) {
   float ink[SIDE * SIDE];
   for (size_t i = 0; i < KILN_COUNT(ink); i++) ink[i] = seven[i / SIDE][i % SIDE] == '#' ? 16 : 0;
@@ -49,24 +47,25 @@ static kiln_status *ask(const kiln_invocation *invocation, kiln_context *context
   options.engine = engine;
   options.inputs = &hint;
   options.input_count = 1;
-  KILN_TRY(kiln_model_load_memory(context, example->data, example->bytes, &options, &out->model));
+  KILN_TRY(
+      kiln_model_load_memory(trial->context, example->data, example->bytes, &options, &out->model));
   kiln_arena_defer(invocation->arena, release_model, out->model);
 
   const kiln_tensor image = {NULL, KILN_FLOAT32, 4, {1, 1, SIDE, SIDE}, ink, sizeof ink};
   kiln_run *run;
-  KILN_TRY(
-      kiln_model_run(out->model, &(kiln_request){sizeof(kiln_request), NULL, &image, 1}, &run));
-  kiln_arena_defer(invocation->arena, release_run, run);
+  kiln_trial loaded = *trial;
+  loaded.model = out->model;
+  KILN_TRY(kiln_trial_run(&loaded, &(kiln_request){sizeof(kiln_request), NULL, &image, 1}, &run));
   out->probabilities = kiln_run_outputs(run, NULL);
   return out->probabilities ? NULL : kiln_errorf(KILN_INTERNAL, "the example gave no output");
 }
 
-static kiln_status *check_example(const kiln_invocation *invocation, kiln_context *context,
+static kiln_status *check_example(const kiln_invocation *invocation, const kiln_trial *trial,
                                   const struct example *example) {
   const char *engine = invocation->model_options.engine;
   answer got, want;
-  KILN_TRY(ask(invocation, context, engine, example, &got));
-  KILN_TRY(ask(invocation, context, "kiln", examples, &want));
+  KILN_TRY(ask(invocation, trial, engine, example, &got));
+  KILN_TRY(ask(invocation, trial, "kiln", examples, &want));
   const double difference = kiln_tensor_difference(got.probabilities, want.probabilities);
   if (difference > KILN_AGREEMENT || !(((const float *)got.probabilities->data)[DIGIT] > 0.5f))
     return kiln_errorf(KILN_INTERNAL,
@@ -87,13 +86,12 @@ kiln_status *kiln_check_engine(const kiln_invocation *invocation) {
   const char *engine = invocation->model_options.engine, *const *formats = NULL;
   if (strcmp(engine, "kiln") != 0 && strcmp(engine, "fastest") != 0)
     KILN_TRY(kiln_engine_formats(engine, &formats));
-  kiln_context *context;
-  KILN_TRY(kiln_context_create(&invocation->context_options, &context));
-  kiln_arena_defer(invocation->arena, destroy_context, context);
+  kiln_trial trial;
+  KILN_TRY(kiln_trial_open(invocation->arena, NULL, &invocation->context_options, NULL, &trial));
   size_t checked = 0;
   for (size_t i = 0; i < KILN_COUNT(examples); i++) {
     if (formats && !reads(formats, examples[i].format)) continue;
-    KILN_TRY(check_example(invocation, context, &examples[i]));
+    KILN_TRY(check_example(invocation, &trial, &examples[i]));
     checked++;
   }
   if (!checked) return kiln_unsupported("the engine '%s' reads no format of the example", engine);
